@@ -1,0 +1,24 @@
+"""Errors that end a command before anything is measured."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(Exception):
+    """Bad usage, suite, config or side. Each problem names its place and its fix."""
+
+    def __init__(self, *problems: str) -> None:
+        self.problems = tuple(dict.fromkeys(problems))
+        super().__init__("\n".join(self.problems))
+
+
+class SetupError(Exception):
+    """The input is sound, but this machine could not start measuring it."""
+
+
+def suggest(typed: str, valid: Iterable[str]) -> str:
+    """The fix for a name that is not among the valid ones."""
+    names = sorted(valid)
+    if nearest := difflib.get_close_matches(typed.lower(), names, n=1):
+        return f"did you mean '{nearest[0]}'?"
+    return f"choose from: {', '.join(names)}" if names else "remove it"

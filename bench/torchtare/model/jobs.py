@@ -1,0 +1,94 @@
+"""What the controller and its workers say to each other. Paths are text, so that any Python can read them."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+STATES = ("absent", "idle", "active")
+PLAIN = "plain"
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A function or class, in a file or in an importable module."""
+
+    source: str
+    name: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.source.endswith(".py")
+
+
+@dataclass(frozen=True)
+class WorkloadOutline:
+    parameters: tuple[str, ...]
+    required: tuple[str, ...]
+    takes_any: bool
+    code: str = ""
+
+
+@dataclass(frozen=True)
+class FeatureOutline:
+    states: tuple[str, ...]
+    counts_events: bool
+
+
+Outline = WorkloadOutline | FeatureOutline
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What must be in place before torch is imported. Equal launches can share a parent process."""
+
+    env: tuple[tuple[str, str], ...] = ()
+    libraries: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Imports:
+    """Where a worker finds code."""
+
+    first: tuple[str, ...]
+    suite_dir: str | None = None
+    twins: tuple[tuple[str, str], ...] = ()
+    """Each file that the suite names, with the place where this side would have its own copy."""
+
+
+@dataclass(frozen=True)
+class Job:
+    workload: Reference
+    params: dict[str, Any]
+    feature: Reference | None
+    device: str
+    threads: int
+    fake_ranks: int | None
+    prepared: Any = None
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a feature says of itself once it is loaded."""
+
+    launches: dict[str, Launch | str]
+    prepares: bool = False
+    listens_to_more: bool = False
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Which code a worker ended up with."""
+
+    files: dict[str, str]
+    """By module, leaving out the interpreter's own and installed packages."""
+    shadowed: dict[str, str]
+    """The side's packages that torch had already imported from elsewhere."""
+    compiled: bool
+    threads: int
+
+
+@dataclass(frozen=True)
+class Reply:
+    kind: Literal["value", "skip", "error"]
+    value: Any
+    torch_modules: tuple[str, ...] = ()
+    """The parts of torch that the request imported."""

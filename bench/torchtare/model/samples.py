@@ -1,0 +1,75 @@
+"""What measuring yields, before any statistics. Times are in nanoseconds."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+
+class Usage(NamedTuple):
+    """The scheduler's account of a slice."""
+
+    thread_cpu: int
+    process_cpu: int
+    queued: int
+    """Time that the stepping thread was ready to run and had no core."""
+    waits: int
+    """How often it gave up the core of its own accord."""
+
+
+class Slice(NamedTuple):
+    """One uninterrupted run of steps."""
+
+    steps: int
+    wall: int
+    enqueue: int
+    """The part of `wall` before the closing synchronize."""
+    usage: Usage | None
+    """None where the account cannot explain the wall time."""
+
+
+@dataclass(frozen=True)
+class Process:
+    side: str
+    state: str
+    slices: list[Slice]
+    events: int | None = None
+
+    @property
+    def steps(self) -> int:
+        return sum(piece.steps for piece in self.slices)
+
+
+Replicate = list[Process]
+"""Fresh processes, one for each state and side, that took turns on the same cores."""
+
+
+@dataclass(frozen=True)
+class Unmeasured:
+    status: Literal["skipped", "failed"]
+    reason: str
+
+
+@dataclass
+class Measurement:
+    """All that is known of one group. The mappings are by state, unless they say otherwise."""
+
+    replicates: list[Replicate] = field(default_factory=list)
+    unmeasured: dict[str, Unmeasured] = field(default_factory=dict)
+    warnings: dict[str, list[str]] = field(default_factory=dict)
+    events: dict[str, float] = field(default_factory=dict)
+    """By side: what `active` counted for each step while it was verified."""
+    at_compile_time: bool = False
+    """Whether `events` is instead the total of set-up and warm-up."""
+    listens_to_more: bool = False
+    packages: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By side: where each package of its source was loaded from."""
+
+    def drop(self, states: tuple[str, ...], why: Unmeasured) -> None:
+        for state in states:
+            self.unmeasured.setdefault(state, why)
+
+    def warn(self, states: tuple[str, ...], *warnings: str) -> None:
+        for state in states:
+            self.warnings[state] = list(dict.fromkeys([*self.warnings.get(state, []), *warnings]))
+
+    def alive(self, states: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(state for state in states if state not in self.unmeasured)
