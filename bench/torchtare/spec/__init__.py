@@ -1,0 +1,1 @@
+"""YAML suites and configs, validated and expanded into groups of rows."""

@@ -1,0 +1,135 @@
+"""Joins flags, a config and its suites into what a command is to measure."""
+
+import difflib
+import glob
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from torchtare.errors import UsageError, suggest
+from torchtare.model.plan import Group, Settings
+from torchtare.spec import builtin, document
+from torchtare.spec.outlines import Importer
+from torchtare.spec.problems import Place
+from torchtare.spec.schema import Config
+from torchtare.spec.suites import Overrides, SuiteReader
+from torchtare.spec.values import DEVICES
+
+
+@dataclass(frozen=True)
+class Request:
+    """The command line, parsed."""
+
+    suites: tuple[str, ...] = ()
+    config: str | None = None
+    keywords: tuple[str, ...] = ()
+    overrides: Overrides = field(default_factory=Overrides)
+    time: float | None = None
+    strict: bool = False
+    results: Path | None = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    groups: list[Group]
+    features: dict[str, str]
+    """Every feature to be had, with a line about it."""
+
+
+class Spec:
+    """The settings come first, since they say where the code that the suites name is found."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._problems: list[str] = []
+        self._place: Place | None = None
+        self._config = Config()
+        results = Path("results")
+        if request.config or not request.suites:
+            path = (
+                builtin.find("config", request.config) if request.config else builtin.files("config")["quick"]
+            )
+            self._place = Place(path, document.read(path), self._problems)
+            self._config = self._place.validate(Config) or self._config
+            if self._config.results:
+                results = path.parent / Path(self._config.results).expanduser()
+            if not self._config.devices:
+                self._place.complain(
+                    "an empty list gives no rows; name a device or remove the key", "devices"
+                )
+        config = self._config
+        self.settings = Settings(
+            confidence=config.confidence,
+            time=request.time or config.time,
+            strict=request.strict or config.unsure == "fail",
+            threads=config.threads,
+            require=(*map(_requirement, config.require), *request.overrides.devices),
+            machine=config.machine,
+            source=tuple(config.source),
+            results=(request.results or results).resolve(),
+        )
+
+    def select(self, importer: Importer) -> Selection:
+        """The selected groups. Raises UsageError with every problem of the config and the suites."""
+        reader = SuiteReader(self._config, self._request.overrides, importer, self._problems)
+        for path in {path.resolve(): path for path in self._suite_files()}.values():
+            reader.read(path)
+        if self._place and not self._problems:
+            known = [*DEVICES, *reader.features]
+            for index, name in enumerate(self._config.require):
+                if _requirement(name) not in known:
+                    message = f"'{name}' is neither a device nor a feature; {suggest(name, known)}"
+                    self._place.complain(message, "require", index)
+        for group, count in Counter(group.name.id for group in reader.groups).items():
+            if count > 1:
+                self._problems.append(f"two cases give the id '{group}'; rename one")
+        if self._problems:
+            raise UsageError(*self._problems)
+        return Selection(_matching(reader.groups, self._request.keywords), reader.features)
+
+    def _suite_files(self) -> list[Path]:
+        if self._request.suites or self._place is None:
+            return [builtin.find("suite", typed) for typed in self._request.suites]
+        place, builtins = self._place, builtin.files("suite")
+        if not self._config.suites and not self._problems:
+            place.complain("no suite is named; add 'suites:' here, or give one on the command line")
+        files = []
+        for index, pattern in enumerate(self._config.suites):
+            folder = place.path.parent
+            names = (
+                [pattern]
+                if (folder / pattern).is_file()
+                else sorted(glob.glob(pattern, root_dir=folder, recursive=True))
+            )
+            found = [folder / name for name in names if (folder / name).is_file()]
+            if not found and pattern not in builtins:
+                beside = [
+                    str(Path(pattern).parent / p.name) for p in (folder / pattern).parent.glob("*.y*ml")
+                ]
+                message = (
+                    f"'{pattern}' matches no file from {folder}; {suggest(pattern, [*beside, *builtins])}"
+                )
+                place.complain(message, "suites", index)
+            else:
+                files += found or [builtins[pattern]]
+        return files
+
+
+def _requirement(name: str) -> str:
+    return name.lower() if name.lower() in DEVICES else name
+
+
+def _matching(groups: list[Group], keywords: tuple[str, ...]) -> list[Group]:
+    if not keywords:
+        return groups
+    ids = [group.name.row_id(state) for group in groups for state in group.states]
+    for keyword in keywords:
+        if not any(keyword in row for row in ids):
+            nearest = ", ".join(difflib.get_close_matches(keyword, ids, n=3, cutoff=0))
+            raise UsageError(f"-k '{keyword}' selects no row; the nearest ids are {nearest}")
+    chosen = []
+    for group in groups:
+        states = [state for state in group.states if any(k in group.name.row_id(state) for k in keywords)]
+        if states:
+            chosen.append(replace(group, selected=tuple(dict.fromkeys([group.states[0], *states]))))
+    return chosen

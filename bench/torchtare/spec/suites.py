@@ -1,0 +1,185 @@
+"""Checks a suite against the code that it names, and expands its cases into groups."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchtare.errors import UsageError, suggest
+from torchtare.model.jobs import PLAIN, FeatureOutline, Reference, WorkloadOutline
+from torchtare.model.plan import Group, GroupName, spell
+from torchtare.spec import builtin, document, outlines
+from torchtare.spec.problems import Place
+from torchtare.spec.schema import Case, Config, Suite
+
+MAX_ROWS = 10_000
+_SUPPLIED = ("device", "feature", "state")
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """Flags that beat a case's own settings."""
+
+    devices: tuple[str, ...] = ()
+    threshold: float | None = None
+
+
+@dataclass(frozen=True)
+class _Feature:
+    name: str | None
+    reference: Reference | None
+    states: tuple[str, ...]
+
+
+class SuiteReader:
+    """Reads suites one after another into `groups`, and what is wrong with them into `problems`."""
+
+    def __init__(self, config: Config, flags: Overrides, importer: outlines.Importer, problems: list[str]):
+        self.groups: list[Group] = []
+        self.features = {name: feature.summary for name, feature in builtin.FEATURES.items()}
+        self._config = config
+        self._flags = flags
+        self._outlines = outlines.Outlines(importer)
+        self._problems = problems
+        self._defined_at: dict[str, str] = {}
+        self._rows = 0
+
+    def read(self, path: Path) -> None:
+        try:
+            place = Place(path, document.read(path), self._problems)
+        except UsageError as error:
+            self._problems.extend(error.problems)
+            return
+        suite = place.validate(Suite)
+        if suite is None:
+            return
+        if not suite.cases:
+            place.complain("the suite has no cases; add one under 'cases:'", "cases")
+        features = self._own_features(place, suite)
+        for node in suite.cases:
+            self._case(place.inside(node), suite.name or path.stem, features)
+
+    def _own_features(self, place: Place, suite: Suite) -> dict[str, _Feature | None]:
+        """By name. One that is at fault maps to None, so that its uses add no second complaint."""
+        written = place.node.get("features") if isinstance(place.node, dict) else None  # type: ignore[call-overload]
+        features: dict[str, _Feature | None] = dict.fromkeys(written if isinstance(written, dict) else ())
+        for name, typed in suite.features.items():
+            try:
+                features[name] = self._feature(name, outlines.reference(typed, place.path), place.path)
+                self.features[name] = typed
+            except ValueError as error:
+                place.complain(str(error), "features", name)
+        return features
+
+    def _feature(self, name: str, reference: Reference, suite_file: Path) -> _Feature:
+        outline = self._outlines.of(reference, suite_file)
+        if not isinstance(outline, FeatureOutline):
+            raise ValueError(f"'{reference.name}' is not a feature; make it a subclass of torchtare.Feature")
+        if len(outline.states) < 2:
+            raise ValueError(f"'{reference.name}' needs two of the states absent, idle and active; add one")
+        if "active" in outline.states and not outline.counts_events:
+            raise ValueError(f"'{reference.name}' cannot prove that it fired; give it an events() method")
+        return _Feature(name, reference, outline.states)
+
+    def _case(self, place: Place, suite: str, own: dict[str, _Feature | None]) -> None:
+        case = place.validate(Case)
+        if case is None:
+            return
+        key = f"{suite}/{case.name}"
+        if key in self._defined_at:
+            place.complain(
+                f"the case '{key}' is already defined at {self._defined_at[key]}; rename one", "name"
+            )
+        self._defined_at.setdefault(key, place.at("name"))
+        _check_settings(place, case)
+        features = list(self._features_of(place, case, own))
+        try:
+            workload = outlines.reference(case.workload, place.path)
+            outline = self._outlines.of(workload, place.path)
+            if not isinstance(outline, WorkloadOutline):
+                raise ValueError(f"'{workload.name}' is a feature; name a function that returns the step")
+        except ValueError as error:
+            place.complain(str(error), "workload")
+            return
+        _check_parameters(place, case, workload.name, outline)
+        self._expand(place, suite, case, features, workload, outline)
+
+    def _features_of(self, place: Place, case: Case, own: dict[str, _Feature | None]) -> Iterator[_Feature]:
+        if not case.features:
+            yield _Feature(None, None, (PLAIN,))
+        for index, name in enumerate(case.features):
+            if name in own:
+                yield from filter(None, [own[name]])
+            elif name in builtin.FEATURES:
+                yield self._feature(name, builtin.FEATURES[name].reference, place.path)
+            else:
+                fix = suggest(name, [*own, *builtin.FEATURES])
+                place.complain(f"there is no feature '{name}'; {fix}", "features", index)
+
+    def _expand(
+        self,
+        place: Place,
+        suite: str,
+        case: Case,
+        features: list[_Feature],
+        workload: Reference,
+        outline: WorkloadOutline,
+    ) -> None:
+        devices = list(dict.fromkeys(self._flags.devices or case.devices or self._config.devices))
+        states = sum(len(feature.states) for feature in features)
+        self._rows += math.prod(map(len, case.params.values())) * len(devices) * states
+        if self._rows > MAX_ROWS:
+            place.complain(f"with this case the run is over the limit of {MAX_ROWS:,} rows; split it up")
+            raise UsageError(*self._problems)
+        if self._problems:
+            return
+        fake_ranks = (case.ranks or 1) if case.backend else None
+        version = hashlib.sha256(f"{workload.name} {fake_ranks} {outline.code}".encode()).hexdigest()
+        for feature, device, *values in itertools.product(features, devices, *case.params.values()):
+            params = dict(zip(case.params, values, strict=True))
+            self.groups.append(
+                Group(
+                    name=GroupName(suite, case.name, params, feature.name, device),
+                    suite_file=place.path.resolve(),
+                    workload=workload,
+                    feature=feature.reference,
+                    states=feature.states,
+                    selected=feature.states,
+                    threshold=self._flags.threshold or case.threshold or self._config.threshold,
+                    timeout=case.timeout,
+                    fake_ranks=fake_ranks,
+                    check_output=case.check_output,
+                    version=version,
+                )
+            )
+
+
+def _check_settings(place: Place, case: Case) -> None:
+    if case.ranks and not place.has("backend"):
+        place.complain("real ranks are not built yet; add 'backend: fake' to stand for one of them", "ranks")
+    if case.devices == []:
+        place.complain("an empty list gives no rows; name a device or remove the key", "devices")
+    lists = {("features",): case.features, **{("params", key): items for key, items in case.params.items()}}
+    for steps, items in lists.items():
+        seen: set[str] = set()
+        for index, spelled in enumerate(map(spell, items)):
+            if spelled in seen:
+                place.complain(f"'{spelled}' is listed twice; keep one", *steps, index)
+            seen.add(spelled)
+
+
+def _check_parameters(place: Place, case: Case, function: str, outline: WorkloadOutline) -> None:
+    settable = [name for name in outline.parameters if name not in _SUPPLIED]
+    unknown = [key for key in case.params if key not in settable and not outline.takes_any]
+    for key in case.params:
+        if key in _SUPPLIED:
+            place.complain(f"torchtare passes '{key}' itself; rename the parameter", "params", key)
+        elif key in unknown:
+            place.complain(f"{function}() has no parameter '{key}'; {suggest(key, settable)}", "params", key)
+    if unknown or (place.has("params") and "params" not in case.model_fields_set):
+        return
+    for name in outline.required:
+        if name in settable and name not in case.params:
+            place.complain(f"{function}() needs '{name}'; give it under 'params:'", "workload")

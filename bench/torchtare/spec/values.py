@@ -1,0 +1,131 @@
+"""Single values as people type them. Each reader raises ValueError with the fix."""
+
+import math
+import re
+from typing import Any
+
+from torchtare.errors import suggest
+from torchtare.spec.document import Text
+
+DEVICES = ("cpu", "cuda")
+
+_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_INTEGER = r"[-+]?(?:0|[1-9][0-9]*(?:_[0-9]+)*)"
+_UNITS = {
+    1e-9: "ns",
+    1e-6: "us µs μs",
+    1e-3: "ms",
+    1.0: "s sec secs second seconds",
+    60.0: "m min mins minute minutes",
+    3600.0: "h hr hrs hour hours",
+}
+_SECONDS = {unit: seconds for seconds, units in _UNITS.items() for unit in units.split()}
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("expected one value, not a list or mapping; if it is text, quote it")
+    if not value.strip():
+        raise ValueError("has no value; give one or remove the key")
+    return str(value).strip()
+
+
+def name(value: object) -> str:
+    typed = text(value)
+    if not typed.isprintable():
+        raise ValueError(f"{typed!r} holds a line break or an invisible character; remove it")
+    return typed
+
+
+def percent(value: object) -> float:
+    typed = text(value)
+    if match := re.fullmatch(rf"({_NUMBER})\s*%", typed):
+        return round(float(match[1]) / 100, 12)
+    if "," in typed:
+        raise ValueError(f"the comma in '{typed}' is ambiguous; use a point, as in 2.5%")
+    if re.fullmatch(_NUMBER, typed):
+        raise ValueError(f"'{typed}' is ambiguous; write a percentage with its sign, as in 3% or 99%")
+    raise ValueError(f"'{typed}' is not a percentage; write one as in 3%")
+
+
+def threshold(value: object) -> float:
+    fraction = percent(value)
+    if not 0 < fraction < math.inf:
+        raise ValueError(f"'{value}' is out of range; write a percentage above zero, as in 3%")
+    return fraction
+
+
+def confidence(value: object) -> float:
+    fraction = percent(value)
+    if not 0.5 <= fraction < 1:
+        raise ValueError(f"'{value}' is out of range; write at least 50% and under 100%, as in 99%")
+    return fraction
+
+
+def duration(value: object) -> float:
+    typed = text(value)
+    if "," in typed:
+        raise ValueError(f"the comma in '{typed}' is ambiguous; use a point, as in 1.5h")
+    match = re.fullmatch(rf"({_NUMBER})\s*(\w+)", typed)
+    if not match or match[2].lower() not in _SECONDS:
+        raise ValueError(f"'{typed}' is not a time; write one number and its unit, as in 90s, 2min or 1.5h")
+    seconds = float(match[1]) * _SECONDS[match[2].lower()]
+    if not 0 < seconds < math.inf:
+        raise ValueError(f"'{typed}' is out of range; write a time above zero, as in 90s")
+    return seconds
+
+
+def count(value: object) -> int:
+    typed = text(value)
+    if not re.fullmatch(_INTEGER, typed) or int(typed) < 1:
+        raise ValueError(f"'{typed}' is not a count; write a whole number, 1 or more")
+    return int(typed)
+
+
+def choice(value: object, valid: tuple[str, ...]) -> str:
+    typed = text(value)
+    if typed.lower() not in valid:
+        raise ValueError(f"'{typed}' is not known; {suggest(typed, valid)}")
+    return typed.lower()
+
+
+def device(value: object) -> str:
+    return choice(value, DEVICES)
+
+
+def boolean(value: object) -> bool:
+    return choice(value, ("true", "false")) == "true"
+
+
+def listed(value: object) -> list[Any]:
+    """A list, or one value in place of a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
+def parameter(value: object) -> Any:
+    """A workload's argument: a number, true, false or null where it is spelled as one, else text."""
+    if isinstance(value, list):
+        return [parameter(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): parameter(item) for key, item in value.items()}
+    assert isinstance(value, Text)
+    if value.is_null:
+        return None
+    if not value.quoted:
+        if value.lower() in ("true", "false"):
+            return value.lower() == "true"
+        if re.fullmatch(_INTEGER, value):
+            return int(value)
+        if re.fullmatch(_NUMBER, value):
+            return _real(value)
+        if re.fullmatch(r"[-+]?[0-9]+(,[0-9]+)+", value):
+            raise ValueError(f"the comma in '{value}' is ambiguous; write 1.5, 1500 or a list such as [1, 5]")
+    return str(value)
+
+
+def _real(typed: str) -> float:
+    if re.fullmatch(r"[-+]?[0-9]+", typed):
+        raise ValueError(f"the leading zero in '{typed}' is ambiguous; drop it, or quote the text")
+    if not math.isfinite(float(typed)):
+        raise ValueError(f"'{typed}' is too large for a number; if it is text, quote it")
+    return float(typed)
