@@ -1,0 +1,68 @@
+"""The few things asked of git. None of them writes to the repository or its working tree."""
+
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchtare.errors import UsageError
+
+_DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+
+    @staticmethod
+    def around(directory: Path) -> "Repository | None":
+        root = Repository(directory)._ask("rev-parse", "--show-toplevel") if shutil.which("git") else None
+        return Repository(Path(root).resolve()) if root else None
+
+    def commit(self, ref: str) -> str | None:
+        # In two steps, since the suffix would become part of a ref such as ":/text".
+        found = self._ask("rev-parse", "--verify", "--quiet", "--end-of-options", ref)
+        return found and self._ask("rev-parse", "--verify", "--quiet", f"{found}^{{commit}}")
+
+    def committed_at(self, commit: str) -> int:
+        return int(self._ask("log", "-1", "--no-show-signature", "--format=%ct", commit, "--") or 0)
+
+    def is_shallow(self) -> bool:
+        return self._ask("rev-parse", "--is-shallow-repository") == "true"
+
+    def is_clean(self, apart_from: Path) -> bool:
+        inside = self.root in apart_from.parents
+        excluded = [f":(exclude,literal){apart_from.relative_to(self.root)}"] if inside else []
+        return self._ask("status", "--porcelain", "--untracked-files=normal", "--", ".", *excluded) == ""
+
+    def default_branch(self) -> str | None:
+        return next((branch for branch in _DEFAULT_BRANCHES if self.commit(branch)), None)
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return self._ask("merge-base", one, other)
+
+    def export(self, commit: str, destination: Path) -> None:
+        """Write a commit's files, through an index of our own. `git archive` would obey export-ignore."""
+        destination.mkdir()
+        index = {"GIT_INDEX_FILE": f"{destination}.index"}
+        for command in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={destination}/"]):
+            done = self._run(
+                "-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", *command, **index
+            )
+            if done.returncode:
+                raise UsageError(f"git cannot check out {commit[:7]}: {os.fsdecode(done.stderr).strip()}")
+
+    def _ask(self, *args: str) -> str | None:
+        done = self._run(*args)
+        return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+    def _run(self, *args: str, **env: str) -> "subprocess.CompletedProcess[bytes]":
+        return subprocess.run(
+            ["git", "--no-optional-locks", *args],
+            cwd=self.root,
+            env={**os.environ, **env},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=False,
+        )

@@ -1,0 +1,60 @@
+"""Keeps each side on its own code, and proves afterwards that it was."""
+
+from pathlib import Path
+
+import torchtare
+from torchtare.model.jobs import Imports, Loaded
+from torchtare.model.plan import Group, Side
+
+_HARNESS = Path(torchtare.__file__).resolve().parent
+
+
+def imports(group: Group, side: Side, sides: list[Side]) -> Imports:
+    twins = []
+    for file in group.named_files:
+        owner = _owner(file, sides)
+        twins.append((str(file), str(side.root / file.relative_to(owner.root) if owner else file)))
+    return Imports(tuple(map(str, side.import_path)), str(group.suite_file.parent), tuple(twins))
+
+
+def own_packages(group: Group, side: Side, loaded: Loaded) -> dict[str, str]:
+    """Where each top-level package or module that came from the side's source lies in it."""
+    found = {}
+    for module, file in _under_test(group, loaded).items():
+        for folder in side.import_path:
+            top = folder / module.partition(".")[0]
+            if file.is_relative_to(top) or file.with_suffix("") == top:
+                found[top.name] = str((top if top.is_dir() else file).relative_to(side.root))
+    return found
+
+
+def leak(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> str | None:
+    """Why the side cannot be trusted to have run its own code, if there is a reason."""
+    if len({each.root for each in sides}) == 1:
+        return None
+    for package, file in loaded.shadowed.items():
+        return f"torch imports '{package}' from {file}, so the {side.role} cannot load its own; uninstall it"
+    suite_dir = group.suite_file.parent
+    for module, file in _under_test(group, loaded).items():
+        owner = _owner(file, sides)
+        if owner is None or owner is side:
+            continue
+        beside_suite = (suite_dir / module.replace(".", "/")) in (file.with_suffix(""), file.parent)
+        if not beside_suite or suite_dir in owner.import_path:
+            return (
+                f"the {side.role} loaded '{module}' from the {owner.role}'s {file}, so both would run one copy; "
+                "if the side has its own, add the folder that holds it to the config's 'source'"
+            )
+    return None
+
+
+def _under_test(group: Group, loaded: Loaded) -> dict[str, Path]:
+    files = {module: Path(file) for module, file in loaded.files.items()}
+    shared = group.named_files
+    return {name: file for name, file in files.items() if file not in shared and _HARNESS not in file.parents}
+
+
+def _owner(file: Path, sides: list[Side]) -> Side | None:
+    """The side that holds the file. One side's directory may lie inside the other's."""
+    holders = [side for side in sides if file.is_relative_to(side.root)]
+    return max(holders, key=lambda side: len(side.root.parts), default=None)
