@@ -1,0 +1,1 @@
+"""Samples to intervals to verdicts, in pure functions."""

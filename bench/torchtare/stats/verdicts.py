@@ -1,0 +1,42 @@
+"""What an interval says, and when it has said enough."""
+
+import statistics
+from collections.abc import Sequence
+
+from torchtare.model.results import Interval, Verdict
+from torchtare.stats.intervals import interval, looks
+
+
+def verdict(change: Interval, threshold: float) -> Verdict:
+    """asv's rule for slower and faster. asv itself has the last word on those; this steers the measuring."""
+    factor = 1 + threshold
+    if change.low > 1 and change.estimate > factor:
+        return "slower"
+    if change.high < 1 and change.estimate < 1 / factor:
+        return "faster"
+    return without_a_mark(change, threshold)
+
+
+def without_a_mark(change: Interval, threshold: float) -> Verdict:
+    return "same" if change.high < 1 + threshold else "unsure"
+
+
+def change_is_decided(ratios: Sequence[float], risk: float, threshold: float) -> bool:
+    """A `slower` must hold at two looks running, with the processes added in between slower by themselves."""
+    found = verdict(interval(ratios, risk), threshold)
+    if found != "slower":
+        return found != "unsure"
+    earlier = 0
+    for size in looks():
+        if size >= len(ratios):
+            break
+        earlier = size
+    return (
+        earlier > 0
+        and verdict(interval(ratios[:earlier], risk), threshold) == "slower"
+        and statistics.geometric_mean(ratios[earlier:]) > 1
+    )
+
+
+def overhead_is_sharp(overhead: Interval, threshold: float) -> bool:
+    return (overhead.high - overhead.low) / 2 < max(threshold, abs(overhead.estimate - 1) / 10)
