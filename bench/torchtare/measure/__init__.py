@@ -1,0 +1,1 @@
+"""Parents, forks, rounds and when to stop. The controlling process never imports torch."""

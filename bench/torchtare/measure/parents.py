@@ -1,0 +1,123 @@
+"""Starts, shares and ends the warm parent processes that workers are forked from."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+from multiprocessing import reduction
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from torchtare.errors import SetupError
+from torchtare.model.jobs import Launch
+
+_BOOT = Path(__file__).resolve().parents[1] / "worker" / "boot.py"
+_PATIENCE = 600.0
+
+
+class Parent:
+    def __init__(self, launch: Launch, threads: int, log: Path) -> None:
+        self._log = log
+        self._preloaded: set[str] = set()
+        self._unreaped: list[int] = []
+        env = {
+            **os.environ,
+            "OMP_NUM_THREADS": str(threads),
+            # Lets an import ask whether there is a GPU without starting the driver, which forks cannot inherit.
+            "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+            **dict(launch.env),
+        }
+        ours, theirs = socket.socketpair()
+        with theirs, log.open("wb") as output:
+            self._process = subprocess.Popen(
+                [sys.executable, str(_BOOT), str(theirs.fileno()), *launch.libraries],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._connection = Connection(ours.detach())
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def fork(self, log: Path, cores: list[int], preload: list[str]) -> tuple[int, Connection]:
+        """A new worker's process id, which is also its group's, and the line to it."""
+        while self._unreaped:
+            self.exit_code(self._unreaped.pop())
+        if missing := [module for module in preload if module not in self._preloaded]:
+            self._ask("preload", missing)
+            self._preloaded.update(missing)
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            return self._ask("fork", str(log), cores, handle=theirs.fileno()), Connection(ours.detach())
+
+    def exit_code(self, pid: int) -> int:
+        return int(self._ask("end", pid))
+
+    def release(self, pid: int) -> None:
+        """Reap a killed worker before the next fork. Asking now could stall a Ctrl-C."""
+        self._unreaped.append(pid)
+
+    def close(self) -> None:
+        # The parent adopts orphans, so this reaches even a daemon that left its worker's group.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in psutil.Process(self._process.pid).children(recursive=True) if self.alive else []:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+        self._process.kill()
+        self._process.wait()
+        self._connection.close()
+
+    def _ask(self, method: str, *args: object, handle: int | None = None) -> Any:
+        with contextlib.suppress(EOFError, ConnectionError):
+            self._connection.send((method, args))
+            if handle is not None:
+                reduction.send_handle(self._connection, handle, self._process.pid)
+            if self._connection.poll(_PATIENCE):
+                return self._connection.recv()
+        self.close()
+        raise SetupError(
+            f"the process that imports torch and forks the workers has ended\n{tail(self._log)}".strip()
+        )
+
+
+class Parents:
+    """One parent for each launch, shared by every row and side that needs it."""
+
+    def __init__(self, threads: int, scratch: Path) -> None:
+        self._threads = threads
+        self._scratch = scratch
+        self._started = 0
+        self._parents: dict[Launch, Parent] = {}
+
+    def get(self, launch: Launch) -> Parent:
+        if launch not in self._parents or not self._parents[launch].alive:
+            self.renew(launch)
+        return self._parents[launch]
+
+    def renew(self, launch: Launch) -> None:
+        """Replace the launch's parent with one that has a memory layout of its own. Does not wait for it."""
+        if launch in self._parents:
+            self._parents[launch].close()
+        self._started += 1
+        self._parents[launch] = Parent(launch, self._threads, self._scratch / f"parent-{self._started}.log")
+
+    def close(self) -> None:
+        while self._parents:
+            self._parents.popitem()[1].close()
+
+
+def tail(log: Path, start: int = 0) -> str:
+    """The last lines that a process wrote."""
+    with contextlib.suppress(FileNotFoundError), log.open("rb") as file:
+        file.seek(max(start, log.stat().st_size - 8000))
+        return file.read().decode(errors="replace").strip()
+    return ""

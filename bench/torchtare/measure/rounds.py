@@ -1,0 +1,82 @@
+"""One replicate: fresh processes take turns on the same cores, in a new order every round."""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from torchtare.measure import pacing
+from torchtare.measure.workers import Failed, Skipped
+from torchtare.model.samples import Process, Replicate, Slice
+
+
+class Answers(Protocol):
+    def ask(self, method: str, *args: object) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    side: str
+    state: str
+    pace: pacing.Pace
+    start: Callable[[], contextlib.AbstractContextManager[Answers]]
+
+
+class MemberFailed(Exception):
+    def __init__(self, member: Member, error: Failed) -> None:
+        self.member = member
+        self.error = error
+
+
+class OutOfTime(Exception):
+    pass
+
+
+def replicate(members: Sequence[Member], draw: random.Random, has_time: Callable[[], bool]) -> Replicate:
+    def turns() -> Iterator[Member]:
+        for member in draw.sample(members, len(members)):
+            if not has_time():
+                raise OutOfTime
+            yield member
+
+    workers: dict[Member, Answers] = {}
+
+    def ask(member: Member, method: str, *args: object) -> Any:
+        with _blaming(member):
+            return workers[member].ask(method, *args)
+
+    def events(member: Member) -> int:
+        return int(ask(member, "events")) if member.state == "active" else 0
+
+    # The lengths vary, or a cost that recurs every so many steps would be cut at the same place every time.
+    lead_in = draw.uniform(1, 2)
+    count = round(pacing.rounds([member.pace for member in members]) * draw.uniform(0.8, 1.2))
+    slices: dict[Member, list[Slice]] = {member: [] for member in members}
+    before: dict[Member, int] = {}
+    with contextlib.ExitStack() as stack:
+        for member in turns():
+            with _blaming(member):
+                workers[member] = stack.enter_context(member.start())
+            for steps in pacing.warm_up(member.pace, lead_in):
+                ask(member, "time", steps)
+            before[member] = events(member)
+        for _ in range(count):
+            for member in turns():
+                slices[member].append(ask(member, "time", member.pace.steps))
+        fired = {member: events(member) - before[member] for member in members if member.state == "active"}
+        for member in members:
+            ask(member, "finish")
+    return [Process(member.side, member.state, slices[member], fired.get(member)) for member in members]
+
+
+@contextlib.contextmanager
+def _blaming(member: Member) -> Iterator[None]:
+    try:
+        yield
+    except Failed as error:
+        raise MemberFailed(member, error) from None
+    except Skipped as skip:
+        raise MemberFailed(
+            member, Failed(f"it ran when it was verified, and later raised Skip: {skip}")
+        ) from None

@@ -1,0 +1,133 @@
+"""The controller's handle on a worker: a process group that is frozen whenever it is not answering."""
+
+import contextlib
+import itertools
+import os
+import signal
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from torchtare.measure.parents import Parent, Parents, tail
+from torchtare.model.jobs import Launch, Reply
+
+_POLL = 0.2
+
+
+class Failed(Exception):
+    """The worker raised or died. The message is the row's reason."""
+
+    def in_state(self, state: str) -> "Failed":
+        return type(self)(f"in its '{state}' state: {self}")
+
+
+class Hung(Failed):
+    pass
+
+
+class Skipped(Exception):
+    """The workload or the feature raised Skip."""
+
+
+class Worker:
+    def __init__(self, parent: Parent, log: Path, cores: list[int], timeout: float, needs: list[str]) -> None:
+        self._parent = parent
+        self._log = log
+        self._timeout = timeout
+        self._needs = needs
+        self._pid, self._connection = parent.fork(log, cores, needs)
+        self._reaped = False
+
+    def ask(self, method: str, *args: object, timeout: float | None = None) -> Any:
+        """Call a method of `worker.requests.Requests`."""
+        try:
+            self._connection.send((method, args))
+            self._signal_group(signal.SIGCONT)
+            reply = self._await(timeout or self._timeout)
+        except (EOFError, ConnectionError):
+            raise self._death() from None
+        # Frozen, or a feature's background thread would be billed to whichever worker runs next.
+        self._signal_group(signal.SIGSTOP)
+        if reply.kind == "skip":
+            raise Skipped(reply.value)
+        if reply.kind == "error":
+            raise Failed(reply.value)
+        self._needs.extend(reply.torch_modules)
+        return reply.value
+
+    def close(self) -> None:
+        if not self._reaped:
+            self._signal_group(signal.SIGKILL)
+            self._parent.release(self._pid)
+        self._connection.close()
+        self._log.unlink(missing_ok=True)
+
+    def _await(self, timeout: float) -> Reply:
+        deadline = time.monotonic() + timeout
+        while not self._connection.poll(_POLL):
+            if self._has_exited():  # A child that outlives it can hold the line open.
+                raise EOFError
+            if time.monotonic() > deadline:
+                raise Hung(f"hung: no answer within the timeout of {timeout:g} s\n{self._stack()}".strip())
+        reply: Reply = self._connection.recv()
+        return reply
+
+    def _has_exited(self) -> bool:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return psutil.Process(self._pid).status() == psutil.STATUS_ZOMBIE
+        return True
+
+    def _stack(self) -> str:
+        written = self._log.stat().st_size if self._log.exists() else 0
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self._pid, signal.SIGUSR2)
+        time.sleep(_POLL)
+        return _without_harness(tail(self._log, written))
+
+    def _death(self) -> Failed:
+        self._reaped = True
+        code = self._parent.exit_code(self._pid)
+        names = {each.value: each.name for each in signal.Signals}
+        how = (
+            f"was killed by {names.get(-code, f'signal {-code}')}" if code < 0 else f"exited with code {code}"
+        )
+        return Failed(f"the worker {how} before it finished\n{_without_harness(tail(self._log))}".strip())
+
+    def _signal_group(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._pid, number)
+
+
+def _without_harness(output: str) -> str:
+    noise = (f'  File "{Path(__file__).resolve().parents[1]}{os.sep}', "Extension modules:")
+    return "\n".join(line for line in output.splitlines() if not line.startswith(noise)).strip()
+
+
+class Workshop:
+    """Opens workers."""
+
+    def __init__(self, threads: int, scratch: Path, cores: list[int]) -> None:
+        self.parents = Parents(threads, scratch)
+        self._scratch = scratch
+        self._cores = cores
+        self._numbers = itertools.count()
+        self._needs: dict[Launch, list[str]] = {}
+
+    @contextlib.contextmanager
+    def worker(self, launch: Launch, timeout: float, *, pinned: bool) -> Iterator[Worker]:
+        """What it imports of torch, its parent will have ready for the next."""
+        cores = self._cores if pinned else []
+        needs = self._needs.setdefault(launch, [])
+        with contextlib.closing(
+            Worker(self.parents.get(launch), self.file("log"), cores, timeout, needs)
+        ) as worker:
+            yield worker
+
+    def file(self, suffix: str) -> Path:
+        return self._scratch / f"{next(self._numbers)}.{suffix}"
+
+    def close(self) -> None:
+        self.parents.close()

@@ -1,0 +1,1 @@
+"""Runs inside the measured processes, on the standard library and torch alone."""

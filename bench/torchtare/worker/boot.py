@@ -1,0 +1,29 @@
+"""The script that starts a parent process: boot.py DESCRIPTOR [LIBRARY...].
+
+It loads torchtare from beside itself, so that no side and no installed copy can replace the harness.
+"""
+
+import ctypes
+import importlib.util
+import os
+import sys
+
+if __name__ == "__main__":
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if entry != here]
+    spec = importlib.util.spec_from_file_location(
+        "torchtare", os.path.join(os.path.dirname(here), "__init__.py")
+    )
+    assert spec
+    assert spec.loader
+    sys.modules["torchtare"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["torchtare"])
+
+    descriptor, *libraries = sys.argv[1:]
+    del sys.argv[1:]
+    for library in libraries:
+        ctypes.CDLL(library, mode=ctypes.RTLD_GLOBAL)
+
+    from torchtare.worker import parent
+
+    parent.serve(int(descriptor))

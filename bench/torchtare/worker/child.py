@@ -1,0 +1,68 @@
+"""A freshly forked worker: it sets its process up and then answers the controller's requests."""
+
+import faulthandler
+import os
+import random
+import signal
+import sys
+import traceback
+from multiprocessing.connection import Connection
+
+from torchtare.feature import Skip
+from torchtare.model.jobs import Reply
+from torchtare.worker.requests import Requests
+
+_HARNESS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LOG_LIMIT = 1 << 20
+
+
+def serve(descriptor: int, log: str, cores: list[int]) -> None:
+    # Features and profilers write to descriptors 1 and 2, so requests travel on one of their own.
+    os.set_inheritable(descriptor, False)
+    connection = Connection(descriptor)
+    output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    faulthandler.enable(output)
+    faulthandler.register(signal.SIGUSR2, output)
+    if cores:
+        os.sched_setaffinity(0, cores)
+    sys.dont_write_bytecode = True  # The user's tree stays as it was.
+    _ballast = _shuffle_heap()
+    requests = Requests(one_core=len(cores) == 1)
+    while True:
+        method, args = connection.recv()
+        if os.fstat(output).st_size > _LOG_LIMIT:
+            os.ftruncate(output, 0)
+        connection.send(_answer(requests, method, args))
+
+
+def _shuffle_heap() -> list[bytes]:
+    """Leave random holes in the heap. Forks would otherwise share one layout, and so one bias."""
+    draw = random.Random()
+    blocks = [bytes(int(2 ** draw.uniform(3, 13))) for _ in range(4000)]
+    return draw.sample(blocks, len(blocks) // 2)
+
+
+def _answer(requests: Requests, method: str, args: tuple[object, ...]) -> Reply:
+    known = len(sys.modules)
+    try:
+        value = getattr(requests, method)(*args)
+    except Skip as skip:
+        return Reply("skip", str(skip) or "no reason was given")
+    except BaseException as error:  # SystemExit too: a workload that exits has not been measured.
+        return Reply("error", _users_traceback(error))
+    if len(sys.modules) == known:
+        return Reply("value", value)
+    # torch's test helpers change global flags as they are imported, so no other row should inherit them.
+    new = list(sys.modules)[known:]
+    parts = (name for name in new if name.startswith("torch.") and ".testing._internal" not in name)
+    return Reply("value", value, tuple(parts))
+
+
+def _users_traceback(error: BaseException) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [
+        frame for frame in report.stack if not frame.filename.startswith((_HARNESS, "<frozen importlib"))
+    ]
+    return "".join(report.format()).rstrip()

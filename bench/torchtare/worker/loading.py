@@ -1,0 +1,98 @@
+"""Imports a side's code and the files that a suite names."""
+
+import importlib
+import importlib.util
+import inspect
+import os
+import site
+import sys
+import sysconfig
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from typing import Any
+
+from torchtare.errors import suggest
+from torchtare.feature import Feature
+from torchtare.model.jobs import STATES, FeatureOutline, Imports, Outline, Reference, WorkloadOutline
+
+_INSTALLED = tuple(
+    os.path.realpath(folder) + os.sep
+    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+)
+
+
+class Loader:
+    """Also an import hook, so that a suite's file is one module however it is reached."""
+
+    def __init__(self, imports: Imports) -> None:
+        self._first = list(imports.first)
+        self._inherited = set(sys.modules)
+        self._files: dict[str, str] = {}
+        sys.path[:0] = self._first
+        if imports.suite_dir:
+            sys.path.append(imports.suite_dir)
+        for file, twin in imports.twins:
+            self._name(file, twin)
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return (
+            importlib.util.spec_from_file_location(name, self._files[name]) if name in self._files else None
+        )
+
+    def load(self, reference: Reference) -> Any:
+        source = reference.source
+        module = importlib.import_module(self._name(source, source) if reference.is_file else source)
+        if not hasattr(module, reference.name):
+            public = (name for name in vars(module) if not name.startswith("_"))
+            raise ImportError(f"{source} defines no '{reference.name}'; {suggest(reference.name, public)}")
+        return getattr(module, reference.name)
+
+    def files(self) -> dict[str, str]:
+        """The files of the modules imported since the fork, apart from installed ones."""
+        found = {name: _file_of(name) for name in set(sys.modules) - self._inherited}
+        return {
+            name: file for name, file in sorted(found.items()) if file and not file.startswith(_INSTALLED)
+        }
+
+    def shadowed(self) -> dict[str, str]:
+        """The side's own packages that were already imported from elsewhere, with that file."""
+        tops = {name for name in self._inherited if "." not in name}
+        tops -= {*sys.stdlib_module_names, "torchtare", "__main__", "__mp_main__"}
+        specs = (PathFinder.find_spec(name, self._first) for name in sorted(tops))
+        return {spec.name: _file_of(spec.name) for spec in specs if spec and spec.origin}
+
+    def _name(self, file: str, twin: str) -> str:
+        """The file's stem, unless that would hide some other module."""
+        for name, known in self._files.items():
+            if known == file:
+                return name
+        name = Path(file).stem
+        taken = not name.isidentifier() or name in sys.modules or name in self._files
+        spec = None if taken else importlib.util.find_spec(name)
+        if taken or (spec and os.path.realpath(spec.origin or "") not in (file, twin)):
+            name = f"_suite_file_{len(self._files)}"
+        self._files[name] = file
+        return name
+
+
+def _file_of(module: str) -> str:
+    # Not through getattr: lazy modules import things, or fail, when they are asked for an attribute.
+    file = inspect.getattr_static(sys.modules.get(module), "__file__", None)
+    return os.path.realpath(file) if isinstance(file, str) and os.path.isabs(file) else ""
+
+
+def states_of(feature: object) -> tuple[str, ...]:
+    return tuple(state for state in STATES if getattr(feature, state, None) is not None)
+
+
+def outline(target: Any) -> Outline:
+    if isinstance(target, type) and issubclass(target, Feature):
+        return FeatureOutline(states_of(target), target.events is not Feature.events)
+    parameters = inspect.signature(target).parameters.values()
+    named = [each for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
+    return WorkloadOutline(
+        parameters=tuple(each.name for each in named),
+        required=tuple(each.name for each in named if each.default is each.empty),
+        takes_any=any(each.kind is each.VAR_KEYWORD for each in parameters),
+    )

@@ -1,0 +1,45 @@
+"""Saves and compares the tensors and numbers that a step returns."""
+
+import dataclasses
+import numbers
+import sys
+from collections.abc import Iterator, Mapping
+
+import torch
+
+
+def save(output: object, path: str) -> None:
+    torch.save(dict(_leaves(output, "output")), path)
+
+
+def difference(expected_path: str, actual_path: str) -> str | None:
+    expected, actual = (torch.load(path, weights_only=False) for path in (expected_path, actual_path))
+    if unmatched := sorted(expected.keys() ^ actual.keys()):
+        return f"only one of them has {unmatched[0]}"
+    for name in expected:
+        try:
+            torch.testing.assert_close(actual[name], expected[name], equal_nan=True)
+        except (AssertionError, TypeError) as error:
+            return f"{name}: {' '.join(str(error).split())}"
+    return None
+
+
+def _leaves(value: object, name: str) -> Iterator[tuple[str, object]]:
+    numpy = sys.modules.get("numpy")
+    if isinstance(value, torch.Tensor):
+        local = value.to_local() if hasattr(value, "to_local") else value
+        if not local.is_meta:
+            yield name, local.detach().to("cpu", copy=True)
+    elif isinstance(value, numbers.Number) or (
+        numpy and isinstance(value, numpy.ndarray) and value.dtype.kind in "biufc"
+    ):
+        yield name, value
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _leaves(item, f"{name}[{key!r}]")
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from _leaves(item, f"{name}[{index}]")
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            yield from _leaves(getattr(value, field.name, None), f"{name}.{field.name}")

@@ -1,0 +1,73 @@
+"""Everything that the controller can ask of a worker."""
+
+import platform
+import sys
+from typing import Any
+
+import torch
+
+from torchtare.feature import Feature
+from torchtare.model.jobs import Imports, Job, Launch, Loaded, Outline, Reference, Survey
+from torchtare.model.samples import Slice
+from torchtare.worker import clock, loading, outputs
+from torchtare.worker.subject import Subject
+
+
+class Requests:
+    _loader: loading.Loader
+    _subject: Subject
+
+    def __init__(self, one_core: bool) -> None:
+        self._accountable = one_core and clock.usage_is_sound()
+
+    def describe(self, with_gpu: bool) -> dict[str, str | None]:
+        gpu = torch.cuda.get_device_name() if with_gpu and torch.cuda.is_available() else None
+        return {"python": platform.python_version(), "torch": str(torch.__version__), "gpu": gpu}
+
+    def difference(self, expected: str, actual: str) -> str | None:
+        return outputs.difference(expected, actual)
+
+    def enter(self, imports: Imports) -> None:
+        self._loader = loading.Loader(imports)
+
+    def outline(self, reference: Reference) -> Outline:
+        return loading.outline(self._loader.load(reference))
+
+    def survey(self, reference: Reference) -> Survey:
+        feature: Feature = self._loader.load(reference)()
+        launches: dict[str, Launch | str] = dict.fromkeys(loading.states_of(feature), Launch())
+        prepares = type(feature)._prepare is not Feature._prepare
+        return Survey(launches | feature._launches(), prepares, feature._listens_to_more)
+
+    def start(self, job: Job, states: tuple[str, ...]) -> None:
+        self._subject = Subject(self._loader, job, states)
+
+    def prepare(self) -> Any:
+        return self._subject.feature._prepare()
+
+    def save_output(self, path: str) -> None:
+        outputs.save(self._subject.step(), path)
+
+    def time(self, steps: int) -> Slice:
+        subject = self._subject
+        # A device works on while its host is pre-empted, so there the wall clock stands as it is.
+        accountable = self._accountable and subject.device.type == "cpu"
+        account = clock.usage_so_far if accountable else lambda: None
+        piece = clock.time_steps(subject.step, steps, subject.synchronize, account)
+        if subject.listening:
+            subject.feature.drain()
+        return piece
+
+    def events(self) -> int:
+        return self._subject.events()
+
+    def notes(self) -> list[str]:
+        return self._subject.feature._notes(self._subject.state, self._subject.step)
+
+    def loaded(self) -> Loaded:
+        dynamo = sys.modules.get("torch._dynamo.utils")
+        compiled = bool(dynamo and dynamo.counters["stats"]["unique_graphs"])
+        return Loaded(self._loader.files(), self._loader.shadowed(), compiled, torch.get_num_threads())
+
+    def finish(self) -> None:
+        self._subject.close()
