@@ -1,0 +1,153 @@
+"""Writes asv's result files, format 2. asv's own classes compute intervals from samples and take no others."""
+
+import hashlib
+import html
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torchtare.model.results import Interval, Row, Run
+from torchtare.store import files
+
+_COLUMNS = [
+    *("result", "params", "version", "started_at", "duration"),
+    *("stats_ci_99_a", "stats_ci_99_b", "stats_q_25", "stats_q_75", "stats_number", "stats_repeat"),
+]
+_LONGEST_NAME = 180
+
+
+@dataclass(frozen=True)
+class Point:
+    name: str
+    title: str
+    unit: str
+    row: Row
+    value: Interval | None
+    """None stores a failure."""
+
+
+def safe_name(text: str, also: str = "") -> str:
+    """One name for one text, harmless in a file name, a URL, a table and asv's pages, which escape nothing."""
+    name = re.sub(rf"[^A-Za-z0-9_\[\]=,.+\-{also}]", lambda found: f"~{ord(found[0]):x}~", text)
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 13]}~{_digest(text)[:12]}"
+
+
+def invented_commit(run: Run, role: str) -> str:
+    """For files that are no commit's, so that they can never overwrite a commit's results."""
+    return _digest(f"{run.id} {role}")[:40]
+
+
+def machine_name(run: Run) -> str:
+    return re.sub(r"^[.-]", "_", safe_name(run.environment.machine))
+
+
+def write_config(path: Path, repository: Path | None) -> None:
+    config = {
+        "version": 1,
+        "project": repository.name if repository else "torchtare",
+        "repo": os.path.relpath(repository, path.parent) if repository else ".",
+        "branches": ["HEAD"],
+        "environment_type": "existing",
+        "results_dir": "asv",
+        "html_dir": "html",
+    }
+    files.write(path, config, indent=2)
+
+
+def merge(folder: Path, run: Run, commit: str, date: float, points: Sequence[Point]) -> None:
+    """Add the points to the commit's results in an asv results directory, keeping what else is there."""
+    params = _series(run)
+    env_name = safe_name(f"torchtare-py{params['python']}-torch{params['torch']}-{_digest(str(params))[:8]}")
+    machine = folder / params["machine"]
+    path, index = machine / f"{commit[:8]}-{env_name}.json", folder / "benchmarks.json"
+    benchmarks = files.read(index, 2) if index.exists() else {"version": 2}
+    results = _earlier_results(path)
+    for point in points:
+        benchmarks[point.name] = _benchmark(point)
+        if point.value or point.name not in results:  # A failure now does not undo a measurement.
+            results[point.name] = _result(point, run)
+    about = run.environment
+    hardware = {
+        "os": about.os,
+        "arch": about.arch,
+        "cpu": about.cpu,
+        "num_cpu": about.cores,
+        "ram": about.memory,
+    }
+    described = {key: str(value) for key, value in hardware.items()}
+    files.write(machine / "machine.json", {"version": 1, "machine": params["machine"], **described})
+    files.write(index, benchmarks)
+    files.write(
+        path,
+        {
+            "version": 2,
+            "commit_hash": commit,
+            "date": round(date * 1000),
+            "env_name": env_name,
+            "params": params,
+            "python": params["python"],
+            "requirements": {},
+            "env_vars": {},
+            "result_columns": _COLUMNS,
+            "results": results,
+            "durations": {},
+        },
+    )
+
+
+def _series(run: Run) -> dict[str, str]:
+    """asv draws one line for each combination of these."""
+    about = run.environment
+    return {
+        "machine": machine_name(run),
+        "cpu": about.cpu,
+        "python": ".".join(about.python.split(".")[:2]),
+        "torch": about.torch,
+        "threads": str(about.threads),
+        "gpu": about.gpu or "none",
+        "method": str(about.method),
+    }
+
+
+def _earlier_results(path: Path) -> dict[str, list[Any]]:
+    if not path.exists():
+        return {}
+    data = files.read(path, 2)
+    try:
+        rows = {
+            name: dict(zip(data["result_columns"], row, strict=False))
+            for name, row in data["results"].items()
+        }
+    except (KeyError, TypeError, AttributeError):
+        raise files.DamagedFile(path, "it holds no table of results") from None
+    return {name: [row.get(column) for column in _COLUMNS] for name, row in rows.items()}
+
+
+def _benchmark(point: Point) -> dict[str, Any]:
+    return {
+        "name": point.name,
+        "pretty_name": html.escape(point.title),
+        "type": "time" if point.unit == "seconds" else "track",
+        "unit": point.unit,
+        "less_is_better": True,
+        "params": [],
+        "param_names": [],
+        "code": "",
+        "version": point.row.version,
+    }
+
+
+def _result(point: Point, run: Run) -> list[Any]:
+    identity = [[], point.row.version, round(run.started * 1000)]
+    if point.value is None:
+        return [None, *identity]
+    # No samples: asv would test them unpaired. Its quartiles only print as "±", so they repeat the interval.
+    estimate, low, high = ([number] for number in point.value)
+    return [estimate, *identity, None, low, high, low, high, [point.row.steps], [point.row.processes]]
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()

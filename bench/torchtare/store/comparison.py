@@ -1,0 +1,85 @@
+"""Has asv compare the two sides of a gate, and takes its marks as the verdicts."""
+
+import contextlib
+import io
+import math
+from dataclasses import replace
+from pathlib import Path
+
+from asv.commands.compare import Compare
+from asv.config import Config
+
+from torchtare.model.plan import BASE, HEAD
+from torchtare.model.results import Interval, Row, Run, Verdict
+from torchtare.stats.verdicts import without_a_mark
+from torchtare.store import asv_format
+
+_MARKS: dict[str, Verdict | None] = {"+": "slower", "-": "faster", "": None}
+
+
+def judged(run: Run, results: Path, repository: Path | None) -> Run:
+    """The run with asv's verdicts, and the command that shows them."""
+    compared = [row for row in run.rows if row.change]
+    if not compared:
+        return run
+    folder = results / "gates" / run.id
+    threshold = min(row.threshold for row in compared)
+    commits = _commits(run)
+    asv_format.write_config(folder / "asv.conf.json", repository)
+    for role, commit in commits.items():
+        points = [
+            asv_format.Point(_name(row), row.id, "seconds", row, _half(row, role, threshold))
+            for row in compared
+        ]
+        asv_format.merge(folder / "asv", run, commit, run.sides[role].committed_at or run.started, points)
+    factor = f"{1 + threshold:.15g}"
+    marks = _marks(folder, commits, float(factor), asv_format.machine_name(run))
+    rows = [
+        replace(row, verdict=_MARKS[marks[_name(row)]] or without_a_mark(row.change, row.threshold))
+        if row.change
+        else row
+        for row in run.rows
+    ]
+    command = [
+        "asv",
+        "compare",
+        "--config",
+        str(folder / "asv.conf.json"),
+        "--factor",
+        factor,
+        *commits.values(),
+    ]
+    return replace(run, rows=rows, asv_compare=command if repository else None)
+
+
+def _commits(run: Run) -> dict[str, str]:
+    commits = {role: run.sides[role].commit or asv_format.invented_commit(run, role) for role in (BASE, HEAD)}
+    if commits[BASE][:8] == commits[HEAD][:8]:  # asv tells results apart by these eight digits.
+        commits[HEAD] = asv_format.invented_commit(run, HEAD)
+    return commits
+
+
+def _name(row: Row) -> str:
+    return asv_format.safe_name(row.id, also="/")
+
+
+def _half(row: Row, role: str, least_threshold: float) -> Interval:
+    """Half of the paired interval, so that the two sides' are disjoint exactly when it excludes no change.
+
+    asv takes one factor for all rows. A row with a higher threshold carries it as a wider interval.
+    """
+    assert row.change
+    width = math.log(row.change.high / row.change.estimate)
+    if row.threshold > least_threshold:
+        width = max(width, math.log1p(row.threshold))
+    seconds = row.sides[role].seconds.estimate
+    return Interval(seconds, seconds * math.exp(-width / 2), seconds * math.exp(width / 2))
+
+
+def _marks(folder: Path, commits: dict[str, str], factor: float, machine: str) -> dict[str, str]:
+    """By benchmark. asv returns only whether anything got worse, so the marks are read from its table."""
+    config = Config.from_json({"repo": ".", "results_dir": str(folder / "asv")})
+    with contextlib.redirect_stdout(io.StringIO()) as table:
+        Compare.print_table(config, commits[BASE], commits[HEAD], factor=factor, split=False, machine=machine)
+    cells = (line.split("|") for line in table.getvalue().splitlines() if line.startswith("|"))
+    return {row[-2].strip(): row[1].strip() for row in cells}

@@ -1,0 +1,39 @@
+"""A results directory as a whole."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from torchtare.errors import UsageError
+from torchtare.model.results import Run
+from torchtare.store import comparison, history, record
+from torchtare.store.files import DamagedFile
+
+
+def prepare(results: Path) -> None:
+    """Find out now, and not after the measuring, whether there is somewhere to store it."""
+    try:
+        if not results.is_dir():
+            results.mkdir(parents=True, exist_ok=True)
+            (results / ".gitignore").write_text("*\n", encoding="utf-8")
+    except OSError as error:
+        raise UsageError(
+            f"cannot store results in {results}: {error.strerror}; choose another with --results"
+        ) from None
+    if not os.access(results, os.W_OK):
+        raise UsageError(f"cannot store results in {results}: it is read-only; choose another with --results")
+
+
+def store(run: Run, results: Path, repository: Path | None) -> Run:
+    """The run as it was stored. Whatever could not be stored is among its errors."""
+    errors = []
+    try:
+        run = comparison.judged(run, results, repository)
+        history.add(run, results, repository)
+    except (OSError, DamagedFile) as error:
+        errors.append(f"the asv results were not stored: {error}")
+    try:
+        record.save(replace(run, errors=run.errors + errors), results)
+    except OSError as error:
+        errors.append(f"the run record was not stored: {error}")
+    return replace(run, errors=run.errors + errors)

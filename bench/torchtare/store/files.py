@@ -1,0 +1,37 @@
+"""Reads and writes the JSON files of a results directory, so that none is ever left half written."""
+
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any, NoReturn
+
+
+class DamagedFile(Exception):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{path} cannot be read ({cause}); restore it, or move it away to start afresh")
+
+
+def write(path: Path, data: object, *, indent: int | None = None) -> None:
+    text = json.dumps(data, indent=indent, allow_nan=False)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_text(text + "\n", encoding="utf-8")
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(path: Path, version: int) -> dict[str, Any]:
+    try:
+        data = json.loads(path.read_bytes(), parse_constant=_refuse)
+    except ValueError as error:
+        raise DamagedFile(path, error) from None
+    if not isinstance(data, dict) or data.get("version") != version:
+        raise DamagedFile(path, f"it is not of format version {version}")
+    return data
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"it holds {constant}")

@@ -1,0 +1,35 @@
+"""Describes what a run ran on."""
+
+import importlib.metadata
+import os
+import platform
+import re
+
+import psutil
+from asv.util import get_cpu_info
+
+from torchtare.model.plan import Settings
+from torchtare.model.results import Environment
+
+METHOD = 1
+"""Raise it when a change to sampling makes new times unlike old ones. Each method is a series of its own."""
+
+
+def environment(settings: Settings, facts: dict[str, str | None]) -> Environment:
+    cpu, cores = get_cpu_info() or platform.machine(), os.cpu_count() or 1
+    hardware = re.sub(r"\((R|TM)\)|@.*", "", cpu)
+    return Environment(
+        # Never the host name: a CI runner has a new one for every job.
+        machine=settings.machine or "-".join([*re.findall(r"[a-z0-9]+", hardware.lower()), f"{cores}core"]),
+        os=f"{platform.system()} {platform.release()}",
+        arch=platform.machine(),
+        cpu=cpu,
+        cores=cores,
+        memory=psutil.virtual_memory().total,
+        python=str(facts["python"]),
+        torch=str(facts["torch"]),
+        threads=settings.threads,
+        gpu=facts["gpu"],
+        torchtare=importlib.metadata.version("torchtare"),
+        method=METHOD,
+    )
