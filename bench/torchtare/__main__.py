@@ -1,0 +1,3 @@
+from torchtare.cli.main import main
+
+main()

@@ -1,0 +1,58 @@
+"""The commands. Each imports the engine only when it runs, so that `--help` is quick."""
+
+import sys
+from typing import Any
+
+import click
+
+from torchtare.cli import options
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="torchtare")
+def commands() -> None:
+    """Measure what PyTorch instrumentation costs, and fail a change that makes it cost more.
+
+    SUITE is a YAML file or a built-in suite's name. With none, the config's suites are used, and with no
+    config either, the built-in quick set.
+
+    Exit codes: 0 pass, 1 regression, 2 bad input, 3 something was not measured, 4 undecided.
+    """
+
+
+@commands.command("list")
+@options.selecting
+def list_rows(**flags: Any) -> None:
+    """Validate, and list the rows and features, without measuring."""
+    from torchtare.cli import actions
+
+    sys.exit(actions.list_rows(flags))
+
+
+@commands.command()
+@options.selecting
+@options.measuring
+def run(**flags: Any) -> None:
+    """Measure each feature's overhead, print it and store it."""
+    from torchtare.cli import actions
+
+    sys.exit(actions.measure(flags))
+
+
+@commands.command()
+@options.selecting
+@options.comparing
+@options.measuring
+def gate(**flags: Any) -> None:
+    """Measure two versions of the code side by side, and fail if the head is slower."""
+    from torchtare.cli import actions
+
+    sys.exit(actions.measure(flags))
+
+
+def main() -> None:
+    """Whatever goes wrong, the exit code is never 1, which means a regression and is Python's default."""
+    from torchtare.cli import endings
+
+    with endings.guarded():
+        commands.main(prog_name="torchtare", standalone_mode=False)

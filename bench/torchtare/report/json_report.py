@@ -1,0 +1,46 @@
+"""The JSON of `--json`. Its fields are a promise: they may be added to, never changed."""
+
+from typing import Any
+
+from torchtare.model.plan import HEAD
+from torchtare.model.results import Interval, Row, Run
+
+
+def document(run: Run | None) -> dict[str, Any]:
+    """None is a run that ended before it had rows."""
+    return {
+        "version": 1,
+        "outcome": run.outcome if run else "error",
+        "metric": "time",
+        "asv_compare": run.asv_compare if run else None,
+        "rows": [_row(row) for row in run.rows] if run else [],
+    }
+
+
+def _row(row: Row) -> dict[str, Any]:
+    head = row.sides.get(HEAD)
+    events = head.events if head else None
+    return {
+        "id": row.id,
+        "suite": row.group.suite,
+        "case": row.group.case,
+        "params": row.group.params,
+        "feature": row.group.feature,
+        "device": row.group.device,
+        "state": row.state,
+        "status": row.status,
+        "reason": row.reason,
+        "warnings": row.warnings,
+        "seconds": head.seconds.estimate if head else None,
+        "events": int(events) if events is not None and events == int(events) else events,
+        "overhead": _ratio(head.overhead if head else None),
+        "budget": None,
+        "residue": None,
+        "change": _ratio(row.change),
+        "verdict": row.verdict,
+        "checks": [],
+    }
+
+
+def _ratio(interval: Interval | None) -> dict[str, float] | None:
+    return {"ratio": interval.estimate, "low": interval.low, "high": interval.high} if interval else None

@@ -1,0 +1,67 @@
+"""The table of what each state costs."""
+
+from torchtare.model.plan import HEAD
+from torchtare.model.results import Row, Run
+from torchtare.report import units
+from torchtare.report.text import Footnotes, table
+
+
+def tables(run: Run, footnotes: Footnotes) -> list[str]:
+    """One for each case, parameter set and device."""
+    cases: dict[str, list[Row]] = {}
+    for row in run.rows:
+        if row.status == "ok":
+            cases.setdefault(f"{row.group.suite} / {row.group.variant} on {row.group.device}", []).append(row)
+    header = [
+        "feature",
+        "state",
+        "per step",
+        "added",
+        "overhead",
+        interval_title(run),
+        "events",
+        "per event",
+        "",
+    ]
+    blocks = []
+    for title, rows in cases.items():
+        lines = []
+        for index, row in enumerate(rows):
+            repeated = index > 0 and rows[index - 1].group.feature == row.group.feature
+            feature = "" if repeated else row.group.feature or ""
+            lines.append([feature, row.state, *_figures(row), footnotes.marks(row.warnings)])
+        blocks.append(f"{title}   ({_effort(rows)})\n{table(header, lines, words=2)}")
+    return blocks
+
+
+def interval_title(run: Run) -> str:
+    return f"{run.confidence * 100:.10g}% interval"
+
+
+def _effort(rows: list[Row]) -> str:
+    fewest, most = min(row.processes for row in rows), max(row.processes for row in rows)
+    processes = str(most) if fewest == most else f"{fewest} to {most}"
+    return f"{processes} processes a row, each of {min(row.steps for row in rows):,} steps or more"
+
+
+def _figures(row: Row) -> list[str]:
+    figures = row.sides[HEAD]
+    seconds, overhead, events = figures.seconds.estimate, figures.overhead, figures.events
+    counted = "" if events is None else units.count(events)
+    if overhead is None:
+        return [units.seconds(seconds), "", "", "", counted, ""]
+    baseline = seconds / overhead.estimate
+    per_event = ""
+    if events and row.has_cost_per_event:
+        per_event = units.seconds((seconds - baseline) / events)
+        if overhead.low <= 1 <= overhead.high:
+            per_event = f"< {units.seconds(baseline * (overhead.high - 1) / events)}"
+    added = units.seconds(seconds - baseline, signed=True)
+    return [
+        units.seconds(seconds),
+        added,
+        units.percent(overhead.estimate),
+        units.span(overhead),
+        counted,
+        per_event,
+    ]

@@ -1,0 +1,46 @@
+"""Progress on standard error: a bar on a terminal, plain lines anywhere else."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import rich.console
+import rich.progress
+
+from torchtare.measure.schedule import Progress
+from torchtare.report.text import harmless
+
+
+@contextlib.contextmanager
+def display() -> Iterator[Callable[[Progress], None]]:
+    if not sys.stderr.isatty():
+        yield _Lines()
+        return
+    with rich.progress.Progress(
+        rich.progress.TimeElapsedColumn(),
+        rich.progress.BarColumn(bar_width=12),
+        rich.progress.TextColumn("{task.description}", markup=False),
+        console=rich.console.Console(stderr=True),
+        refresh_per_second=1,  # Drawing competes with the timing.
+        transient=True,
+    ) as bar:
+        task = bar.add_task("starting torch", total=None)
+        yield lambda now: bar.update(
+            task, description=_describe(now), completed=now.finished, total=now.total
+        )
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._start = time.monotonic()
+        self._last: Progress | None = None
+
+    def __call__(self, now: Progress) -> None:
+        if now != self._last:
+            print(f"{time.monotonic() - self._start:5.0f} s  {_describe(now)}", file=sys.stderr, flush=True)
+        self._last = now
+
+
+def _describe(now: Progress) -> str:
+    return harmless(f"{now.finished}/{now.total} done  {now.group}: {now.activity}")

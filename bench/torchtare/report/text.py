@@ -1,0 +1,33 @@
+"""Keeps users' text as text on a terminal and in a CI log."""
+
+import re
+from collections.abc import Sequence
+
+from tabulate import tabulate
+
+
+def harmless(text: str) -> str:
+    """Without control characters, and with nothing that a CI runner would take for a command."""
+    visible = "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)
+    return re.sub(r"(?m)^(\s*)::", r"\1\\::", visible).replace("##[", "##\\[")
+
+
+def table(header: Sequence[str], lines: Sequence[Sequence[str]], *, words: int) -> str:
+    """The first `words` columns align left, and the figures after them right."""
+    align = ["left"] * words + ["right"] * (len(header) - words)
+    return tabulate(lines, header, tablefmt="plain", colalign=align, disable_numparse=True)
+
+
+class Footnotes:
+    def __init__(self) -> None:
+        self._notes: dict[str, str] = {}
+
+    def marks(self, notes: Sequence[str]) -> str:
+        for note in notes:
+            self._notes.setdefault(
+                note, str(len(self._notes) + 1).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
+            )
+        return " ".join(self._notes[note] for note in notes)
+
+    def __str__(self) -> str:
+        return "\n".join(f"{mark} {note}" for note, mark in self._notes.items())

@@ -1,0 +1,30 @@
+"""Numbers as people read them."""
+
+from torchtare.model.results import Interval
+
+
+def seconds(value: float, *, signed: bool = False) -> str:
+    size = float(f"{abs(value):.3g}")
+    scale, unit = next(
+        (pair for pair in ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs")) if size >= pair[0]), (1e-9, "ns")
+    )
+    scaled = size / scale
+    sign = "-" if value < 0 else "+" if signed else ""
+    return f"{sign}{scaled:.{0 if scaled >= 100 else 1 if scaled >= 10 else 2}f} {unit}"
+
+
+def percent(ratio: float) -> str:
+    change = (ratio - 1) * 100
+    return f"{change:+,.{0 if abs(change) >= 99.95 else 1}f}%"
+
+
+def span(interval: Interval) -> str:
+    return f"{percent(interval.low).removesuffix('%')} .. {percent(interval.high)}"
+
+
+def count(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
