@@ -18,7 +18,7 @@ from torchtare.model.results import Run, SideRecord
 from torchtare.model.samples import Unmeasured
 from torchtare.sides.resolve import Sides
 from torchtare.spec.loading import Request, Selection, Spec
-from torchtare.stats.intervals import risk_per_row
+from torchtare.stats.intervals import Risk
 from torchtare.stats.rows import rows
 from torchtare.store import directory, machine
 
@@ -60,7 +60,7 @@ def measure(
         deadline = Deadline(settings.time)
         runners = [GroupRunner(group, sides, workshop, settings.threads, deadline) for group in groups]
         runnable = _with_a_device(runners, facts)
-        risk = risk_per_row(settings.confidence, sum(len(runner.group.selected) for runner in runnable))
+        risk = Risk.of(settings.confidence, sum(len(runner.group.selected) for runner in runnable))
         interruption = schedule.measure(runnable, risk, deadline.has_time, tell)
         before_storing()
     errors = [*filter(None, [interruption]), *_enforce_requirements(runners, settings)]
@@ -98,9 +98,7 @@ def _enforce_requirements(runners: list[GroupRunner], settings: Settings) -> lis
     errors = []
     for name in dict.fromkeys(settings.require):
         mine = [runner for runner in runners if name in (runner.group.name.device, runner.group.name.feature)]
-        whys = [
-            runner.measurement.unmeasured.get(state) for runner in mine for state in runner.group.selected
-        ]
+        whys = [runner.measurement.unmeasured.get(state) for runner in mine for state in runner.group.selected]
         if mine and all(why and why.status == "skipped" for why in whys):
             errors.append(f"'{name}' is required, and every row of it was skipped")
     return errors

@@ -40,9 +40,7 @@ def _refuse(ctx: click.Context, param: click.Parameter, value: object) -> None:
 
 
 def _not_built(*flags: str) -> Callable[[F], F]:
-    return _together(
-        *(click.option(flag, hidden=True, expose_value=False, callback=_refuse) for flag in flags)
-    )
+    return _together(*(click.option(flag, hidden=True, expose_value=False, callback=_refuse) for flag in flags))
 
 
 selecting = _together(
@@ -68,9 +66,7 @@ measuring = _together(
     click.option(
         "--threshold", type=_Typed("percent", values.threshold), help="The change that matters. [default: 3%]"
     ),
-    click.option(
-        "--time", type=_Typed("time", values.duration), help="The most to spend measuring. [default: 10min]"
-    ),
+    click.option("--time", type=_Typed("time", values.duration), help="The most to spend measuring. [default: 10min]"),
     click.option("--strict", is_flag=True, help="Exit 4 when a verdict is unsure."),
     click.option(
         "--results",
@@ -94,7 +90,5 @@ comparing = _together(
         help="A git ref or a directory. [default: the merge base with the default branch]",
     ),
     click.option("--head", metavar="SIDE", help="A git ref or a directory. [default: the working tree]"),
-    _not_built(
-        "--accept", *(f"--{role}-{part}" for role in ("base", "head") for part in ("python", "patch", "env"))
-    ),
+    _not_built("--accept", *(f"--{role}-{part}" for role in ("base", "head") for part in ("python", "patch", "env"))),
 )

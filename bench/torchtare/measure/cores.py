@@ -20,18 +20,14 @@ def claim(count: int) -> Iterator[list[int]]:
         return
     allowed = os.sched_getaffinity(0)
     if count > len(allowed):
-        raise UsageError(
-            f"the config asks for {count} threads, and only {len(allowed)} cores are to be had here"
-        )
+        raise UsageError(f"the config asks for {count} threads, and only {len(allowed)} cores are to be had here")
     load = dict(enumerate(psutil.cpu_percent(interval=0.05, percpu=True)))
     ranked = sorted(allowed, key=lambda core: (load.get(core, 0), -core))
     free: list[int] = []
     with contextlib.ExitStack() as locks:
         for core in ranked:
             if len(free) < count:
-                lock = filelock.FileLock(
-                    Path(tempfile.gettempdir(), f"torchtare-{os.getuid()}-core-{core}.lock")
-                )
+                lock = filelock.FileLock(Path(tempfile.gettempdir(), f"torchtare-{os.getuid()}-core-{core}.lock"))
                 with contextlib.suppress(filelock.Timeout):
                     locks.enter_context(lock.acquire(blocking=False))
                     free.append(core)

@@ -39,13 +39,9 @@ class GroupRunner:
         if skips:
             measurement.drop(group.states, _after_skips(skips, len(self._sides)))
         if alive := measurement.alive(group.selected):
-            self._paces = pacing.in_step(
-                {state: pacing.slowest([each[state] for each in paces]) for state in alive}
-            )
+            self._paces = pacing.in_step({state: pacing.slowest([each[state] for each in paces]) for state in alive})
         if len({side.root for side in self._sides}) > 1 and not any(measurement.packages.values()):
-            measurement.warn(
-                alive, "it loads no module from the sides' source, so both sides ran the same code"
-            )
+            measurement.warn(alive, "it loads no module from the sides' source, so both sides ran the same code")
 
     def replicate(self, states: tuple[str, ...]) -> None:
         """Add a replicate, unless one of its processes breaks. Raises OutOfTime."""

@@ -84,9 +84,7 @@ class Parent:
             if self._connection.poll(_PATIENCE):
                 return self._connection.recv()
         self.close()
-        raise SetupError(
-            f"the process that imports torch and forks the workers has ended\n{tail(self._log)}".strip()
-        )
+        raise SetupError(f"the process that imports torch and forks the workers has ended\n{tail(self._log)}".strip())
 
 
 class Parents:

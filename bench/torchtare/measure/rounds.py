@@ -34,12 +34,6 @@ class OutOfTime(Exception):
 
 
 def replicate(members: Sequence[Member], draw: random.Random, has_time: Callable[[], bool]) -> Replicate:
-    def turns() -> Iterator[Member]:
-        for member in draw.sample(members, len(members)):
-            if not has_time():
-                raise OutOfTime
-            yield member
-
     workers: dict[Member, Answers] = {}
 
     def ask(member: Member, method: str, *args: object) -> Any:
@@ -50,24 +44,36 @@ def replicate(members: Sequence[Member], draw: random.Random, has_time: Callable
         return int(ask(member, "events")) if member.state == "active" else 0
 
     # The lengths vary, or a cost that recurs every so many steps would be cut at the same place every time.
-    lead_in = draw.uniform(1, 2)
+    warm_up = draw.uniform(1, 3)
     count = round(pacing.rounds([member.pace for member in members]) * draw.uniform(0.8, 1.2))
     slices: dict[Member, list[Slice]] = {member: [] for member in members}
     before: dict[Member, int] = {}
     with contextlib.ExitStack() as stack:
-        for member in turns():
+        for member in _turns(members, draw, has_time):
             with _blaming(member):
                 workers[member] = stack.enter_context(member.start())
-            for steps in pacing.warm_up(member.pace, lead_in):
+            for steps in pacing.warm_up(member.pace, warm_up):
                 ask(member, "time", steps)
             before[member] = events(member)
         for _ in range(count):
-            for member in turns():
-                slices[member].append(ask(member, "time", member.pace.steps))
+            stretch = draw.uniform(0.7, 1.4)
+            for member in _turns(members, draw, has_time):
+                slices[member].append(ask(member, "time", *member.pace.turn(stretch)))
         fired = {member: events(member) - before[member] for member in members if member.state == "active"}
         for member in members:
             ask(member, "finish")
     return [Process(member.side, member.state, slices[member], fired.get(member)) for member in members]
+
+
+def _turns(members: Sequence[Member], draw: random.Random, has_time: Callable[[], bool]) -> Iterator[Member]:
+    """One round. A state's two sides always run back to back, since their ratio is what a gate judges."""
+    states = list(dict.fromkeys(member.state for member in members))
+    for state in draw.sample(states, len(states)):
+        pair = [member for member in members if member.state == state]
+        for member in draw.sample(pair, len(pair)):
+            if not has_time():
+                raise OutOfTime
+            yield member
 
 
 @contextlib.contextmanager
@@ -77,6 +83,4 @@ def _blaming(member: Member) -> Iterator[None]:
     except Failed as error:
         raise MemberFailed(member, error) from None
     except Skipped as skip:
-        raise MemberFailed(
-            member, Failed(f"it ran when it was verified, and later raised Skip: {skip}")
-        ) from None
+        raise MemberFailed(member, Failed(f"it ran when it was verified, and later raised Skip: {skip}")) from None

@@ -1,5 +1,6 @@
 """Decides which group gets the next processes, and when the run is over."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -7,11 +8,11 @@ from typing import Protocol
 from torchtare.measure.rounds import OutOfTime
 from torchtare.model.plan import HEAD, Group
 from torchtare.model.samples import Measurement, Unmeasured
-from torchtare.stats.intervals import FIRST_LOOK, looks
+from torchtare.stats.intervals import FIRST_LOOK, Risk, looks
 from torchtare.stats.series import Series
 
-_FEWEST_PROCESSES = 2
-"""One process has no spread, and so no interval."""
+_FEWEST_PROCESSES = 3
+"""Fewer give no interval worth the name."""
 
 
 class Runner(Protocol):
@@ -32,9 +33,9 @@ class Progress:
 
 
 def measure(
-    runners: Sequence[Runner], risk: float, has_time: Callable[[], bool], tell: Callable[[Progress], None]
+    runners: Sequence[Runner], risk: Risk, has_time: Callable[[], bool], tell: Callable[[Progress], None]
 ) -> str | None:
-    """Bring every group to the first look, then only the undecided rows to each later one.
+    """Give every group a few processes first, then bring only the undecided rows to each look in turn.
 
     Returns why the run was cut short, when that was not for lack of time.
     """
@@ -50,16 +51,12 @@ def measure(
     )
     for runner in runners:
         series = Series(runner.group, runner.measurement, risk)
-        short = (
-            state for state in runner.group.selected if len(series.seconds(HEAD, state)) < _FEWEST_PROCESSES
-        )
+        short = (state for state in runner.group.selected if len(series.seconds(HEAD, state)) < _FEWEST_PROCESSES)
         runner.measurement.drop(tuple(short), why)
     return interruption
 
 
-def _run(
-    runners: Sequence[Runner], risk: float, has_time: Callable[[], bool], tell: Callable[[Progress], None]
-) -> None:
+def _run(runners: Sequence[Runner], risk: Risk, has_time: Callable[[], bool], tell: Callable[[Progress], None]) -> None:
     waiting = {runner: runner.group.selected for runner in runners}
 
     def announce(runner: Runner, activity: str) -> None:
@@ -67,17 +64,18 @@ def _run(
             raise OutOfTime
         tell(Progress(runner.group.name.id, activity, len(runners) - len(waiting), len(runners)))
 
-    for look in looks():
+    for size in itertools.chain([_FEWEST_PROCESSES], looks()):
         for runner, states in list(waiting.items()):
             measurement = runner.measurement
-            if look == FIRST_LOOK:
+            if size == _FEWEST_PROCESSES:
                 announce(runner, "preparing and verifying")
                 runner.verify()
-            while len(measurement.replicates) < look and measurement.alive(states):
-                announce(runner, f"timing up to {look} processes for each row")
+            while len(measurement.replicates) < size and measurement.alive(states):
+                announce(runner, f"timing up to {size} processes for each row")
                 runner.replicate(measurement.alive(states))
-            waiting[runner] = Series(runner.group, measurement, risk).still_needed(states)
-            if not waiting[runner]:
+            if size >= FIRST_LOOK:
+                waiting[runner] = Series(runner.group, measurement, risk).still_needed(states)
+            if not measurement.alive(waiting[runner]):
                 del waiting[runner]
         if not waiting:
             return

@@ -49,9 +49,7 @@ def surveyed(workshop: Workshop, group: Group, side: Side, sides: list[Side], th
             worker.ask("enter", imports)
             survey = worker.ask("survey", group.feature)
     if set(survey.launches) != set(group.states):
-        raise Failed(
-            f"the feature's states are {', '.join(survey.launches)} here, not {', '.join(group.states)}"
-        )
+        raise Failed(f"the feature's states are {', '.join(survey.launches)} here, not {', '.join(group.states)}")
     job = Job(group.workload, group.name.params, group.feature, group.name.device, threads, group.fake_ranks)
     return Setup(side, imports, job, survey, group.timeout, workshop)
 
@@ -61,7 +59,7 @@ def built(setup: Setup) -> Setup:
     state = next(state for state in setup.survey.launches if state not in setup.unavailable)
     with setup.workshop.worker(setup.launch(state), setup.timeout, pinned=False) as worker:
         worker.ask("enter", setup.imports)
-        worker.ask("start", setup.job, (PLAIN,))
+        worker.ask("start", setup.job, (state,))
         for _ in range(MIN_WARM_UP):
             worker.ask("time", 1)
         prepared = worker.ask("prepare", timeout=_BUILD_TIMEOUT)

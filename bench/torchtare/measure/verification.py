@@ -63,28 +63,22 @@ class Verification:
                 raise Failed(reason)
             packages.update(isolation.own_packages(group, side, done.loaded))
             if done.loaded.threads != threads:
-                message = f"the workload runs {done.loaded.threads} threads on {threads} core(s); set 'threads' to match"
+                message = f"the workload runs {done.loaded.threads} threads, not {threads}; set 'threads' to match"
                 self._measurement.warn((state,), message)
 
     def _check_events(self) -> None:
         measurement, role = self._measurement, self._setup.side.role
         active = self._trials.get("active")
         if active is None:
-            measurement.warn(
-                self._group.states, "unverified: no 'active' state ran to show that the feature fires"
-            )
+            measurement.warn(self._group.states, "unverified: no 'active' state ran to show that the feature fires")
             return
         if role == HEAD and active.events_per_step <= 0:
             if not (active.early_events > 0 and active.loaded.compiled):
                 when = "after warm-up" if active.early_events > 0 else "at all"
                 raise Failed(f"the feature did not fire: it recorded no event {when} in its 'active' state")
             measurement.at_compile_time = True
-            measurement.warn(
-                ("idle", "active"), "it acts at compile time: events are the total of set-up and warm-up"
-            )
-        measurement.events[role] = (
-            active.early_events if measurement.at_compile_time else active.events_per_step
-        )
+            measurement.warn(("idle", "active"), "it acts at compile time: events are the total of set-up and warm-up")
+        measurement.events[role] = active.early_events if measurement.at_compile_time else active.events_per_step
         if role == HEAD and "absent" in self._trials:
             self._check_removed()
 
@@ -95,23 +89,17 @@ class Verification:
             raise
         except (Failed, Skipped) as error:
             cause = str(error).splitlines()[-1]
-            self._measurement.warn(
-                ("absent",), f"unverified: 'absent' cannot be entered within 'active' ({cause})"
-            )
+            self._measurement.warn(("absent",), f"unverified: 'absent' cannot be entered within 'active' ({cause})")
             return
         if both.early_events or both.events_per_step:
-            raise Failed(
-                "the feature was not removed: its 'absent' state recorded events when 'active' listened"
-            )
+            raise Failed("the feature was not removed: its 'absent' state recorded events when 'active' listened")
 
     def _check_outputs(self) -> None:
         (first, reference), *others = self._trials.items()
         for state, done in others:
             if difference := self._difference(reference.output, done.output):
                 if self._difference(reference.output, trial.first_output(self._setup, first)):
-                    message = (
-                        "the step's output differs from one run to the next, so states were not compared"
-                    )
+                    message = "the step's output differs from one run to the next, so states were not compared"
                     self._measurement.warn(self._group.states, message)
                     return
                 raise Failed(

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import select
 import signal
 import time
 from collections.abc import Iterator
@@ -40,6 +41,8 @@ class Worker:
         self._needs = needs
         self._pid, self._connection = parent.fork(log, cores, needs)
         self._reaped = False
+        self._poller = select.poll()
+        self._poller.register(self._connection, select.POLLIN)
 
     def ask(self, method: str, *args: object, timeout: float | None = None) -> Any:
         """Call a method of `worker.requests.Requests`."""
@@ -67,7 +70,7 @@ class Worker:
 
     def _await(self, timeout: float) -> Reply:
         deadline = time.monotonic() + timeout
-        while not self._connection.poll(_POLL):
+        while not self._poller.poll(_POLL * 1000):
             if self._has_exited():  # A child that outlives it can hold the line open.
                 raise EOFError
             if time.monotonic() > deadline:
@@ -91,9 +94,7 @@ class Worker:
         self._reaped = True
         code = self._parent.exit_code(self._pid)
         names = {each.value: each.name for each in signal.Signals}
-        how = (
-            f"was killed by {names.get(-code, f'signal {-code}')}" if code < 0 else f"exited with code {code}"
-        )
+        how = f"was killed by {names.get(-code, f'signal {-code}')}" if code < 0 else f"exited with code {code}"
         return Failed(f"the worker {how} before it finished\n{_without_harness(tail(self._log))}".strip())
 
     def _signal_group(self, number: int) -> None:
@@ -121,9 +122,7 @@ class Workshop:
         """What it imports of torch, its parent will have ready for the next."""
         cores = self._cores if pinned else []
         needs = self._needs.setdefault(launch, [])
-        with contextlib.closing(
-            Worker(self.parents.get(launch), self.file("log"), cores, timeout, needs)
-        ) as worker:
+        with contextlib.closing(Worker(self.parents.get(launch), self.file("log"), cores, timeout, needs)) as worker:
             yield worker
 
     def file(self, suffix: str) -> Path:

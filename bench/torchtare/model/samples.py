@@ -22,6 +22,9 @@ class Slice(NamedTuple):
     wall: int
     enqueue: int
     """The part of `wall` before the closing synchronize."""
+    lead_steps: int
+    lead: int
+    """The part of `wall` that the first `lead_steps` took, on caches that another worker had just used."""
     usage: Usage | None
     """None where the account cannot explain the wall time."""
 

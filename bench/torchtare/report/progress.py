@@ -26,9 +26,7 @@ def display() -> Iterator[Callable[[Progress], None]]:
         transient=True,
     ) as bar:
         task = bar.add_task("starting torch", total=None)
-        yield lambda now: bar.update(
-            task, description=_describe(now), completed=now.finished, total=now.total
-        )
+        yield lambda now: bar.update(task, description=_describe(now), completed=now.finished, total=now.total)
 
 
 class _Lines:

@@ -64,13 +64,9 @@ def _unmeasured(run: Run, status: str) -> list[str]:
     blocks = []
     for reason, groups in reasons.items():
         names = [
-            name
-            for group, ids in groups.items()
-            for name in ([f"{group}/*"] if 1 < len(ids) == sizes[group] else ids)
+            name for group, ids in groups.items() for name in ([f"{group}/*"] if 1 < len(ids) == sizes[group] else ids)
         ]
-        lines = [
-            f"{status.upper() if status == 'failed' else status}  {name}" for name in names[:_MOST_NAMED]
-        ]
+        lines = [f"{status.upper() if status == 'failed' else status}  {name}" for name in names[:_MOST_NAMED]]
         if len(names) > _MOST_NAMED:
             lines.append(f"and {len(names) - _MOST_NAMED:,} more")
         blocks.append("\n".join([*lines, textwrap.indent(reason, "    ")]))
@@ -78,7 +74,7 @@ def _unmeasured(run: Run, status: str) -> list[str]:
 
 
 def _headline(run: Run) -> str:
-    tally = Counter(row.verdict or ("measured" if row.status == "ok" else row.status) for row in run.rows)
+    tally = Counter[str](row.verdict or ("measured" if row.status == "ok" else row.status) for row in run.rows)
     counts = ", ".join(
         f"{tally[word]:,} {word}" for word in ("failed", *changes.ORDER, "measured", "skipped") if tally[word]
     )
@@ -91,8 +87,4 @@ def _asv() -> str:
     beside = Path(sys.executable).with_name("asv")
     if not beside.exists():
         return "asv"
-    return (
-        os.path.join(".", beside.relative_to(Path.cwd()))
-        if beside.is_relative_to(Path.cwd())
-        else str(beside)
-    )
+    return os.path.join(".", beside.relative_to(Path.cwd())) if beside.is_relative_to(Path.cwd()) else str(beside)

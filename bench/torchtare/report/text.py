@@ -24,9 +24,7 @@ class Footnotes:
 
     def marks(self, notes: Sequence[str]) -> str:
         for note in notes:
-            self._notes.setdefault(
-                note, str(len(self._notes) + 1).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
-            )
+            self._notes.setdefault(note, str(len(self._notes) + 1).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")))
         return " ".join(self._notes[note] for note in notes)
 
     def __str__(self) -> str:

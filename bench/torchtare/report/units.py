@@ -5,9 +5,7 @@ from torchtare.model.results import Interval
 
 def seconds(value: float, *, signed: bool = False) -> str:
     size = float(f"{abs(value):.3g}")
-    scale, unit = next(
-        (pair for pair in ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs")) if size >= pair[0]), (1e-9, "ns")
-    )
+    scale, unit = next((pair for pair in ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs")) if size >= pair[0]), (1e-9, "ns"))
     scaled = size / scale
     sign = "-" if value < 0 else "+" if signed else ""
     return f"{sign}{scaled:.{0 if scaled >= 100 else 1 if scaled >= 10 else 2}f} {unit}"

@@ -47,9 +47,7 @@ class Repository:
         destination.mkdir()
         index = {"GIT_INDEX_FILE": f"{destination}.index"}
         for command in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={destination}/"]):
-            done = self._run(
-                "-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", *command, **index
-            )
+            done = self._run("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", *command, **index)
             if done.returncode:
                 raise UsageError(f"git cannot check out {commit[:7]}: {os.fsdecode(done.stderr).strip()}")
 

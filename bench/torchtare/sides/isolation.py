@@ -32,8 +32,8 @@ def leak(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> str | N
     """Why the side cannot be trusted to have run its own code, if there is a reason."""
     if len({each.root for each in sides}) == 1:
         return None
-    for package, file in loaded.shadowed.items():
-        return f"torch imports '{package}' from {file}, so the {side.role} cannot load its own; uninstall it"
+    for package, origin in loaded.shadowed.items():
+        return f"torch imports '{package}' from {origin}, so the {side.role} cannot load its own; uninstall it"
     suite_dir = group.suite_file.parent
     for module, file in _under_test(group, loaded).items():
         owner = _owner(file, sides)

@@ -74,9 +74,7 @@ class Sides:
         path = self._import_path(self._here, root)
         commit = repository and repository.commit("HEAD")
         if repository and commit and repository.is_clean(apart_from=self._settings.results):
-            return Side(
-                HEAD, f"working tree at {commit[:7]}", root, path, commit, repository.committed_at(commit)
-            )
+            return Side(HEAD, f"working tree at {commit[:7]}", root, path, commit, repository.committed_at(commit))
         return Side(HEAD, "working tree", root, path)
 
     def _import_path(self, *tops: Path) -> tuple[Path, ...]:

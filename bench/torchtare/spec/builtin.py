@@ -52,6 +52,4 @@ def find(kind: str, typed: str) -> Path:
     if typed in builtin:
         return builtin[typed]
     beside = [str(path) for path in Path(typed).parent.glob("*.y*ml")]
-    raise UsageError(
-        f"'{typed}' is neither a file nor a built-in {kind}; {suggest(typed, [*builtin, *beside])}"
-    )
+    raise UsageError(f"'{typed}' is neither a file nor a built-in {kind}; {suggest(typed, [*builtin, *beside])}")

@@ -13,6 +13,7 @@ from torchtare.errors import UsageError
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 50
 MAX_VALUES = 200_000
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it"
 
 
 class Text(str):
@@ -68,11 +69,11 @@ def line_of(node: Node, steps: Sequence[str | int]) -> int:
 
 def _syntax_problem(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> str:
     index = error.problem_mark.line if error.problem_mark else 0
+    if "nesting depth" in str(error.problem):  # The scanner reads ahead, and can reach its own limit first.
+        return f"{path}:{index + 1}: {_TOO_DEEP}"
     if any(line.lstrip(b" ").startswith(b"\t") for line in data.splitlines()[index : index + 1]):
         return f"{path}:{index + 1}: a tab indents this line; YAML takes only spaces"
-    start = (
-        f" {error.context} that starts on line {error.context_mark.line + 1}" if error.context_mark else ""
-    )
+    start = f" {error.context} that starts on line {error.context_mark.line + 1}" if error.context_mark else ""
     return (
         f"{path}:{index + 1}: {error.problem}{start}; check the indentation and brackets, "
         "and put quotes around text that holds punctuation"
@@ -144,7 +145,7 @@ class _Builder:
         self._values += values
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise self._error(line, f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it")
+            raise self._error(line, _TOO_DEEP)
         if self._values > MAX_VALUES:
             raise self._error(line, f"over the limit of {MAX_VALUES:,} values, aliases included; split it")
 
@@ -159,9 +160,7 @@ class _Builder:
             if key == "<<" and not key.quoted:
                 merged.extend(value if isinstance(value, Items) else [value])
             elif key in lines:
-                self._problems.append(
-                    f"{self._path}:{key.line}: '{key}' is already set on line {lines[key]}; keep one"
-                )
+                self._problems.append(f"{self._path}:{key.line}: '{key}' is already set on line {lines[key]}; keep one")
             else:
                 own[key], lines[key] = value, key.line
         for source in merged:

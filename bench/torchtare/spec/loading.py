@@ -46,17 +46,13 @@ class Spec:
         self._config = Config()
         results = Path("results")
         if request.config or not request.suites:
-            path = (
-                builtin.find("config", request.config) if request.config else builtin.files("config")["quick"]
-            )
+            path = builtin.find("config", request.config) if request.config else builtin.files("config")["quick"]
             self._place = Place(path, document.read(path), self._problems)
             self._config = self._place.validate(Config) or self._config
             if self._config.results:
                 results = path.parent / Path(self._config.results).expanduser()
             if not self._config.devices:
-                self._place.complain(
-                    "an empty list gives no rows; name a device or remove the key", "devices"
-                )
+                self._place.complain("an empty list gives no rows; name a device or remove the key", "devices")
         config = self._config
         self.settings = Settings(
             confidence=config.confidence,
@@ -103,12 +99,8 @@ class Spec:
             )
             found = [folder / name for name in names if (folder / name).is_file()]
             if not found and pattern not in builtins:
-                beside = [
-                    str(Path(pattern).parent / p.name) for p in (folder / pattern).parent.glob("*.y*ml")
-                ]
-                message = (
-                    f"'{pattern}' matches no file from {folder}; {suggest(pattern, [*beside, *builtins])}"
-                )
+                beside = [str(Path(pattern).parent / p.name) for p in (folder / pattern).parent.glob("*.y*ml")]
+                message = f"'{pattern}' matches no file from {folder}; {suggest(pattern, [*beside, *builtins])}"
                 place.complain(message, "suites", index)
             else:
                 files += found or [builtins[pattern]]

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from torchtare.errors import UsageError, suggest
 from torchtare.model.jobs import PLAIN, FeatureOutline, Reference, WorkloadOutline
@@ -89,9 +90,7 @@ class SuiteReader:
             return
         key = f"{suite}/{case.name}"
         if key in self._defined_at:
-            place.complain(
-                f"the case '{key}' is already defined at {self._defined_at[key]}; rename one", "name"
-            )
+            place.complain(f"the case '{key}' is already defined at {self._defined_at[key]}; rename one", "name")
         self._defined_at.setdefault(key, place.at("name"))
         _check_settings(place, case)
         features = list(self._features_of(place, case, own))
@@ -161,7 +160,8 @@ def _check_settings(place: Place, case: Case) -> None:
         place.complain("real ranks are not built yet; add 'backend: fake' to stand for one of them", "ranks")
     if case.devices == []:
         place.complain("an empty list gives no rows; name a device or remove the key", "devices")
-    lists = {("features",): case.features, **{("params", key): items for key, items in case.params.items()}}
+    lists: dict[tuple[str, ...], list[Any]] = {("params", key): items for key, items in case.params.items()}
+    lists["features",] = case.features
     for steps, items in lists.items():
         seen: set[str] = set()
         for index, spelled in enumerate(map(spell, items)):

@@ -1,6 +1,10 @@
 """Reduces a process's slices to its mean time per step, without the machine's own stalls."""
 
+import statistics
+
 from torchtare.model.samples import Process, Slice
+
+_LONGEST_REFILL = 500_000
 
 
 def cost(piece: Slice) -> int:
@@ -17,6 +21,22 @@ def cost(piece: Slice) -> int:
     return max(busy, piece.wall - max(0, usage.queued - own_threads))
 
 
+def refill(process: Process) -> float:
+    """The nanoseconds that a turn loses to cold caches: how much slower it starts than it goes on.
+
+    Each turn's figure is clipped, so that a stall of the workload's own stays in its time.
+    """
+    losses = [
+        piece.lead - piece.lead_steps * (piece.wall - piece.lead) / (piece.steps - piece.lead_steps)
+        for piece in process.slices
+        if piece.lead_steps and cost(piece) > 0.95 * piece.wall
+    ]
+    if not losses:
+        return 0
+    return statistics.fmean(max(-_LONGEST_REFILL, min(loss, _LONGEST_REFILL)) for loss in losses)
+
+
 def seconds_per_step(process: Process) -> float:
     """From summed times: a median would lose a flush or a collection that comes once in many steps."""
-    return sum(map(cost, process.slices)) / process.steps / 1e9
+    total = sum(map(cost, process.slices))
+    return max(total - refill(process) * len(process.slices), total / 2) / process.steps / 1e9

@@ -1,15 +1,18 @@
-"""Intervals that stay valid when they are looked at repeatedly, for every row of a run at once."""
+"""Intervals that stay valid when they are looked at repeatedly, however many rows a run has."""
 
 import itertools
 import math
 import statistics
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from scipy.special import stdtrit
 
 from torchtare.model.results import Interval
 
 FIRST_LOOK = 5
+_WIDEST = math.log(1e6)
+"""A millionfold already says nothing, and an infinity would hang asv."""
 
 
 def looks() -> Iterator[int]:
@@ -17,22 +20,33 @@ def looks() -> Iterator[int]:
     return (round(FIRST_LOOK * 2 ** (index / 2)) for index in itertools.count())
 
 
-def risk_per_row(confidence: float, rows: int) -> float:
-    return (1 - confidence) / max(1, rows)
+class Risk(NamedTuple):
+    """The chance that the truth lies below an interval, and above it, at any look at all."""
+
+    below: float
+    above: float
+
+    @staticmethod
+    def of(confidence: float, gated_rows: int) -> "Risk":
+        """One false alarm fails a whole run, so its rows share the risk below. A miss hides only its own row."""
+        return Risk((1 - confidence) / 2 / max(1, gated_rows), (1 - confidence) / 2)
+
+    @property
+    def alone(self) -> "Risk":
+        """For a figure that cannot fail the run."""
+        return Risk(self.above, self.above)
 
 
-def interval(values: Sequence[float], risk: float) -> Interval:
+def interval(values: Sequence[float], risk: Risk) -> Interval:
     """Student's interval on the geometric mean of two or more positive values.
 
-    Each look spends a share of `risk`: 1/3, 1/6, 1/10 and so on, which sum to one. A row that time
+    Each look spends a share of the risk: 1/3, 1/6, 1/10 and so on, which sum to one. A row that time
     cuts short between two looks takes the share of the look that it never reached.
     """
     count = len(values)
     look = next(index for index, size in enumerate(looks()) if size >= count)
     share = 2 / ((look + 2) * (look + 3))
     logs = [math.log(value) for value in values]
-    centre = statistics.fmean(logs)
-    half = -float(stdtrit(count - 1, risk * share / 2)) * statistics.stdev(logs) / math.sqrt(count)
-    # A millionfold either way already says nothing, and an infinity would hang asv.
-    half = min(half, math.log(1e6))
-    return Interval(math.exp(centre), math.exp(centre - half), math.exp(centre + half))
+    centre, error = statistics.fmean(logs), statistics.stdev(logs) / math.sqrt(count)
+    down, up = (min(-float(stdtrit(count - 1, tail * share)) * error, _WIDEST) for tail in risk)
+    return Interval(math.exp(centre), math.exp(centre - down), math.exp(centre + up))

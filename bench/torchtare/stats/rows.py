@@ -8,11 +8,11 @@ from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.results import Figures, Interval, Row
 from torchtare.model.samples import Measurement
 from torchtare.stats import verdicts
-from torchtare.stats.intervals import interval
+from torchtare.stats.intervals import Risk, interval
 from torchtare.stats.series import Series
 
 
-def rows(group: Group, measurement: Measurement, risk: float) -> list[Row]:
+def rows(group: Group, measurement: Measurement, risk: Risk) -> list[Row]:
     series = Series(group, measurement, risk)
     return [_row(group, state, measurement, series) for state in group.selected]
 
@@ -21,9 +21,7 @@ def _row(group: Group, state: str, measurement: Measurement, series: Series) -> 
     row = partial(Row, group.name, state, group.version, group.threshold)
     if why := measurement.unmeasured.get(state):
         return row(why.status, why.reason)
-    timed = [
-        process for replicate in measurement.replicates for process in replicate if process.state == state
-    ]
+    timed = [process for replicate in measurement.replicates for process in replicate if process.state == state]
     head = _head_figures(state, measurement, series)
     warnings = list(measurement.warnings.get(state, []))
     if series.baseline is None:
@@ -34,9 +32,7 @@ def _row(group: Group, state: str, measurement: Measurement, series: Series) -> 
         sides={HEAD: head},
         processes=len(series.seconds(HEAD, state)),
         steps=min(process.steps for process in timed),
-        has_cost_per_event=not (
-            measurement.at_compile_time or (state == "active" and measurement.listens_to_more)
-        ),
+        has_cost_per_event=not (measurement.at_compile_time or (state == "active" and measurement.listens_to_more)),
     )
     if not (changes := series.changes(state)):
         if not series.is_decided(state):
@@ -44,7 +40,7 @@ def _row(group: Group, state: str, measurement: Measurement, series: Series) -> 
         return measured
     change = interval(changes, series.risk)
     base = Figures(
-        _centred(interval(series.seconds(BASE, state), series.risk), head.seconds.estimate / change.estimate),
+        _centred(interval(series.seconds(BASE, state), series.risk.alone), head.seconds.estimate / change.estimate),
         _overhead(series, BASE, state),
         _events(measurement, BASE, state),
     )
@@ -54,18 +50,18 @@ def _row(group: Group, state: str, measurement: Measurement, series: Series) -> 
 
 
 def _head_figures(state: str, measurement: Measurement, series: Series) -> Figures:
-    seconds = interval(series.seconds(HEAD, state), series.risk)
+    seconds = interval(series.seconds(HEAD, state), series.risk.alone)
     overhead = _overhead(series, HEAD, state)
     if overhead and series.baseline:
         # States stop at different times while the machine's speed drifts, so only their ratio carries over.
-        baseline = interval(series.seconds(HEAD, series.baseline), series.risk)
+        baseline = interval(series.seconds(HEAD, series.baseline), series.risk.alone)
         seconds = _centred(seconds, baseline.estimate * overhead.estimate)
     return Figures(seconds, overhead, _events(measurement, HEAD, state))
 
 
 def _overhead(series: Series, side: str, state: str) -> Interval | None:
     ratios = series.overheads(side, state)
-    return interval(ratios, series.risk) if ratios else None
+    return interval(ratios, series.risk.alone) if ratios else None
 
 
 def _centred(old: Interval, estimate: float) -> Interval:

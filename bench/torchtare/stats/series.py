@@ -4,11 +4,11 @@ from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.samples import Measurement
 from torchtare.stats import verdicts
 from torchtare.stats.costs import seconds_per_step
-from torchtare.stats.intervals import interval
+from torchtare.stats.intervals import Risk, interval
 
 
 class Series:
-    def __init__(self, group: Group, measurement: Measurement, risk: float) -> None:
+    def __init__(self, group: Group, measurement: Measurement, risk: Risk) -> None:
         self.risk = risk
         self._group = group
         self._alive = measurement.alive(group.selected)
@@ -37,7 +37,7 @@ class Series:
         if changes := self.changes(state):
             return verdicts.change_is_decided(changes, self.risk, threshold)
         overheads = self.overheads(HEAD, state)
-        return not overheads or verdicts.overhead_is_sharp(interval(overheads, self.risk), threshold)
+        return not overheads or verdicts.overhead_is_sharp(interval(overheads, self.risk.alone), threshold)
 
     def still_needed(self, states: tuple[str, ...]) -> tuple[str, ...]:
         """Which of the states just measured need more processes. An overhead needs its baseline too."""

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 from torchtare.model.results import Interval, Verdict
-from torchtare.stats.intervals import interval, looks
+from torchtare.stats.intervals import Risk, interval, looks
 
 
 def verdict(change: Interval, threshold: float) -> Verdict:
@@ -21,7 +21,7 @@ def without_a_mark(change: Interval, threshold: float) -> Verdict:
     return "same" if change.high < 1 + threshold else "unsure"
 
 
-def change_is_decided(ratios: Sequence[float], risk: float, threshold: float) -> bool:
+def change_is_decided(ratios: Sequence[float], risk: Risk, threshold: float) -> bool:
     """A `slower` must hold at two looks running, with the processes added in between slower by themselves."""
     found = verdict(interval(ratios, risk), threshold)
     if found != "slower":

@@ -63,7 +63,7 @@ def merge(folder: Path, run: Run, commit: str, date: float, points: Sequence[Poi
     env_name = safe_name(f"torchtare-py{params['python']}-torch{params['torch']}-{_digest(str(params))[:8]}")
     machine = folder / params["machine"]
     path, index = machine / f"{commit[:8]}-{env_name}.json", folder / "benchmarks.json"
-    benchmarks = files.read(index, 2) if index.exists() else {"version": 2}
+    benchmarks: dict[str, Any] = files.read(index, 2) if index.exists() else {"version": 2}
     results = _earlier_results(path)
     for point in points:
         benchmarks[point.name] = _benchmark(point)
@@ -117,10 +117,7 @@ def _earlier_results(path: Path) -> dict[str, list[Any]]:
         return {}
     data = files.read(path, 2)
     try:
-        rows = {
-            name: dict(zip(data["result_columns"], row, strict=False))
-            for name, row in data["results"].items()
-        }
+        rows = {name: dict(zip(data["result_columns"], row, strict=False)) for name, row in data["results"].items()}
     except (KeyError, TypeError, AttributeError):
         raise files.DamagedFile(path, "it holds no table of results") from None
     return {name: [row.get(column) for column in _COLUMNS] for name, row in rows.items()}

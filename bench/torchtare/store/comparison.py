@@ -27,10 +27,7 @@ def judged(run: Run, results: Path, repository: Path | None) -> Run:
     commits = _commits(run)
     asv_format.write_config(folder / "asv.conf.json", repository)
     for role, commit in commits.items():
-        points = [
-            asv_format.Point(_name(row), row.id, "seconds", row, _half(row, role, threshold))
-            for row in compared
-        ]
+        points = [asv_format.Point(_name(row), row.id, "seconds", row, _half(row, role, threshold)) for row in compared]
         asv_format.merge(folder / "asv", run, commit, run.sides[role].committed_at or run.started, points)
     factor = f"{1 + threshold:.15g}"
     marks = _marks(folder, commits, float(factor), asv_format.machine_name(run))
@@ -69,7 +66,8 @@ def _half(row: Row, role: str, least_threshold: float) -> Interval:
     asv takes one factor for all rows. A row with a higher threshold carries it as a wider interval.
     """
     assert row.change
-    width = math.log(row.change.high / row.change.estimate)
+    estimate, low, high = row.change
+    width = math.log(estimate / low if estimate > 1 else high / estimate)  # The arm that points to no change.
     if row.threshold > least_threshold:
         width = max(width, math.log1p(row.threshold))
     seconds = row.sides[role].seconds.estimate

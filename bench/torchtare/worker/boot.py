@@ -11,9 +11,7 @@ import sys
 if __name__ == "__main__":
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if entry != here]
-    spec = importlib.util.spec_from_file_location(
-        "torchtare", os.path.join(os.path.dirname(here), "__init__.py")
-    )
+    spec = importlib.util.spec_from_file_location("torchtare", os.path.join(os.path.dirname(here), "__init__.py"))
     assert spec
     assert spec.loader
     sys.modules["torchtare"] = importlib.util.module_from_spec(spec)

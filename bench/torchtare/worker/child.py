@@ -1,8 +1,8 @@
 """A freshly forked worker: it sets its process up and then answers the controller's requests."""
 
 import faulthandler
+import itertools
 import os
-import random
 import signal
 import sys
 import traceback
@@ -39,9 +39,10 @@ def serve(descriptor: int, log: str, cores: list[int]) -> None:
 
 def _shuffle_heap() -> list[bytes]:
     """Leave random holes in the heap. Forks would otherwise share one layout, and so one bias."""
-    draw = random.Random()
-    blocks = [bytes(int(2 ** draw.uniform(3, 13))) for _ in range(4000)]
-    return draw.sample(blocks, len(blocks) // 2)
+    # Mostly sizes for Python's own allocator, and some for malloc.
+    sizes = [2 * byte for byte in os.urandom(3000)] + [512 + 16 * byte for byte in os.urandom(400)]
+    blocks = list(map(bytes, sizes))
+    return list(itertools.compress(blocks, (byte & 1 for byte in os.urandom(len(blocks)))))
 
 
 def _answer(requests: Requests, method: str, args: tuple[object, ...]) -> Reply:
@@ -56,7 +57,7 @@ def _answer(requests: Requests, method: str, args: tuple[object, ...]) -> Reply:
         return Reply("value", value)
     # torch's test helpers change global flags as they are imported, so no other row should inherit them.
     new = list(sys.modules)[known:]
-    parts = (name for name in new if name.startswith("torch.") and ".testing._internal" not in name)
+    parts = (name for name in new if name.startswith(("torch.", "numpy.random")) and ".testing._internal" not in name)
     return Reply("value", value, tuple(parts))
 
 

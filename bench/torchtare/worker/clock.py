@@ -15,47 +15,64 @@ _SCHEDSTAT = "/proc/thread-self/schedstat"
 def time_steps(
     step: Step,
     steps: int,
+    lead_steps: int,
     synchronize: Callable[[], None],
-    account: Callable[[], Usage | None],
+    account: "Account | None",
     now: Callable[[], int] = time.perf_counter_ns,
 ) -> Slice:
     """The device is idle when the clock starts and when it stops, and never made to wait in between."""
-    repeats = itertools.repeat(None, steps)
+    first, rest = itertools.repeat(None, lead_steps), itertools.repeat(None, steps - lead_steps)
     synchronize()
-    before = account()
+    if account:
+        account.open()
     start = now()
-    for _ in repeats:
+    for _ in first:
+        step()
+    led = now()
+    for _ in rest:
         step()
     enqueued = now()
     synchronize()
     end = now()
-    after = account()
-    usage = Usage(*(b - a for a, b in zip(before, after, strict=True))) if before and after else None
-    return Slice(steps, end - start, enqueued - start, usage)
+    usage = account.close() if account else None
+    return Slice(steps, end - start, enqueued - start, lead_steps, led - start, usage)
 
 
-def usage_so_far() -> Usage | None:
-    """None while there is a child process, whose turns on the core would look like a stranger's."""
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        with open(_SCHEDSTAT, "rb") as file:
-            queued = int(file.read().split()[1])
+class Account:
+    """What the scheduler counts for the calling thread. The CPU clocks are read closest to the steps."""
+
+    def __init__(self) -> None:
+        self._schedstat = os.open(_SCHEDSTAT, os.O_RDONLY)
+
+    @staticmethod
+    def if_sound() -> "Account | None":
+        """None unless this kernel counts a sleep and has a fine CPU clock. Some sandboxes only pretend to."""
+        if not os.path.exists(_SCHEDSTAT):
+            return None
+        account = Account()
+        account.open()
+        time.sleep(0.0002)
+        usage = account.close()
+        return account if usage and usage.waits > 0 and 0 < usage.thread_cpu < 1_000_000 else None
+
+    def open(self) -> None:
+        self._counters = self._read_counters()
+        self._clocks = time.process_time_ns(), time.thread_time_ns()
+
+    def close(self) -> Usage | None:
+        """None while there is a child process, whose turns on the core would look like a stranger's."""
+        thread, process = time.thread_time_ns() - self._clocks[1], time.process_time_ns() - self._clocks[0]
+        reaped, queued, waits = (b - a for a, b in zip(self._counters, self._read_counters(), strict=True))
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return Usage(thread, process + reaped, queued, waits)
+        return None
+
+    def _read_counters(self) -> tuple[int, int, int]:
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        process = time.process_time_ns() + round((children.ru_utime + children.ru_stime) * 1e9)
-        return Usage(
-            time.thread_time_ns(), process, queued, resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+        return (
+            round((children.ru_utime + children.ru_stime) * 1e9),
+            int(os.pread(self._schedstat, 128, 0).split()[1]),
+            resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw,
         )
-    return None
-
-
-def usage_is_sound() -> bool:
-    """Whether this kernel counts a sleep and has a fine CPU clock. Some sandboxes only pretend to."""
-    if not os.path.exists(_SCHEDSTAT):
-        return False
-    before = usage_so_far()
-    time.sleep(0.0002)
-    after = usage_so_far()
-    if before is None or after is None:
-        return False
-    return after.waits > before.waits and 0 < after.thread_cpu - before.thread_cpu < 1_000_000

@@ -36,9 +36,7 @@ class Loader:
         sys.meta_path.insert(0, self)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return (
-            importlib.util.spec_from_file_location(name, self._files[name]) if name in self._files else None
-        )
+        return importlib.util.spec_from_file_location(name, self._files[name]) if name in self._files else None
 
     def load(self, reference: Reference) -> Any:
         source = reference.source
@@ -51,9 +49,7 @@ class Loader:
     def files(self) -> dict[str, str]:
         """The files of the modules imported since the fork, apart from installed ones."""
         found = {name: _file_of(name) for name in set(sys.modules) - self._inherited}
-        return {
-            name: file for name, file in sorted(found.items()) if file and not file.startswith(_INSTALLED)
-        }
+        return {name: file for name, file in sorted(found.items()) if file and not file.startswith(_INSTALLED)}
 
     def shadowed(self) -> dict[str, str]:
         """The side's own packages that were already imported from elsewhere, with that file."""

@@ -12,13 +12,17 @@ from torchtare.model.samples import Slice
 from torchtare.worker import clock, loading, outputs
 from torchtare.worker.subject import Subject
 
+_DRAIN_EVERY = 5_000_000
+"""Nanoseconds of steps."""
+
 
 class Requests:
     _loader: loading.Loader
     _subject: Subject
 
     def __init__(self, one_core: bool) -> None:
-        self._accountable = one_core and clock.usage_is_sound()
+        self._account = clock.Account.if_sound() if one_core else None
+        self._undrained = 0
 
     def describe(self, with_gpu: bool) -> dict[str, str | None]:
         gpu = torch.cuda.get_device_name() if with_gpu and torch.cuda.is_available() else None
@@ -48,14 +52,15 @@ class Requests:
     def save_output(self, path: str) -> None:
         outputs.save(self._subject.step(), path)
 
-    def time(self, steps: int) -> Slice:
+    def time(self, steps: int, lead_steps: int = 0) -> Slice:
         subject = self._subject
         # A device works on while its host is pre-empted, so there the wall clock stands as it is.
-        accountable = self._accountable and subject.device.type == "cpu"
-        account = clock.usage_so_far if accountable else lambda: None
-        piece = clock.time_steps(subject.step, steps, subject.synchronize, account)
-        if subject.listening:
+        account = self._account if subject.device.type == "cpu" else None
+        piece = clock.time_steps(subject.step, steps, lead_steps, subject.synchronize, account)
+        self._undrained += piece.wall
+        if subject.listening and self._undrained > _DRAIN_EVERY:
             subject.feature.drain()
+            self._undrained = 0
         return piece
 
     def events(self) -> int:

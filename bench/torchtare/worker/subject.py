@@ -3,7 +3,7 @@
 import inspect
 import random
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -74,7 +74,7 @@ def _checked(step: Any, source: str) -> Step:
     return checked
 
 
-def _clean_up(workload: Generator[Any, None, None]) -> None:
+def _clean_up(workload: Iterator[object]) -> None:
     for _ in workload:
         raise TypeError("the workload yielded twice; yield the step once, and clean up after it")
 
