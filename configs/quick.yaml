@@ -1,0 +1,6 @@
+# The three headline features, each on a dense and a realistic case. `nox -s bench` runs this.
+suites: [../suites/dispatch.yaml, ../suites/fsdp.yaml, ../suites/autotuner.yaml]
+devices: [cpu, cuda]
+require: [cpu]
+time: 100s
+source: [src, bench]  # bench/ holds the built-in features, so a gate of this repository loads each side's own
