@@ -1,0 +1,35 @@
+import os
+
+import hypothesis
+import pytest
+
+from projects import Project
+
+hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _apart_from_the_user(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        patch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+        for role in ("AUTHOR", "COMMITTER"):
+            patch.setenv(f"GIT_{role}_NAME", "test")
+            patch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+        yield
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty directory, which is also the current one."""
+    made = Project(tmp_path / "prøject dir")
+    monkeypatch.chdir(made.root)
+    return made
+
+
+@pytest.fixture(scope="module")
+def shared_project(tmp_path_factory):
+    """For a run that several tests of a module read."""
+    return Project(tmp_path_factory.mktemp("shared") / "prøject dir")

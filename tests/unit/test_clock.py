@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from torchtare.worker.clock import Account, time_steps
+
+
+class AsynchronousDevice:
+    """A host clock and a queue. A launch takes the host 10 ns and the device 100."""
+
+    def __init__(self):
+        self.now = 0
+        self.busy_until = 0
+        self.synchronizes = 0
+
+    def launch(self):
+        self.now += 10
+        self.busy_until = max(self.now, self.busy_until) + 100
+
+    def synchronize(self):
+        self.synchronizes += 1
+        self.now = max(self.now, self.busy_until)
+
+
+def test_queued_work_is_counted_in_the_slice_that_launched_it():
+    device = AsynchronousDevice()
+    device.busy_until = 5000  # Left over from set-up.
+    piece = time_steps(device.launch, 20, 0, device.synchronize, None, lambda: device.now)
+    assert (piece.steps, piece.enqueue, piece.wall) == (20, 200, 10 + 20 * 100)
+    assert device.synchronizes == 2
+
+
+def test_leading_steps_are_among_the_steps():
+    device = AsynchronousDevice()
+    piece = time_steps(device.launch, 8, 2, lambda: None, None, lambda: device.now)
+    assert (piece.lead, piece.wall) == (20, 80)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/thread-self/schedstat"), reason="the kernel keeps no account")
+def test_the_account_sees_a_sleep_and_stands_down_for_a_child():
+    account = Account()
+    assert time_steps(lambda: time.sleep(0.001), 3, 0, lambda: None, account).usage.waits >= 3
+    with subprocess.Popen([sys.executable, "-c", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE):
+        assert time_steps(int, 1, 0, lambda: None, account).usage is None

@@ -1,0 +1,90 @@
+import contextlib
+import random
+from collections import Counter
+
+import pytest
+
+from builders import piece
+from torchtare.measure import pacing, rounds
+from torchtare.measure.pacing import Pace
+from torchtare.model.samples import Usage
+
+
+class FakeWorker:
+    def __init__(self, seconds_of_step, log=None, name=None, other_threads=0.0):
+        self.seconds_of_step, self.log, self.name, self.other_threads = (
+            seconds_of_step,
+            log,
+            name,
+            other_threads,
+        )
+        self.steps = 0
+
+    def time(self, steps, lead_steps=0):
+        costly = steps < 1000
+        first, self.steps = self.steps, self.steps + steps
+        seconds = (
+            sum(map(self.seconds_of_step, range(first, self.steps))) if costly else steps * self.seconds_of_step(first)
+        )
+        wall = round(seconds * 1e9)
+        return piece(seconds, steps, Usage(round(wall * (1 - self.other_threads)), wall, 0, 0))
+
+    def ask(self, method, *args):
+        if len(args) == 2:
+            self.log.append(self.name)
+        return self.time(*args) if method == "time" else 2 * self.steps
+
+
+@pytest.mark.parametrize("seconds", [200e-9, 3e-4, 5.0])
+def test_any_length_of_step_gets_whole_turns_and_a_bounded_process(seconds):
+    pace = pacing.probe(FakeWorker(lambda _: seconds).time)
+    steps, lead = pace.turn()
+    assert pace.seconds == pytest.approx(seconds, rel=0.01)
+    assert pace.warm_up == pacing.MIN_WARM_UP
+    assert 0 <= lead < steps
+    assert 0.05 < pacing.rounds([pace]) * steps * seconds <= max(0.31, 2 * seconds)
+
+
+def test_a_slow_start_is_left_to_the_warm_up():
+    pace = pacing.probe(FakeWorker(lambda step: 0.005 if step < 15 else 0.001).time)
+    assert pace.seconds == pytest.approx(0.001)
+    assert sum(pacing.warm_up(pace, 1)) >= pacing.MIN_WARM_UP + 15
+
+
+def test_a_background_thread_in_one_state_gives_every_state_long_turns():
+    quiet = pacing.probe(FakeWorker(lambda _: 1e-4).time)
+    busy = pacing.probe(FakeWorker(lambda _: 1e-3, other_threads=0.2).time)
+    assert quiet.turn() == (12, 3)
+    assert pacing.in_step({"idle": quiet, "active": busy})["idle"].turn() == (200, 0)
+
+
+def members(log):
+    return [
+        rounds.Member(
+            side,
+            state,
+            Pace(3, 1e-4, alone=True),
+            lambda name=(side, state): contextlib.nullcontext(FakeWorker(lambda _: 1e-4, log, name)),
+        )
+        for side in ("base", "head")
+        for state in ("absent", "idle", "active")
+    ]
+
+
+def test_every_round_is_shuffled_with_the_sides_back_to_back():
+    log = []
+    replicate = rounds.replicate(members(log), random.Random(0), lambda: True)
+    orders = [tuple(log[start : start + 6]) for start in range(0, len(log), 6)]
+    assert all(len(set(order)) == 6 for order in orders)
+    assert all(one[1] == other[1] for one, other in zip(log[::2], log[1::2], strict=True))
+    assert len(set(orders)) > 10
+    assert min(Counter(side for side, _ in log[::2]).values()) > 0.35 * len(log) / 2
+    assert len({process.steps for process in replicate}) == 1
+    assert {process.events for process in replicate} == {None, 2 * replicate[0].steps}
+
+
+def test_a_replicate_stops_between_turns_when_time_is_up():
+    log = []
+    with pytest.raises(rounds.OutOfTime):
+        rounds.replicate(members(log), random.Random(0), lambda: len(log) < 10)
+    assert len(log) == 10

@@ -1,0 +1,107 @@
+import pytest
+
+from builders import around, row, run
+from torchtare.model.results import Interval
+from torchtare.report import json_report, terminal, units
+from torchtare.report.text import harmless
+
+SLOWER = row("slow", change=around(2))
+UNSURE = row("vague", change=Interval(1.014, 0.981, 1.048))
+SAME = row("fine", change=around(1))
+FAILED = row("broken", status="failed", reason="it raised", sides={})
+SKIPPED = row("elsewhere", status="skipped", reason="no GPU", sides={})
+
+
+@pytest.mark.parametrize(
+    ("rows", "strict", "outcome"),
+    [
+        ([SAME, SKIPPED, UNSURE], False, "pass"),
+        ([SAME, UNSURE], True, "undecided"),
+        ([SLOWER, UNSURE], True, "regression"),
+        ([SLOWER, UNSURE, FAILED], True, "error"),
+        ([SAME, *[FAILED] * 256], False, "error"),
+        ([SKIPPED], False, "error"),
+    ],
+)
+def test_the_outcome(rows, strict, outcome):
+    assert run(rows, strict=strict).outcome == outcome
+
+
+def squeezed(made):
+    return [" ".join(line.split()) for line in terminal.render(made).splitlines()]
+
+
+def test_the_overhead_table():
+    lines = squeezed(
+        run(
+            [
+                row(state="absent"),
+                row(overhead=1.25, warnings=["mind this"]),
+                row(state="active", overhead=1.001),
+            ]
+        )
+    )
+    assert lines[3:8] == [
+        "feature state per step added overhead 99% interval events per event",
+        "spans absent 1.00 ms",
+        "idle 1.00 ms +200 µs +25.0% +23.8 .. +26.2% 12 16.7 µs ¹",
+        "active 1.00 ms +999 ns +0.1% -0.9 .. +1.1% 12 < 917 ns",
+        "",
+    ]
+    assert "¹ mind this" in lines
+
+
+def test_the_gate_shows_everything_and_ends_in_the_outcome():
+    rows = [SAME, row("slow", "absent", around(1)), SLOWER, UNSURE, FAILED, SKIPPED]
+    lines = squeezed(run(rows, asv_compare=["asv", "compare", "a b"]))
+    assert [line.split()[0] for line in lines if "/cpu/" in line and " ms " in line] == [
+        "SLOWER",
+        "unsure",
+        "same",
+        "same",
+    ]
+    text = "\n".join(lines)
+    assert "the feature got slower, not the workload: +83.3 µs for each of 12 events" in text
+    assert "+4.8% still possible" in text
+    assert "FAILED suite/broken/spans/cpu/idle\nit raised" in text
+    assert "asv compare 'a b'" in text
+    assert lines[-1] == "ERROR 1 failed, 1 slower, 1 unsure, 2 same, 1 skipped, in 41 s"
+
+
+def test_the_json_has_every_promised_field():
+    document = json_report.document(run([row(change=Interval(2.0, 1.9, 2.1), overhead=1.01)]))
+    [found] = document.pop("rows")
+    assert document.items() >= {"version": 1, "outcome": "regression", "metric": "time", "asv_compare": None}.items()
+    promised = {
+        "id": "suite/case/spans/cpu/idle",
+        "suite": "suite",
+        "case": "case",
+        "params": {},
+        "feature": "spans",
+        "device": "cpu",
+        "state": "idle",
+        "status": "ok",
+        "reason": None,
+        "warnings": [],
+        "seconds": 0.002,
+        "events": 12,
+        "overhead": {"ratio": 1.01, "low": 1.0, "high": 1.0201},
+        "budget": None,
+        "residue": None,
+        "change": {"ratio": 2.0, "low": 1.9, "high": 2.1},
+        "verdict": "slower",
+        "checks": [],
+    }
+    assert found.items() >= promised.items()
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [(2e-7, "200 ns"), (0.0009996, "1.00 ms"), (0.0123, "12.3 ms"), (-4e-6, "-4.00 µs"), (5, "5.00 s")],
+)
+def test_times_have_three_digits(value, shown):
+    assert units.seconds(value) == shown
+
+
+def test_text_cannot_drive_a_terminal_or_a_runner():
+    assert harmless("::error::x\n  ::stop\n\x1b[2J\r##[group]") == "\\::error::x\n  \\::stop\n\\x1b[2J\\r##\\[group]"

@@ -1,0 +1,136 @@
+"""Scheduling and stopping, on a fake clock where a process takes one second."""
+
+import math
+import random
+
+import builders
+from torchtare.measure import schedule
+from torchtare.measure.deadline import Deadline
+from torchtare.model.samples import Measurement, Unmeasured
+from torchtare.stats.intervals import Risk
+from torchtare.stats.rows import rows
+
+RISK = Risk.of(0.99, 6)
+
+
+class Clock:
+    now = 0.0
+
+    def __call__(self):
+        return self.now
+
+
+class FakeRunner:
+    def __init__(self, clock, case, *, head=None, noise=None, sides=("base", "head"), events=(12, 12), broken=()):
+        self.group = builders.group(case)
+        self.measurement = Measurement()
+        self.clock, self.sides, self.broken = clock, sides, broken
+        self.head, self.noise, self.events = (
+            head or {},
+            noise or {},
+            dict(zip(("base", "head"), events, strict=True)),
+        )
+        self.draw = random.Random(case)
+
+    def verify(self):
+        self.measurement.drop(self.broken, Unmeasured("failed", "broken"))
+
+    def replicate(self, states):
+        self.measurement.replicates.append([self.process(side, state) for side in self.sides for state in states])
+
+    def process(self, side, state):
+        self.clock.now += 1
+        factor = self.head.get(state, 1) if side == "head" else 1
+        seconds = 0.001 * factor * math.exp(self.draw.gauss(0, self.noise.get(state, 0.001)))
+        return builders.process(side, state, seconds, self.events[side] if state == "active" else None)
+
+    def rows(self):
+        return {row.state: row for row in rows(self.group, self.measurement, RISK)}
+
+    def column(self, name):
+        return [getattr(row, name) for row in self.rows().values()]
+
+
+def measure(clock, runners, seconds=1e6, tell=lambda _: None):
+    return schedule.measure(runners, RISK, Deadline(seconds, clock).has_time, tell)
+
+
+def test_only_undecided_rows_get_more_processes():
+    clock = Clock()
+    runner = FakeRunner(clock, "a", head={"idle": 2}, noise={"active": 0.04})
+    measure(clock, [runner])
+    assert runner.column("verdict") == ["same", "slower", "same"]
+    absent, idle, active = runner.column("processes")
+    assert (absent, idle) == (5, 7)
+    assert active >= 14
+
+
+def test_a_run_keeps_the_baseline_beside_a_row_until_its_interval_is_narrow():
+    clock = Clock()
+    runner = FakeRunner(clock, "a", head={"active": 3}, noise={"idle": 0.04}, sides=("head",))
+    measure(clock, [runner])
+    absent, idle, active = runner.rows().values()
+    assert absent.processes == idle.processes > active.processes == 5
+    overhead = idle.sides["head"].overhead
+    assert overhead.high - overhead.low < 0.06
+    assert round(active.sides["head"].overhead.estimate, 1) == 3
+
+
+def test_a_row_in_doubt_when_time_runs_out_is_unsure():
+    clock = Clock()
+    noisy, quiet = FakeRunner(clock, "noisy", noise={"idle": 0.3}), FakeRunner(clock, "quiet")
+    measure(clock, [noisy, quiet], seconds=80)
+    assert noisy.column("verdict") == ["same", "unsure", "same"]
+    assert quiet.column("verdict") == ["same"] * 3
+    assert clock.now == 80
+
+
+def test_a_row_that_time_never_reached_fails():
+    clock = Clock()
+    first, second = FakeRunner(clock, "first"), FakeRunner(clock, "second")
+    measure(clock, [first, second], seconds=20)
+    assert first.column("status") == ["ok"] * 3
+    assert second.column("status") == ["failed"] * 3
+    assert "raise --time" in second.rows()["idle"].reason
+
+
+def test_an_interruption_keeps_what_was_measured():
+    clock = Clock()
+    first, second = FakeRunner(clock, "first"), FakeRunner(clock, "second")
+
+    def interrupt_at_the_second(progress):
+        if "second" in progress.group:
+            raise KeyboardInterrupt
+
+    assert measure(clock, [first, second], tell=interrupt_at_the_second) == "the run was interrupted"
+    assert first.column("status") == ["ok"] * 3
+    assert second.column("reason") == ["not measured: the run was interrupted"] * 3
+
+
+def test_a_broken_baseline_is_not_replaced_by_the_next_state():
+    clock = Clock()
+    runner = FakeRunner(clock, "a", broken=("absent",), sides=("head",))
+    measure(clock, [runner])
+    assert runner.column("status") == ["failed", "ok", "ok"]
+    assert runner.rows()["active"].sides["head"].overhead is None
+
+
+def test_a_change_in_the_count_of_events_is_a_warning():
+    clock = Clock()
+    added, changed, same = (FakeRunner(clock, str(pair), events=pair) for pair in [(0, 12), (100, 101), (12, 12)])
+    measure(clock, [added, changed, same])
+    assert added.rows()["idle"].warnings == ["the base records no event: this change adds the instrumentation"]
+    assert changed.rows()["active"].warnings == ["the events of a step went from 100 on the base to 101 on the head"]
+    assert same.column("warnings") == [[], [], []]
+    assert same.rows()["idle"].sides["head"].events == 12
+
+
+def test_a_build_is_off_the_clock():
+    clock = Clock()
+    deadline = Deadline(10, clock)
+    with deadline.paused():
+        clock.now += 100
+    clock.now += 9
+    assert deadline.has_time()
+    clock.now += 1
+    assert not deadline.has_time()

@@ -1,0 +1,258 @@
+"""Suites and configs as people type them."""
+
+import codecs
+import textwrap
+
+import pytest
+
+from torchtare import pipeline
+from torchtare.errors import UsageError
+from torchtare.spec.loading import Request, Spec
+from torchtare.spec.suites import Overrides
+
+CODE = """
+    import torchtare
+
+    def work(device, batch=1, lr=0.1, mode=None):
+        return int
+
+    def needy(device, size):
+        return int
+
+    class Spans(torchtare.Feature):
+        def absent(self): ...
+        def active(self): ...
+        def events(self): ...
+
+    class Folding(torchtare.Feature):
+        idle = None
+        def absent(self): ...
+        def active(self): ...
+        def events(self): ...
+
+    class Stateless(torchtare.Feature): ...
+
+    class Uncounted(torchtare.Feature):
+        def active(self): ...
+"""
+CASE = "cases:\n  - name: a\n    workload: code_.py:work\n"
+
+
+@pytest.fixture(autouse=True)
+def _code(project):
+    project.write({"code_.py": CODE})
+
+
+def select(text, config=None, **request):
+    for name, content in {"s.yml": text, "c.yaml": config}.items():
+        if content is not None:
+            with open(name, "wb") as file:
+                file.write(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
+    return pipeline.select(Request(**{"suites": ("s.yml",), "config": config and "c.yaml", **request})).groups
+
+
+def ids(groups):
+    return [group.name.row_id(state) for group in groups for state in group.selected]
+
+
+def problems(*args, **request):
+    with pytest.raises(UsageError) as caught:
+        select(*args, **request)
+    return caught.value.problems
+
+
+def test_cases_multiply_out_into_rows():
+    groups = select(
+        "features: {spans: code_.py:Spans, fold: 'code_.py:Folding'}\n"
+        f"{CASE}    params: {{mode: [[1, 2]], batch: [8, 64]}}\n    features: [fold]\n"
+        "  - {name: b, workload: 'code_.py:work', devices: [CPU, cuda]}\n"
+    )
+    assert ids(groups) == [
+        "s/a[batch=8,mode=[1,2]]/fold/cpu/absent",
+        "s/a[batch=8,mode=[1,2]]/fold/cpu/active",
+        "s/a[batch=64,mode=[1,2]]/fold/cpu/absent",
+        "s/a[batch=64,mode=[1,2]]/fold/cpu/active",
+        "s/b/cpu/plain",
+        "s/b/cuda/plain",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "attribute", "expected"),
+    [
+        *((f"threshold: {typed}", "threshold", 0.025) for typed in ["2.5%", "2.5 %", '"2.5%"', "2.5\u00a0%"]),
+        *((f"timeout: {typed}", "timeout", 90) for typed in ["90s", "1.5 min", "0.025h", "90000 ms", "90 Seconds"]),
+        *((f"timeout: {typed}", "timeout", pytest.approx(5e-6)) for typed in ["5us", "5 µs", "5μs"]),
+        ("check_output: False", "check_output", False),
+    ],
+)
+def test_a_value_may_be_spelled_many_ways(line, attribute, expected):
+    assert getattr(select(f"{CASE}    {line}\n")[0], attribute) == expected
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("1e-3", [0.001]),
+        ("[on, off, no, yes]", ["on", "off", "no", "yes"]),
+        ("[true, False, null, '3', 1_000, -2, .5]", [True, False, None, "3", 1000, -2, 0.5]),
+        ("[2026-01-05, 1:30, 0x10, .inf]", ["2026-01-05", "1:30", "0x10", ".inf"]),
+        ("{a: [1, b]}", [{"a": [1, "b"]}]),
+    ],
+)
+def test_parameters_keep_their_meaning(typed, expected):
+    found = [group.name.params["mode"] for group in select(f"{CASE}    params:\n      mode: {typed}\n")]
+    assert [(value, type(value)) for value in found] == [(value, type(value)) for value in expected]
+
+
+@pytest.mark.parametrize("typed", ["2.10", "2026-01-05", "no", "007"])
+def test_a_name_is_the_text_as_typed(typed):
+    assert ids(select(f"name: {typed}\n" + CASE.replace("name: a", f"name: {typed}"))) == [f"{typed}/{typed}/cpu/plain"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        codecs.BOM_UTF8 + CASE.encode(),
+        CASE.encode("utf-16"),
+        CASE.replace("\n", "\r\n").encode(),
+        f"---\n# note\n{CASE}    devices: cpu  # one\n...\n",
+        f"{CASE}---\n",
+    ],
+)
+def test_a_file_may_be_saved_many_ways(saved):
+    assert select(saved) == select(CASE)
+
+
+def test_anchors_and_merges():
+    groups = select("cases:\n- &a {name: a, workload: 'code_.py:work', threshold: 5%}\n- {name: b, <<: *a}\n")
+    assert [(group.name.case, group.threshold) for group in groups] == [("a", 0.05), ("b", 0.05)]
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+TOWER = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 2000))
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "says"),
+    [
+        *((f"{CASE}    threshold: {typed}\n", 4, "ambiguous") for typed in ["3", "0.03", "1.03", "2,5%"]),
+        (f"{CASE}    threshold: 0%\n", 4, "above zero"),
+        (f"{CASE}    threshold:\n", 4, "has no value"),
+        (f"{CASE}    timeout: 90\n", 4, "as in 90s"),
+        (f"{CASE}    check_output: no\n", 4, "choose from: false, true"),
+        (f"{CASE}    feautres: [a]\n", 4, "did you mean 'features'"),
+        (f"{CASE}    features:\n    - sync_timer\n    - fsdp_prefech\n", 6, "did you mean 'fsdp_prefetch'"),
+        (f"{CASE}    params:\n      bacth: 2\n", 5, "did you mean 'batch'"),
+        (f"{CASE}    params: {{device: cpu}}\n", 4, "passes 'device' itself"),
+        (f"{CASE}    params: {{batch: []}}\n", 4, "gives no rows"),
+        (f"{CASE}    params: {{batch: [8, 8]}}\n", 4, "listed twice"),
+        (f"{CASE}    params: {{batch: 010}}\n", 4, "leading zero"),
+        (f"{CASE}    params:\n      lr: 0,1\n", 5, "comma"),
+        (f"{CASE}    devices: [cpu, cdua]\n", 4, "did you mean 'cuda'"),
+        (f"{CASE}    name: b\n", 4, "already set on line 2"),
+        (f"{CASE}  - name: a\n    workload: code_.py:work\n", 4, "already defined at s.yml:2"),
+        (f"{CASE}    measure: first_step\n", 4, "not built yet"),
+        (f"{CASE}    backend: gloo\n", 4, "not built yet"),
+        (f"{CASE}    ranks: 2\n", 4, "not built yet"),
+        (f"features:\n  log: {{active: {{}}}}\n{CASE}    features: log\n", 2, "not built yet"),
+        (f"features: {{f: code_.py:Stateless}}\n{CASE}", 1, "two of the states"),
+        (f"features: {{f: code_.py:Uncounted}}\n{CASE}", 1, "events()"),
+        (f"features: {{f: code_.py:work}}\n{CASE}", 1, "not a feature"),
+        (CASE.replace(":work", ":wrok"), 3, "did you mean 'work'"),
+        (CASE.replace("code_", "code"), 3, "did you mean 'code_.py'"),
+        (CASE.replace(":work", ""), 3, "file.py:name"),
+        (CASE.replace(":work", ":needy"), 3, "needs 'size'"),
+        ("cases:\n  - name: a\n", 2, "has no 'workload'"),
+        ("cases: [a]\n", 1, "key: value"),
+        ("name: x\ncases: []\n", 2, "no cases"),
+        ("cases:\n\t- name: a\n", 2, "tab"),
+        ("cases: [a\nname: b\n", 2, "starts on line 1"),
+        ("# nothing\n", 1, "empty"),
+        (f"{CASE}---\n{CASE}", 5, "second document"),
+        ("a: 1\nb: !!python/object/apply:os.mkdir [made]\n", 2, "!!python"),
+        ("a: &a [*a]\n", 1, "needs a finished &a"),
+        ("# fine\nname: caf\xe9\n".encode("latin-1"), 2, "UTF-8"),
+        pytest.param("a: " + "[" * 100_000, 1, "limit of 50", id="deep"),
+        pytest.param(TOWER, 49, "limit of 50", id="deep through aliases"),
+        pytest.param(BOMB, 16, "limit of 200,000", id="aliases without bound"),
+        pytest.param(
+            f"{CASE}    params: {{batch: &n {list(range(999))}, lr: *n, mode: *n}}",
+            2,
+            "10,000 rows",
+            id="rows",
+        ),
+    ],
+)
+def test_a_bad_suite_names_the_line_and_the_fix(text, line, says, project):
+    [problem] = problems(text)
+    assert problem.startswith(f"s.yml:{line}: ")
+    assert says in problem
+    assert not (project.root / "made").exists()
+
+
+def test_a_file_over_a_megabyte_is_refused():
+    assert "limit of 1 MB" in problems(CASE + "#" * 1_000_000)[0]
+
+
+def test_all_problems_come_at_once():
+    text = f"nmae: x\n{CASE}    threshold: 3\n    features: [nope]\n    params: {{bacth: 1}}\n  - name: b\n"
+    found = problems(text, config="treads: 2\n")
+    assert [problem.split(": ")[0] for problem in found] == [
+        "c.yaml:1",
+        *(f"s.yml:{n}" for n in (1, 5, 6, 7, 8)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("config", "says"),
+    [
+        ("suites: [suites/*.yaml]", "matches no file"),
+        ("threads: 1", "no suite is named"),
+        ("suites: s.yml\nrequire: [cdua]", "did you mean 'cuda'"),
+        ("suites: s.yml\nconfidence: 100%", "under 100%"),
+        ("suites: s.yml\nthreads: 0", "1 or more"),
+    ],
+)
+def test_a_bad_config(config, says):
+    [problem] = problems(CASE, config=config, suites=())
+    assert problem.startswith(f"c.yaml:{config.count(chr(10)) + 1}: ")
+    assert says in problem
+
+
+def test_a_flag_beats_the_case_which_beats_the_config():
+    own = f"{CASE}    threshold: 5%\n    devices: cpu\n  - name: b\n    workload: code_.py:work\n"
+    config = "threshold: 7%\ndevices: [cuda]\n"
+
+    def settings(*args, **request):
+        return [(group.threshold, group.name.device) for group in select(own, *args, **request)]
+
+    assert settings() == [(0.05, "cpu"), (0.03, "cpu")]
+    assert settings(config) == [(0.05, "cpu"), (0.07, "cuda")]
+    assert settings(config, overrides=Overrides(("cuda",), 0.09)) == [(0.09, "cuda")] * 2
+
+
+def test_a_configs_paths_are_relative_to_it(project):
+    project.write({"how/ci.yaml": "suites: [../*.yml]\nresults: ../kept\ntime: 90s", "s.yml": CASE})
+    request = Request(config="how/ci.yaml")
+    assert ids(pipeline.select(request).groups) == ["s/a/cpu/plain"]
+    assert (Spec(request).settings.results, Spec(request).settings.time) == (project.root / "kept", 90)
+
+
+def test_a_keyword_brings_the_baseline_along():
+    text = f"features: {{spans: code_.py:Spans}}\n{CASE}    features: spans\n"
+    assert ids(select(text, keywords=("active",))) == ["s/a/spans/cpu/absent", "s/a/spans/cpu/active"]
+    assert "the nearest ids are s/a/spans/cpu/idle" in problems(text, keywords=("s/a/span/cpu/idle",))[0]
+
+
+def test_what_the_source_cannot_tell_is_learned_by_importing(project):
+    derived = "from code_ import Folding, work\nclass Derived(Folding): ...\n"
+    project.write({"package/__init__.py": derived})
+    text = "features: {f: 'package:Derived'}\ncases:\n- {name: a, workload: 'package:work', features: f}\n"
+    assert ids(select(text)) == ["s/a/f/cpu/absent", "s/a/f/cpu/active"]
+
+
+def test_with_no_suite_and_no_config_the_quick_set_is_used():
+    groups = pipeline.select(Request()).groups
+    assert {group.name.feature for group in groups} == {"dispatch_trace", "fsdp_prefetch", "sync_timer"}
+    assert {group.name.suite for group in pipeline.select(Request(suites=("fsdp",))).groups} == {"fsdp"}

@@ -1,0 +1,138 @@
+"""Stored results, read back by the real asv."""
+
+import json
+import math
+import random
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+from asv.results import iter_results
+
+from builders import ENVIRONMENT, around, row, run
+from projects import asv, marked
+from torchtare.model.results import Interval
+from torchtare.store import directory, files, machine, record
+from torchtare.store.files import DamagedFile
+
+
+def history(project):
+    return list(iter_results(str(project.root / "results" / "asv")))
+
+
+def store(project, made):
+    stored = directory.store(made, project.root / "results", project.root)
+    assert stored.errors == []
+    return stored
+
+
+@pytest.fixture(autouse=True)
+def _results(project):
+    directory.prepare(project.root / "results")
+
+
+def test_asv_compare_marks_exactly_the_rows_that_the_paired_rule_calls_slower(project):
+    commit, draw = project.commit(), random.Random(0)
+    rows = []
+    for index in range(300):
+        centre = draw.gauss(0.02, 0.06)
+        change = Interval(*map(math.exp, (centre, centre - draw.uniform(0, 0.1), centre + draw.uniform(0, 0.1))))
+        rows.append(row(f"case{index}", change=change, threshold=draw.choice([0.01, 0.03, 0.08])))
+    # Whatever verdict comes in, the one that goes out is asv's.
+    stored = store(project, run([replace(each, verdict="unsure") for each in rows], commit=commit, base=commit))
+    assert [each.verdict for each in stored.rows] == [each.verdict for each in rows]
+    assert {each.verdict for each in rows} == {"slower", "faster", "same", "unsure"}
+    table = asv(*stored.asv_compare[1:], cwd=project.root.parent)
+    assert marked(table, "+") == {each.id for each in rows if each.verdict == "slower"}
+
+
+def test_publish_graphs_time_and_overhead_over_commits(project):
+    for overhead in (1.1, 1.2, 1.3):
+        rows = [
+            row(state="absent"),
+            row(overhead=overhead),
+            row("broken", status="failed", reason="x", sides={}),
+        ]
+        store(project, run(rows, commit=project.commit(), name=str(overhead)))
+    store(project, run([row(overhead=9)], name="dirty"))
+    asv("publish", "--config", "results/asv.conf.json", cwd=project.root)
+    graphs = project.root / "results" / "html" / "graphs"
+    [graph] = (path for path in graphs.rglob("suite.case.spans.cpu.idle.overhead.json") if "summary" not in path.parts)
+    assert [value for _, value in json.loads(graph.read_text())] == [1.1, 1.2, 1.3]
+    assert list(graphs.rglob("suite.case.spans.cpu.absent.time.json"))
+    assert project.git("status", "--porcelain") == ""
+
+
+def test_runs_at_one_commit_are_all_kept_even_at_once(project):
+    commit = project.commit()
+    runs = [run([row(f"case{index}")], commit=commit, name=f"run{index}") for index in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda made: store(project, made), runs))
+    [results] = history(project)
+    assert len(results.get_all_result_keys()) == 16
+    assert [record.load(project.root / "results" / "runs" / f"{made.id}.json") for made in runs] == runs
+
+
+@pytest.mark.parametrize("difference", [{"cpu": "Other"}, {"threads": 4}, {"method": 2}, {"torch": "2.14.1"}])
+def test_another_set_up_is_another_series(project, difference):
+    commit = project.commit()
+    store(project, run([row()], commit=commit))
+    store(project, run([row()], commit=commit, environment=replace(ENVIRONMENT, **difference)))
+    one, other = history(project)
+    assert one.params != other.params
+
+
+def test_the_machine_is_named_by_its_hardware(monkeypatch):
+    monkeypatch.setattr(machine, "get_cpu_info", lambda: "Intel(R) Xeon(R) CPU E5-2673 v4 @ 2.30GHz")
+    monkeypatch.setattr(machine.os, "cpu_count", lambda: 2)
+    settings = type("Settings", (), {"machine": None, "threads": 1})
+    facts = {"python": "3.11.7", "torch": "2.13.0", "gpu": None}
+    assert machine.environment(settings, facts).machine == "intel-xeon-cpu-e5-2673-v4-2core"
+
+
+def test_names_stay_text(project):
+    names = ["../../up", "a|b", "<script>alert(1)</script>", "$(id) `id`", "-rf", "é" * 300, "é" * 301]
+    rows = [row(name, change=around(2)) for name in names]
+    made = run(rows, commit=project.commit(), environment=replace(ENVIRONMENT, machine="../.."))
+    stored = store(project, made)
+    assert len(marked(asv(*stored.asv_compare[1:], cwd=project.root), "+")) == len(names)
+    asv("publish", "--config", "results/asv.conf.json", cwd=project.root)
+    assert "<script>" not in (project.root / "results" / "html" / "index.json").read_text()
+    assert {path.name for path in project.root.iterdir()} == {".git", "results"}
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda text: text[:50], lambda text: text.replace("0.001", "NaN"), lambda _: "null"]
+)
+def test_a_damaged_history_is_named_and_left_alone(project, damage):
+    commit = project.commit()
+    store(project, run([row()], commit=commit))
+    [path] = (project.root / "results" / "asv").glob(f"*/{commit[:8]}-*.json")
+    path.write_text(damaged := damage(path.read_text()))
+    stored = directory.store(run([row()], commit=commit, name="next"), project.root / "results", project.root)
+    assert stored.outcome == "error"
+    assert str(path) in stored.errors[0]
+    assert path.read_text() == damaged
+    assert record.load(project.root / "results" / "runs" / "next.json") == stored
+
+
+def test_a_full_disk_leaves_earlier_results_whole(project, monkeypatch):
+    commit = project.commit()
+    store(project, run([row()], commit=commit))
+    before = {path: path.read_bytes() for path in project.root.rglob("results/**/*") if path.is_file()}
+
+    def half_written(path, text, **_):
+        path.write_bytes(text[:10].encode())
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(files.Path, "write_text", half_written)
+    stored = directory.store(run([row(overhead=2)], commit=commit), project.root / "results", project.root)
+    assert stored.outcome == "error"
+    assert {path: path.read_bytes() for path in project.root.rglob("results/**/*") if path.is_file()} == before
+
+
+def test_a_record_with_a_null_is_named(project):
+    path = record.save(run([row()]), project.root)
+    path.write_text(path.read_text().replace("[0.001,", "[null,"))
+    with pytest.raises(DamagedFile, match=r"run\.json cannot be read \(rows\.0\.sides\.head\.seconds"):
+        record.load(path)
