@@ -9,7 +9,7 @@ from torchtare.model.results import Environment, Figures, Interval, Row, Run, Si
 from torchtare.model.samples import Process, Slice
 from torchtare.stats.verdicts import verdict
 
-ENVIRONMENT = Environment("box", "Linux", "x86_64", "Some CPU", 2, 8 << 30, "3.11.7", "2.13.0", 1, None, "0.1.0", 1)
+ENVIRONMENT = Environment("box", "Linux", "x86_64", "Some CPU", 2, 8 << 30, 1, None, "0.1.0", 1)
 
 
 def group(case="case", states=STATES, **changes):
@@ -56,8 +56,15 @@ def row(case="case", state="idle", change=None, threshold=0.03, overhead=1.1, **
     return replace(made, **{"has_cost_per_event": True, **changes})
 
 
+def side(label, commit, torch="2.13.0"):
+    return SideRecord(label, commit, 1_700_000_000, {}, "3.11.7", torch, commit or "")
+
+
 def run(rows, commit=None, base=None, name="run", **changes):
-    sides = {HEAD: SideRecord("working tree", commit, 1_700_000_000, {})}
+    sides = {HEAD: side("working tree", commit)}
     if any(each.change for each in rows):
-        sides = {BASE: SideRecord("main", base, 1_700_000_000, {}), **sides}
-    return replace(Run(name, 1_700_000_100.0, 41.0, 0.99, ENVIRONMENT, sides, rows, {}, [], False), **changes)
+        sides = {BASE: side("main", base), **sides}
+    return replace(
+        Run(name, 1_700_000_100.0, 41.0, 0.99, ENVIRONMENT, sides, rows, {}, [], False, ["torchtare", "gate"]),
+        **changes,
+    )

@@ -21,6 +21,9 @@ class Feature:
     or set to None. Every process makes its own instance and stays in one state.
     """
 
+    period = 1
+    """For a cost that comes once in so many steps. Warm-up, verification and timing cover whole periods."""
+
     def idle(self) -> AbstractContextManager[object]:
         """In the code, with nobody listening."""
         return nullcontext()

@@ -128,4 +128,4 @@ def test_a_missing_device_is_a_visible_skip_unless_it_is_required(project):
     assert "no CUDA device" in result.out
     result = project.run("run", "s.yaml", "--config", "c.yaml", env=no_gpu)
     assert result.code == 3
-    assert "'cuda' is required" in result.out
+    assert "'cuda' is required, and no CUDA device" in result.out

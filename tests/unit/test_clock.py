@@ -39,6 +39,12 @@ def test_leading_steps_are_among_the_steps():
     assert (piece.lead, piece.wall) == (20, 80)
 
 
+def test_steps_are_run_over_again_to_fill_a_slice():
+    device = AsynchronousDevice()
+    piece = time_steps(device.launch, 8, 0, lambda: None, None, lambda: device.now, at_least=200)
+    assert (piece.steps, piece.wall) == (24, 240)
+
+
 @pytest.mark.skipif(not os.path.exists("/proc/thread-self/schedstat"), reason="the kernel keeps no account")
 def test_the_account_sees_a_sleep_and_stands_down_for_a_child():
     account = Account()

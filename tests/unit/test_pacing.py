@@ -3,10 +3,12 @@ import random
 from collections import Counter
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from builders import piece
 from torchtare.measure import pacing, rounds
-from torchtare.measure.pacing import Pace
+from torchtare.measure.pacing import Pace, Rhythm
 from torchtare.model.samples import Usage
 
 
@@ -20,7 +22,7 @@ class FakeWorker:
         )
         self.steps = 0
 
-    def time(self, steps, lead_steps=0):
+    def time(self, steps, lead_steps=0, at_least=0):
         costly = steps < 1000
         first, self.steps = self.steps, self.steps + steps
         seconds = (
@@ -30,32 +32,43 @@ class FakeWorker:
         return piece(seconds, steps, Usage(round(wall * (1 - self.other_threads)), wall, 0, 0))
 
     def ask(self, method, *args):
-        if len(args) == 2:
+        if len(args) == 3:
             self.log.append(self.name)
         return self.time(*args) if method == "time" else 2 * self.steps
 
 
 @pytest.mark.parametrize("seconds", [200e-9, 3e-4, 5.0])
 def test_any_length_of_step_gets_whole_turns_and_a_bounded_process(seconds):
-    pace = pacing.probe(FakeWorker(lambda _: seconds).time)
-    steps, lead = pace.turn()
+    pace = pacing.probe(FakeWorker(lambda _: seconds).time, Rhythm())
+    [(steps, lead, _)] = pacing.turns(pace, Rhythm(), [1])
     assert pace.seconds == pytest.approx(seconds, rel=0.01)
     assert pace.warm_up == pacing.MIN_WARM_UP
     assert 0 <= lead < steps
-    assert 0.05 < pacing.rounds([pace]) * steps * seconds <= max(0.31, 2 * seconds)
+    assert 0.05 < pacing.rounds([pace], Rhythm()) * steps * seconds <= max(0.31, 2 * seconds)
 
 
 def test_a_slow_start_is_left_to_the_warm_up():
-    pace = pacing.probe(FakeWorker(lambda step: 0.005 if step < 15 else 0.001).time)
+    pace = pacing.probe(FakeWorker(lambda step: 0.005 if step < 15 else 0.001).time, Rhythm())
     assert pace.seconds == pytest.approx(0.001)
-    assert sum(pacing.warm_up(pace, 1)) >= pacing.MIN_WARM_UP + 15
+    assert sum(pacing.warm_up(pace, Rhythm(), 1)) >= pacing.MIN_WARM_UP + 15
 
 
 def test_a_background_thread_in_one_state_gives_every_state_long_turns():
-    quiet = pacing.probe(FakeWorker(lambda _: 1e-4).time)
-    busy = pacing.probe(FakeWorker(lambda _: 1e-3, other_threads=0.2).time)
-    assert quiet.turn() == (12, 3)
-    assert pacing.in_step({"idle": quiet, "active": busy})["idle"].turn() == (200, 0)
+    quiet = pacing.probe(FakeWorker(lambda _: 1e-4).time, Rhythm())
+    busy = pacing.probe(FakeWorker(lambda _: 1e-3, other_threads=0.2).time, Rhythm())
+    assert pacing.turns(quiet, Rhythm(), [1]) == [(12, 3, 0)]
+    assert pacing.turns(pacing.in_step({"idle": quiet, "active": busy})["idle"], Rhythm(), [1]) == [(200, 0, 0)]
+
+
+@given(st.integers(2, 5000), st.floats(1e-7, 1), st.booleans(), st.sampled_from([0, 2]), st.randoms())
+def test_warm_up_and_timing_cover_whole_periods(period, seconds, alone, least, draw):
+    pace, rhythm = Pace(7, seconds, alone), Rhythm(period, least)
+    stretches = [0.7 + draw.random() * 0.7, 1] * pacing.rounds([pace], rhythm)
+    turns = pacing.turns(pace, rhythm, stretches)
+    for steps in (sum(pacing.warm_up(pace, rhythm, 2)), sum(turn.steps for turn in turns)):
+        assert steps >= period
+        assert steps % period == 0
+    assert {turn.at_least for turn in turns} == {least}
 
 
 def members(log):
@@ -73,7 +86,7 @@ def members(log):
 
 def test_every_round_is_shuffled_with_the_sides_back_to_back():
     log = []
-    replicate = rounds.replicate(members(log), random.Random(0), lambda: True)
+    replicate = rounds.replicate(members(log), Rhythm(), random.Random(0), lambda: True)
     orders = [tuple(log[start : start + 6]) for start in range(0, len(log), 6)]
     assert all(len(set(order)) == 6 for order in orders)
     assert all(one[1] == other[1] for one, other in zip(log[::2], log[1::2], strict=True))
@@ -86,5 +99,5 @@ def test_every_round_is_shuffled_with_the_sides_back_to_back():
 def test_a_replicate_stops_between_turns_when_time_is_up():
     log = []
     with pytest.raises(rounds.OutOfTime):
-        rounds.replicate(members(log), random.Random(0), lambda: len(log) < 10)
+        rounds.replicate(members(log), Rhythm(), random.Random(0), lambda: len(log) < 10)
     assert len(log) == 10

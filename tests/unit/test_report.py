@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from builders import around, row, run
+from torchtare.model.plan import Budget
 from torchtare.model.results import Interval
 from torchtare.report import json_report, terminal, units
 from torchtare.report.text import harmless
@@ -9,6 +12,7 @@ SLOWER = row("slow", change=around(2))
 UNSURE = row("vague", change=Interval(1.014, 0.981, 1.048))
 SAME = row("fine", change=around(1))
 FAILED = row("broken", status="failed", reason="it raised", sides={})
+OVER = row("dear", limit=Budget(0.01, in_seconds=False), budget="over")
 SKIPPED = row("elsewhere", status="skipped", reason="no GPU", sides={})
 
 
@@ -21,6 +25,10 @@ SKIPPED = row("elsewhere", status="skipped", reason="no GPU", sides={})
         ([SLOWER, UNSURE, FAILED], True, "error"),
         ([SAME, *[FAILED] * 256], False, "error"),
         ([SKIPPED], False, "error"),
+        ([OVER], False, "regression"),
+        ([replace(OVER, budget="unsure")], True, "undecided"),
+        ([replace(each, accepted=True) for each in (SLOWER, OVER, UNSURE)], True, "pass"),
+        ([SAME, replace(FAILED, accepted=True)], False, "error"),
     ],
 )
 def test_the_outcome(rows, strict, outcome):
@@ -66,6 +74,20 @@ def test_the_gate_shows_everything_and_ends_in_the_outcome():
     assert "FAILED suite/broken/spans/cpu/idle\nit raised" in text
     assert "asv compare 'a b'" in text
     assert lines[-1] == "ERROR 1 failed, 1 slower, 1 unsure, 2 same, 1 skipped, in 41 s"
+
+
+def test_a_budget_is_shown_beside_its_overhead():
+    lines = squeezed(run([row("dear", "absent"), OVER]))
+    assert lines[5].endswith("OVER 1%")
+    assert "suite/dear/spans/cpu/idle: it adds +8.9 .. +11.1% (about +90.9 µs), over its budget of 1%." in lines
+    assert lines[-1] == "FAIL 1 over budget, 1 measured, in 41 s"
+
+
+def test_patched_code_that_no_step_ran_is_undecided_under_strict():
+    made = run([replace(SAME, calls={"a.py:ran": 2, "a.py:idle": 0})], patched=["a.py:idle", "a.py:ran"])
+    assert (made.outcome, replace(made, strict=True).outcome) == ("pass", "undecided")
+    assert "Not exercised by any timed step: a.py:idle" in squeezed(made)
+    assert f"a.py:ran ran 2 times a step in {SAME.id}" in squeezed(made)
 
 
 def test_the_json_has_every_promised_field():

@@ -3,9 +3,12 @@
 import math
 import random
 
+import pytest
+
 import builders
 from torchtare.measure import schedule
 from torchtare.measure.deadline import Deadline
+from torchtare.model.plan import Budget
 from torchtare.model.samples import Measurement, Unmeasured
 from torchtare.stats.intervals import Risk
 from torchtare.stats.rows import rows
@@ -21,6 +24,8 @@ class Clock:
 
 
 class FakeRunner:
+    needs_fresh_parents = False
+
     def __init__(self, clock, case, *, head=None, noise=None, sides=("base", "head"), events=(12, 12), broken=()):
         self.group = builders.group(case)
         self.measurement = Measurement()
@@ -123,6 +128,37 @@ def test_a_change_in_the_count_of_events_is_a_warning():
     assert changed.rows()["active"].warnings == ["the events of a step went from 100 on the base to 101 on the head"]
     assert same.column("warnings") == [[], [], []]
     assert same.rows()["idle"].sides["head"].events == 12
+
+
+@pytest.mark.parametrize(
+    ("budget", "standing"),
+    [
+        (Budget(0.05, in_seconds=False), "over"),
+        (Budget(0.12, in_seconds=False), "within"),
+        (Budget(50e-6, in_seconds=True), "over"),
+        (Budget(120e-6, in_seconds=True), "within"),
+        (Budget(0.10, in_seconds=False), "unsure"),
+    ],
+)
+@pytest.mark.parametrize("sides", [("head",), ("base", "head")])
+def test_a_budget_is_measured_until_the_whole_interval_is_on_one_side(budget, standing, sides):
+    clock = Clock()
+    runner = FakeRunner(clock, "a", head={"idle": 1.1}, noise={"idle": 0.02}, sides=sides)
+    runner.group = builders.group("a", budgets={"idle": budget}, threshold=0.5)
+    measure(clock, [runner], seconds=400)
+    absent, idle, active = runner.rows().values()
+    assert (absent.budget, idle.budget, active.budget) == (None, standing, None)
+    assert absent.processes == idle.processes > active.processes
+    assert (clock.now >= 400) == (standing == "unsure")
+
+
+def test_groups_with_fresh_parents_move_together():
+    clock, order = Clock(), []
+    runners = [FakeRunner(clock, case) for case in "ab"]
+    for runner in runners:
+        runner.needs_fresh_parents = True
+    measure(clock, runners, tell=lambda now: "timing" in now.activity and order.append(now.group.split("/")[1]))
+    assert "".join(order) == "ab" * 5
 
 
 def test_a_build_is_off_the_clock():

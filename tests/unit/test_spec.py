@@ -5,8 +5,9 @@ import textwrap
 
 import pytest
 
-from torchtare import pipeline
 from torchtare.errors import UsageError
+from torchtare.model.plan import Budget
+from torchtare.pipeline import planning
 from torchtare.spec.loading import Request, Spec
 from torchtare.spec.suites import Overrides
 
@@ -48,7 +49,7 @@ def select(text, config=None, **request):
         if content is not None:
             with open(name, "wb") as file:
                 file.write(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
-    return pipeline.select(Request(**{"suites": ("s.yml",), "config": config and "c.yaml", **request})).groups
+    return planning.select(Request(**{"suites": ("s.yml",), "config": config and "c.yaml", **request})).groups
 
 
 def ids(groups):
@@ -83,6 +84,9 @@ def test_cases_multiply_out_into_rows():
         *((f"threshold: {typed}", "threshold", 0.025) for typed in ["2.5%", "2.5 %", '"2.5%"', "2.5\u00a0%"]),
         *((f"timeout: {typed}", "timeout", 90) for typed in ["90s", "1.5 min", "0.025h", "90000 ms", "90 Seconds"]),
         *((f"timeout: {typed}", "timeout", pytest.approx(5e-6)) for typed in ["5us", "5 µs", "5μs"]),
+        ("period: 1_000", "period", 1000),
+        ("slice: 2 s", "slice", 2),
+        ("cores: 4", "cores", 4),
         ("check_output: False", "check_output", False),
     ],
 )
@@ -124,6 +128,13 @@ def test_a_file_may_be_saved_many_ways(saved):
     assert select(saved) == select(CASE)
 
 
+def test_a_budget_applies_to_the_features_that_have_the_state():
+    text = f"features: {{s: 'code_.py:Spans', f: 'code_.py:Folding'}}\n{CASE}    features: [s, f]\n"
+    spans, folding = select(f"{text}    budget: {{idle: 2 s, active: -5%}}\n")
+    assert spans.budgets == {"idle": Budget(2, in_seconds=True), "active": Budget(-0.05, in_seconds=False)}
+    assert list(folding.budgets) == ["active"]
+
+
 def test_anchors_and_merges():
     groups = select("cases:\n- &a {name: a, workload: 'code_.py:work', threshold: 5%}\n- {name: b, <<: *a}\n")
     assert [(group.name.case, group.threshold) for group in groups] == [("a", 0.05), ("b", 0.05)]
@@ -152,6 +163,11 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1,
         (f"{CASE}    devices: [cpu, cdua]\n", 4, "did you mean 'cuda'"),
         (f"{CASE}    name: b\n", 4, "already set on line 2"),
         (f"{CASE}  - name: a\n    workload: code_.py:work\n", 4, "already defined at s.yml:2"),
+        (f"{CASE}    budget: {{idle: 1%}}\n", 4, "no overhead in a state 'idle'"),
+        (f"{CASE}    features: sync_timer\n    budget: {{absent: 1%}}\n", 5, "no overhead in a state 'absent'"),
+        (f"{CASE}    features: sync_timer\n    budget:\n      idel: 1%\n", 6, "did you mean 'idle'"),
+        (f"{CASE}    features: sync_timer\n    budget: {{idle: 5}}\n", 5, "ambiguous"),
+        (f"{CASE}    features: sync_timer\n    budget: 5%\n", 5, "key: value"),
         (f"{CASE}    measure: first_step\n", 4, "not built yet"),
         (f"{CASE}    backend: gloo\n", 4, "not built yet"),
         (f"{CASE}    ranks: 2\n", 4, "not built yet"),
@@ -235,7 +251,7 @@ def test_a_flag_beats_the_case_which_beats_the_config():
 def test_a_configs_paths_are_relative_to_it(project):
     project.write({"how/ci.yaml": "suites: [../*.yml]\nresults: ../kept\ntime: 90s", "s.yml": CASE})
     request = Request(config="how/ci.yaml")
-    assert ids(pipeline.select(request).groups) == ["s/a/cpu/plain"]
+    assert ids(planning.select(request).groups) == ["s/a/cpu/plain"]
     assert (Spec(request).settings.results, Spec(request).settings.time) == (project.root / "kept", 90)
 
 
@@ -253,6 +269,6 @@ def test_what_the_source_cannot_tell_is_learned_by_importing(project):
 
 
 def test_with_no_suite_and_no_config_the_quick_set_is_used():
-    groups = pipeline.select(Request()).groups
+    groups = planning.select(Request()).groups
     assert {group.name.feature for group in groups} == {"dispatch_trace", "fsdp_prefetch", "sync_timer"}
-    assert {group.name.suite for group in pipeline.select(Request(suites=("fsdp",))).groups} == {"fsdp"}
+    assert {group.name.suite for group in planning.select(Request(suites=("fsdp",))).groups} == {"fsdp"}

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 from asv.results import iter_results
 
-from builders import ENVIRONMENT, around, row, run
+from builders import ENVIRONMENT, around, row, run, side
 from projects import asv, marked
 from torchtare.model.results import Interval
 from torchtare.store import directory, files, machine, record
@@ -73,7 +73,7 @@ def test_runs_at_one_commit_are_all_kept_even_at_once(project):
     assert [record.load(project.root / "results" / "runs" / f"{made.id}.json") for made in runs] == runs
 
 
-@pytest.mark.parametrize("difference", [{"cpu": "Other"}, {"threads": 4}, {"method": 2}, {"torch": "2.14.1"}])
+@pytest.mark.parametrize("difference", [{"cpu": "Other"}, {"threads": 4}, {"method": 2}])
 def test_another_set_up_is_another_series(project, difference):
     commit = project.commit()
     store(project, run([row()], commit=commit))
@@ -82,12 +82,19 @@ def test_another_set_up_is_another_series(project, difference):
     assert one.params != other.params
 
 
+def test_each_side_enters_the_history_under_its_own_torch_and_is_still_compared(project):
+    commit = project.commit()
+    sides = {"base": side("old", commit, "2.13.0"), "head": side("new", commit, "2.14.1")}
+    stored = store(project, run([row(change=around(2))], sides=sides))
+    assert sorted(results.params["torch"] for results in history(project)) == ["2.13.0", "2.14.1"]
+    assert marked(asv(*stored.asv_compare[1:], cwd=project.root), "+") == {stored.rows[0].id}
+
+
 def test_the_machine_is_named_by_its_hardware(monkeypatch):
     monkeypatch.setattr(machine, "get_cpu_info", lambda: "Intel(R) Xeon(R) CPU E5-2673 v4 @ 2.30GHz")
     monkeypatch.setattr(machine.os, "cpu_count", lambda: 2)
     settings = type("Settings", (), {"machine": None, "threads": 1})
-    facts = {"python": "3.11.7", "torch": "2.13.0", "gpu": None}
-    assert machine.environment(settings, facts).machine == "intel-xeon-cpu-e5-2673-v4-2core"
+    assert machine.environment(settings, None).machine == "intel-xeon-cpu-e5-2673-v4-2core"
 
 
 def test_names_stay_text(project):

@@ -1,43 +1,53 @@
 """Runs a command from its flags, and shows what came of it."""
 
-import json
 import sys
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
-from torchtare import pipeline
 from torchtare.cli import endings
-from torchtare.errors import SetupError, UsageError
+from torchtare.cli.outputs import Outputs
 from torchtare.model.results import Run
-from torchtare.report import json_report, progress, terminal
+from torchtare.pipeline import measuring, merging, planning
+from torchtare.report import progress, terminal
+from torchtare.sides.assembly import Comparison, Wish
 from torchtare.spec.loading import Request
 from torchtare.spec.suites import Overrides
 
+Flags = dict[str, Any]
 
-def list_rows(flags: dict[str, Any]) -> int:
-    endings.say(terminal.render_selection(pipeline.select(_request(flags))), sys.stdout)
+
+def list_rows(flags: Flags) -> int:
+    endings.say(terminal.render_selection(planning.select(_request(flags))), sys.stdout)
     return endings.EXIT_CODES["pass"]
 
 
-def measure(flags: dict[str, Any]) -> int:
-    comparison = pipeline.Comparison(flags["base"], flags["head"]) if "base" in flags else None
-    json_file: Path | None = flags["json_file"]
-    if json_file:
-        _check_writable(json_file)
-    try:
+def measure(flags: Flags) -> int:
+    comparison = Comparison(_wish(flags, "base"), _wish(flags, "head"), flags["accept"]) if "base" in flags else None
+
+    def work() -> Run:
         with progress.display() as tell:
-            run = pipeline.measure(_request(flags), comparison, tell, endings.finish_undisturbed)
-    except UsageError:
-        raise
-    except BaseException:
-        _write_json(json_file, None)
+            return measuring.measure(_request(flags), comparison, flags["shard"], tell, endings.finish_undisturbed)
+
+    return _reported(work, flags)
+
+
+def merge(flags: Flags) -> int:
+    return _reported(lambda: merging.merge(flags["files"], flags["results"].resolve(), strict=flags["strict"]), flags)
+
+
+def _reported(work: Callable[[], Run], flags: Flags) -> int:
+    outputs = Outputs(flags["json_file"], flags["markdown_file"])
+    try:
+        run = work()
+    except BaseException as error:
+        outputs.write_failure(error)
         raise
     endings.say(terminal.render(run), sys.stdout)
-    _write_json(json_file, run)
+    outputs.write(run)
     return endings.EXIT_CODES[run.outcome]
 
 
-def _request(flags: dict[str, Any]) -> Request:
+def _request(flags: Flags) -> Request:
     return Request(
         suites=flags["suites"],
         config=flags["config"],
@@ -49,21 +59,5 @@ def _request(flags: dict[str, Any]) -> Request:
     )
 
 
-def _check_writable(path: Path) -> None:
-    existed = path.exists()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not existed or path.is_file():  # Opening a pipe would end it.
-            path.open("a").close()
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}; give --json another file") from None
-    if not existed:
-        path.unlink()
-
-
-def _write_json(path: Path | None, run: Run | None) -> None:
-    if path:
-        try:
-            path.write_text(json.dumps(json_report.document(run), indent=2, allow_nan=False) + "\n", "utf-8")
-        except OSError as error:
-            raise SetupError(f"cannot write {path}: {error.strerror}") from None
+def _wish(flags: Flags, role: str) -> Wish:
+    return Wish(flags[role], flags[f"{role}_python"], flags[f"{role}_patch"], flags[f"{role}_env"])

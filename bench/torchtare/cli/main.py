@@ -1,6 +1,7 @@
 """The commands. Each imports the engine only when it runs, so that `--help` is quick."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -32,6 +33,7 @@ def list_rows(**flags: Any) -> None:
 @commands.command()
 @options.selecting
 @options.measuring
+@options.reporting(results=None)
 def run(**flags: Any) -> None:
     """Measure each feature's overhead, print it and store it."""
     from torchtare.cli import actions
@@ -43,11 +45,22 @@ def run(**flags: Any) -> None:
 @options.selecting
 @options.comparing
 @options.measuring
+@options.reporting(results=None)
 def gate(**flags: Any) -> None:
     """Measure two versions of the code side by side, and fail if the head is slower."""
     from torchtare.cli import actions
 
     sys.exit(actions.measure(flags))
+
+
+@commands.command()
+@click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(path_type=Path))
+@options.reporting(results="results")
+def merge(**flags: Any) -> None:
+    """Join the JSON files of shards, or a folder of them, into one outcome."""
+    from torchtare.cli import actions
+
+    sys.exit(actions.merge(flags))
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ import click
 from torchtare.spec import values
 
 F = TypeVar("F", bound=Callable[..., Any])
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 class _Typed(click.ParamType[Any]):
@@ -34,13 +35,19 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
-def _refuse(ctx: click.Context, param: click.Parameter, value: object) -> None:
-    if value is not None and (param.name, value) != ("metric", "time"):
-        raise click.UsageError(f"{param.opts[0]} {value} is not built yet; leave it out", ctx)
+def _metric(value: object) -> str:
+    if values.choice(value, ("time", "instructions")) != "time":
+        raise ValueError("counting instructions is not built yet; leave the flag out")
+    return "time"
 
 
-def _not_built(*flags: str) -> Callable[[F], F]:
-    return _together(*(click.option(flag, hidden=True, expose_value=False, callback=_refuse) for flag in flags))
+def _side(role: str, default: str) -> Callable[[F], F]:
+    return _together(
+        click.option(f"--{role}", metavar="SIDE", help=f"A git ref or a directory. [default: {default}]"),
+        click.option(f"--{role}-python", metavar="EXE", help=f"The {role}'s interpreter, and so its torch."),
+        click.option(f"--{role}-patch", type=_FILE, help="A diff against torch's Python files."),
+        click.option(f"--{role}-env", type=_Typed("k=v", values.variable), multiple=True, help="Extra environment."),
+    )
 
 
 selecting = _together(
@@ -67,28 +74,30 @@ measuring = _together(
         "--threshold", type=_Typed("percent", values.threshold), help="The change that matters. [default: 3%]"
     ),
     click.option("--time", type=_Typed("time", values.duration), help="The most to spend measuring. [default: 10min]"),
-    click.option("--strict", is_flag=True, help="Exit 4 when a verdict is unsure."),
-    click.option(
-        "--results",
-        type=click.Path(path_type=Path),
-        metavar="DIR",
-        help="Where to store the run. [default: results]",
-    ),
-    click.option(
-        "--json",
-        "json_file",
-        type=click.Path(dir_okay=False, path_type=Path),
-        help="Also write the outcome as JSON.",
-    ),
-    _not_built("--metric", "--shard", "--markdown"),
+    click.option("--shard", type=_Typed("i/n", values.shard), help="Measure one of n parts, for merge to join."),
+    click.option("--metric", type=_Typed("name", _metric), hidden=True, expose_value=False),
 )
 
+
+def reporting(results: str | None) -> Callable[[F], F]:
+    return _together(
+        click.option("--strict", is_flag=True, help="Exit 4 when a row is unsure or patched code did not run."),
+        click.option(
+            "--results",
+            type=click.Path(path_type=Path),
+            default=results,
+            metavar="DIR",
+            help="Where to store the run. [default: results]",
+        ),
+        click.option("--json", "json_file", type=_FILE, help="Also write the outcome as JSON."),
+        click.option("--markdown", "markdown_file", type=_FILE, help="Also write a summary for a pull request."),
+    )
+
+
 comparing = _together(
+    _side("base", "the merge base with the default branch"),
+    _side("head", "the working tree"),
     click.option(
-        "--base",
-        metavar="SIDE",
-        help="A git ref or a directory. [default: the merge base with the default branch]",
+        "--accept", type=_Typed("text", values.text), multiple=True, help="Let rows whose id contains it pass."
     ),
-    click.option("--head", metavar="SIDE", help="A git ref or a directory. [default: the working tree]"),
-    _not_built("--accept", *(f"--{role}-{part}" for role in ("base", "head") for part in ("python", "patch", "env"))),
 )

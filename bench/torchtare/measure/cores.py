@@ -9,7 +9,9 @@ from pathlib import Path
 import filelock
 import psutil
 
-from torchtare.errors import UsageError
+
+def available() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextlib.contextmanager
@@ -19,8 +21,6 @@ def claim(count: int) -> Iterator[list[int]]:
         yield []
         return
     allowed = os.sched_getaffinity(0)
-    if count > len(allowed):
-        raise UsageError(f"the config asks for {count} threads, and only {len(allowed)} cores are to be had here")
     load = dict(enumerate(psutil.cpu_percent(interval=0.05, percpu=True)))
     ranked = sorted(allowed, key=lambda core: (load.get(core, 0), -core))
     free: list[int] = []

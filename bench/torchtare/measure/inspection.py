@@ -4,27 +4,36 @@ from pathlib import Path
 
 from torchtare.errors import SetupError
 from torchtare.measure.workers import Failed, Skipped, Workshop
-from torchtare.model.jobs import Imports, Launch, Outline, Reference
+from torchtare.model.jobs import Interpreter, Outline, Reference
 from torchtare.model.plan import Side
+from torchtare.sides import isolation
 
 _TIMEOUT = 120.0
 
 
-def describe(workshop: Workshop, *, with_gpu: bool) -> dict[str, str | None]:
-    """The versions of Python and torch, and the name of the GPU if there is one."""
-    with workshop.worker(Launch(), _TIMEOUT, pinned=False) as worker:
-        try:
-            facts: dict[str, str | None] = worker.ask("describe", with_gpu)
-        except Failed as error:
-            raise SetupError(f"torch does not work here: {error}") from None
-    return facts
+def interpreters(workshop: Workshop, sides: list[Side], *, with_gpu: bool) -> dict[str, Interpreter]:
+    """By side."""
+    for side in sides:
+        workshop.parents.get(side.launch)  # They import torch side by side.
+    return {side.role: _interpreter(workshop, side, with_gpu) for side in sides}
 
 
 def outline(workshop: Workshop, side: Side, reference: Reference, suite_file: Path) -> Outline:
-    with workshop.worker(Launch(), _TIMEOUT, pinned=False) as worker:
+    with workshop.worker(side.launch, _TIMEOUT) as worker:
         try:
-            worker.ask("enter", Imports(tuple(map(str, side.import_path)), str(suite_file.resolve().parent)))
+            worker.ask("enter", isolation.plain_imports(side, suite_file))
             found: Outline = worker.ask("outline", reference)
         except (Failed, Skipped) as error:
             raise ValueError(f"cannot load '{reference.name}' from {reference.source}: {error}") from None
+    return found
+
+
+def _interpreter(workshop: Workshop, side: Side, with_gpu: bool) -> Interpreter:
+    try:
+        with workshop.worker(side.launch, _TIMEOUT) as worker:
+            found: Interpreter = worker.ask("describe", with_gpu)
+    except (Failed, SetupError) as error:
+        raise SetupError(f"torch does not work on the {side.role}: {error}") from None
+    if side.overlay and not Path(found.torch_file).is_relative_to(side.overlay):
+        raise SetupError(f"the {side.role} imports {found.torch_file} and not its patched torch; use a plain wheel")
     return found

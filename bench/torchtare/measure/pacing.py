@@ -1,9 +1,11 @@
 """How long to warm up, how many steps make a turn, and how many turns make a process."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from torchtare.model.samples import Slice
 from torchtare.stats.costs import cost
@@ -24,23 +26,49 @@ _WANTED_STEPS, _WANTED_TURNS = 250, 15
 
 
 @dataclass(frozen=True)
+class Rhythm:
+    """What a case and its feature say of how their costs recur."""
+
+    period: int = 1
+    slice: float = 0
+
+    def whole(self, steps: int) -> int:
+        return math.ceil(steps / self.period) * self.period
+
+
+@dataclass(frozen=True)
 class Pace:
     warm_up: int
     seconds: float
     """For one step, once it is warm."""
     alone: bool
     """Whether the stepping thread does all the work."""
+    fewest_steps: int = 0
+    """For a process to see a rare event."""
 
-    def turn(self, stretch: float = 1) -> tuple[int, int]:
-        """The steps of a turn, and how many of them lead it."""
+    def steps(self, stretch: float = 1) -> int:
+        """In one turn."""
         steps = max(1, round(stretch * (_SHORT_TURN if self.alone else _LONG_TURN) / self.seconds))
-        if not self.alone or self.seconds >= _LONG_STEP:
-            return steps, 0
-        steps = max(steps, 2 if stretch < 1.2 else 3)
-        return steps, max(1, steps // 4)
+        return max(steps, 2 if stretch < 1.2 else 3) if self.leads else steps
+
+    @property
+    def leads(self) -> bool:
+        """Whether the start of a turn is clocked apart, to see what the cold caches cost."""
+        return self.alone and self.seconds < _LONG_STEP
+
+    def runs(self, steps: int) -> list[int]:
+        """So many steps, in runs that are short against any timeout."""
+        size = max(1, round(_PROBE_SLICE / self.seconds))
+        return [min(size, steps - done) for done in range(0, steps, size)]
 
 
-def probe(time: Callable[[int], Slice]) -> Pace:
+class Turn(NamedTuple):
+    steps: int
+    lead_steps: int = 0
+    at_least: float = 0
+
+
+def probe(time: Callable[[int], Slice], rhythm: Rhythm) -> Pace:
     """Run a step that is past MIN_WARM_UP until most of what was seen is steady."""
     pieces: list[Slice] = []
     steps, goal = 1, _PROBE
@@ -53,21 +81,24 @@ def probe(time: Callable[[int], Slice]) -> Pace:
         steady = statistics.median(map(_per_step, pieces[len(pieces) // 2 :]))
         settled = next(index for index, piece in enumerate(pieces) if _per_step(piece) <= 2 * steady)
         if settled <= len(pieces) / 2 - 1 or spent > _LONGEST_PROBE:
-            return Pace(MIN_WARM_UP + sum(piece.steps for piece in pieces[:settled]), steady, _alone(pieces))
+            warm_up = MIN_WARM_UP + sum(piece.steps for piece in pieces[:settled])
+            return Pace(warm_up, steady, _alone(pieces) and not rhythm.slice)
         goal *= 2
 
 
-def warm_up(pace: Pace, stretch: float) -> list[int]:
+def warm_up(pace: Pace, rhythm: Rhythm, stretch: float) -> list[int]:
     """The runs of steps that make a fresh process ready, and a turn's worth more where steps are short."""
-    steps = pace.turn(stretch)[0]
-    rest = pace.warm_up - MIN_WARM_UP + (steps if steps > 1 else 0)
-    size = max(steps, round(_PROBE_SLICE / pace.seconds))
-    return [1] * MIN_WARM_UP + [min(size, rest - done) for done in range(0, rest, size)]
+    extra = pace.steps(stretch) if pace.steps() > 1 else 0
+    return [1] * MIN_WARM_UP + pace.runs(rhythm.whole(pace.warm_up + extra) - MIN_WARM_UP)
 
 
 def slowest(paces: Sequence[Pace]) -> Pace:
-    warm_ups, seconds = [pace.warm_up for pace in paces], [pace.seconds for pace in paces]
-    return Pace(max(warm_ups), max(seconds), all(pace.alone for pace in paces))
+    return Pace(
+        warm_up=max(pace.warm_up for pace in paces),
+        seconds=max(pace.seconds for pace in paces),
+        alone=all(pace.alone for pace in paces),
+        fewest_steps=max(pace.fewest_steps for pace in paces),
+    )
 
 
 def in_step(paces: dict[str, Pace]) -> dict[str, Pace]:
@@ -79,10 +110,25 @@ def in_step(paces: dict[str, Pace]) -> dict[str, Pace]:
     return {state: replace(pace, alone=alone) for state, pace in shared.items()}
 
 
-def rounds(paces: Sequence[Pace]) -> int:
-    turn = statistics.fmean(pace.turn()[0] * pace.seconds for pace in paces)
-    wanted = max(_WANTED_TURNS, _WANTED_STEPS / max(pace.turn()[0] for pace in paces), _SHORTEST_PROCESS / turn)
-    return max(2, math.ceil(min(wanted, _LONGEST_PROCESS / turn)))
+def rounds(paces: Sequence[Pace], rhythm: Rhythm) -> int:
+    turn = max(rhythm.slice, statistics.fmean(pace.steps() * pace.seconds for pace in paces))
+    wanted = max(_WANTED_TURNS, _WANTED_STEPS / max(pace.steps() for pace in paces), _SHORTEST_PROCESS / turn)
+    needed = max(
+        max(rhythm.period, pace.fewest_steps) / max(pace.steps(), rhythm.slice / pace.seconds) for pace in paces
+    )
+    return math.ceil(max(2, needed, min(wanted, _LONGEST_PROCESS / turn)))
+
+
+def turns(pace: Pace, rhythm: Rhythm, stretches: Sequence[float]) -> list[Turn]:
+    """One for each round, which add up to whole periods. A turn of no steps is sat out."""
+    sizes = [pace.steps(stretch) for stretch in stretches]
+    if rhythm.slice:
+        return [Turn(rhythm.whole(size), 0, rhythm.slice) for size in sizes]
+    planned = sum(sizes)
+    total = max(1, round(planned / rhythm.period)) * rhythm.period
+    ends = [end * total // planned for end in itertools.accumulate(sizes, initial=0)]
+    sizes = [end - start for start, end in itertools.pairwise(ends)]
+    return [Turn(size, max(1, size // 4) if pace.leads and size > 1 else 0) for size in sizes]
 
 
 def _per_step(piece: Slice) -> float:

@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from collections import defaultdict
 from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -24,6 +25,7 @@ class Parent:
         self._log = log
         self._preloaded: set[str] = set()
         self._unreaped: list[int] = []
+        self._unanswered = 0
         env = {
             **os.environ,
             "OMP_NUM_THREADS": str(threads),
@@ -34,7 +36,7 @@ class Parent:
         ours, theirs = socket.socketpair()
         with theirs, log.open("wb") as output:
             self._process = subprocess.Popen(
-                [sys.executable, str(_BOOT), str(theirs.fileno()), *launch.libraries],
+                [launch.python or sys.executable, str(_BOOT), str(theirs.fileno()), *launch.libraries],
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -48,13 +50,19 @@ class Parent:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    def preload(self, modules: list[str]) -> None:
+        """Does not wait, so that several parents can import at once."""
+        if missing := [module for module in modules if module not in self._preloaded]:
+            self._preloaded.update(missing)
+            with contextlib.suppress(ConnectionError):
+                self._connection.send(("preload", (missing,)))
+                self._unanswered += 1
+
     def fork(self, log: Path, cores: list[int], preload: list[str]) -> tuple[int, Connection]:
         """A new worker's process id, which is also its group's, and the line to it."""
         while self._unreaped:
             self.exit_code(self._unreaped.pop())
-        if missing := [module for module in preload if module not in self._preloaded]:
-            self._ask("preload", missing)
-            self._preloaded.update(missing)
+        self.preload(preload)
         ours, theirs = socket.socketpair()
         with ours, theirs:
             return self._ask("fork", str(log), cores, handle=theirs.fileno()), Connection(ours.detach())
@@ -81,32 +89,44 @@ class Parent:
             self._connection.send((method, args))
             if handle is not None:
                 reduction.send_handle(self._connection, handle, self._process.pid)
-            if self._connection.poll(_PATIENCE):
-                return self._connection.recv()
+            while self._connection.poll(_PATIENCE):
+                answer = self._connection.recv()
+                if not self._unanswered:
+                    return answer
+                self._unanswered -= 1
         self.close()
         raise SetupError(f"the process that imports torch and forks the workers has ended\n{tail(self._log)}".strip())
 
 
 class Parents:
-    """One parent for each launch, shared by every row and side that needs it."""
+    """One parent at a time for each launch, shared by every row and side that needs it."""
 
     def __init__(self, threads: int, scratch: Path) -> None:
+        self.needs: dict[Launch, list[str]] = defaultdict(list)
+        """The parts of torch that a launch's workers have imported, which its parents import for the next."""
         self._threads = threads
         self._scratch = scratch
         self._started = 0
         self._parents: dict[Launch, Parent] = {}
+        self._generations: dict[Launch, int] = {}
 
     def get(self, launch: Launch) -> Parent:
         if launch not in self._parents or not self._parents[launch].alive:
-            self.renew(launch)
+            self._start(launch)
         return self._parents[launch]
 
-    def renew(self, launch: Launch) -> None:
-        """Replace the launch's parent with one that has a memory layout of its own. Does not wait for it."""
+    def advance(self, launch: Launch, generation: int) -> None:
+        """Give each generation a parent with a memory layout of its own. Does not wait for it to start."""
+        if self._generations.get(launch, 0) != generation:
+            self._generations[launch] = generation
+            self._start(launch)
+
+    def _start(self, launch: Launch) -> None:
         if launch in self._parents:
             self._parents[launch].close()
         self._started += 1
         self._parents[launch] = Parent(launch, self._threads, self._scratch / f"parent-{self._started}.log")
+        self._parents[launch].preload(self.needs[launch])
 
     def close(self) -> None:
         while self._parents:

@@ -33,7 +33,9 @@ class OutOfTime(Exception):
     pass
 
 
-def replicate(members: Sequence[Member], draw: random.Random, has_time: Callable[[], bool]) -> Replicate:
+def replicate(
+    members: Sequence[Member], rhythm: pacing.Rhythm, draw: random.Random, has_time: Callable[[], bool]
+) -> Replicate:
     workers: dict[Member, Answers] = {}
 
     def ask(member: Member, method: str, *args: object) -> Any:
@@ -45,28 +47,30 @@ def replicate(members: Sequence[Member], draw: random.Random, has_time: Callable
 
     # The lengths vary, or a cost that recurs every so many steps would be cut at the same place every time.
     warm_up = draw.uniform(1, 3)
-    count = round(pacing.rounds([member.pace for member in members]) * draw.uniform(0.8, 1.2))
+    count = round(pacing.rounds([member.pace for member in members], rhythm) * draw.uniform(0.8, 1.2))
+    stretches = [draw.uniform(0.7, 1.4) for _ in range(count)]
+    turns = {member: pacing.turns(member.pace, rhythm, stretches) for member in members}
     slices: dict[Member, list[Slice]] = {member: [] for member in members}
     before: dict[Member, int] = {}
     with contextlib.ExitStack() as stack:
-        for member in _turns(members, draw, has_time):
+        for member in _round(members, draw, has_time):
             with _blaming(member):
                 workers[member] = stack.enter_context(member.start())
-            for steps in pacing.warm_up(member.pace, warm_up):
+            for steps in pacing.warm_up(member.pace, rhythm, warm_up):
                 ask(member, "time", steps)
             before[member] = events(member)
-        for _ in range(count):
-            stretch = draw.uniform(0.7, 1.4)
-            for member in _turns(members, draw, has_time):
-                slices[member].append(ask(member, "time", *member.pace.turn(stretch)))
+        for index in range(count):
+            for member in _round(members, draw, has_time):
+                if turns[member][index].steps:
+                    slices[member].append(ask(member, "time", *turns[member][index]))
         fired = {member: events(member) - before[member] for member in members if member.state == "active"}
         for member in members:
             ask(member, "finish")
     return [Process(member.side, member.state, slices[member], fired.get(member)) for member in members]
 
 
-def _turns(members: Sequence[Member], draw: random.Random, has_time: Callable[[], bool]) -> Iterator[Member]:
-    """One round. A state's two sides always run back to back, since their ratio is what a gate judges."""
+def _round(members: Sequence[Member], draw: random.Random, has_time: Callable[[], bool]) -> Iterator[Member]:
+    """A state's two sides always run back to back, since their ratio is what a gate judges."""
     states = list(dict.fromkeys(member.state for member in members))
     for state in draw.sample(states, len(states)):
         pair = [member for member in members if member.state == state]

@@ -8,7 +8,7 @@ from typing import Protocol
 from torchtare.measure.rounds import OutOfTime
 from torchtare.model.plan import HEAD, Group
 from torchtare.model.samples import Measurement, Unmeasured
-from torchtare.stats.intervals import FIRST_LOOK, Risk, looks
+from torchtare.stats.intervals import Risk, looks
 from torchtare.stats.series import Series
 
 _FEWEST_PROCESSES = 3
@@ -18,6 +18,7 @@ _FEWEST_PROCESSES = 3
 class Runner(Protocol):
     group: Group
     measurement: Measurement
+    needs_fresh_parents: bool
 
     def verify(self) -> None: ...
 
@@ -41,7 +42,7 @@ def measure(
     """
     interruption = None
     try:
-        _run(runners, risk, has_time, tell)
+        _Queue(runners, has_time, tell).run(risk)
     except OutOfTime:
         pass
     except KeyboardInterrupt:
@@ -56,26 +57,38 @@ def measure(
     return interruption
 
 
-def _run(runners: Sequence[Runner], risk: Risk, has_time: Callable[[], bool], tell: Callable[[Progress], None]) -> None:
-    waiting = {runner: runner.group.selected for runner in runners}
+class _Queue:
+    def __init__(self, runners: Sequence[Runner], has_time: Callable[[], bool], tell: Callable[[Progress], None]):
+        self._waiting = {runner: runner.group.selected for runner in runners}
+        self._total = len(runners)
+        self._has_time = has_time
+        self._tell = tell
 
-    def announce(runner: Runner, activity: str) -> None:
-        if not has_time():
+    def run(self, risk: Risk) -> None:
+        waiting = self._waiting
+        for runner in waiting:
+            self._announce(runner, "preparing and verifying")
+            runner.verify()
+            if not runner.needs_fresh_parents:
+                self._bring(runner, _FEWEST_PROCESSES, _FEWEST_PROCESSES)
+        # From here on the groups move together, so that one generation of parents serves them all.
+        for earlier, look in itertools.pairwise(itertools.chain([0], looks())):
+            for size, runner in itertools.product(range(earlier + 1, look + 1), waiting):
+                self._bring(runner, size, look)
+            for runner, states in list(waiting.items()):
+                waiting[runner] = Series(runner.group, runner.measurement, risk).still_needed(states)
+                if not waiting[runner]:
+                    del waiting[runner]
+            if not waiting:
+                return
+
+    def _bring(self, runner: Runner, size: int, goal: int) -> None:
+        measurement = runner.measurement
+        while len(measurement.replicates) < size and (states := measurement.alive(self._waiting[runner])):
+            self._announce(runner, f"timing up to {goal} processes for each row")
+            runner.replicate(states)
+
+    def _announce(self, runner: Runner, activity: str) -> None:
+        if not self._has_time():
             raise OutOfTime
-        tell(Progress(runner.group.name.id, activity, len(runners) - len(waiting), len(runners)))
-
-    for size in itertools.chain([_FEWEST_PROCESSES], looks()):
-        for runner, states in list(waiting.items()):
-            measurement = runner.measurement
-            if size == _FEWEST_PROCESSES:
-                announce(runner, "preparing and verifying")
-                runner.verify()
-            while len(measurement.replicates) < size and measurement.alive(states):
-                announce(runner, f"timing up to {size} processes for each row")
-                runner.replicate(measurement.alive(states))
-            if size >= FIRST_LOOK:
-                waiting[runner] = Series(runner.group, measurement, risk).still_needed(states)
-            if not measurement.alive(waiting[runner]):
-                del waiting[runner]
-        if not waiting:
-            return
+        self._tell(Progress(runner.group.name.id, activity, self._total - len(self._waiting), self._total))

@@ -1,11 +1,13 @@
 """Gets a group ready on one side: what its feature needs at launch, and whatever it has to build."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from torchtare.measure.pacing import MIN_WARM_UP
-from torchtare.measure.workers import Failed, Worker, Workshop
+from torchtare.measure.deadline import Deadline
+from torchtare.measure.pacing import MIN_WARM_UP, Rhythm
+from torchtare.measure.workers import Worker, Workshop
 from torchtare.model.jobs import PLAIN, Imports, Job, Launch, Survey
 from torchtare.model.plan import Group, Side
 from torchtare.sides import isolation
@@ -14,53 +16,69 @@ _BUILD_TIMEOUT = 3600.0
 
 
 @dataclass(frozen=True)
+class Bench:
+    """What all the groups of a run share."""
+
+    workshop: Workshop
+    sides: list[Side]
+    cores: list[int]
+    deadline: Deadline
+
+
+@dataclass(frozen=True)
 class Setup:
+    bench: Bench
+    group: Group
     side: Side
     imports: Imports
     job: Job
     survey: Survey
-    timeout: float
-    workshop: Workshop
+
+    @property
+    def rhythm(self) -> Rhythm:
+        return Rhythm(math.lcm(self.group.period, self.survey.period), self.group.slice or 0)
+
+    def unavailable(self, state: str) -> str | None:
+        """Why the state cannot be had here, if it cannot."""
+        launch = self.survey.launches.get(state, f"the feature has no state '{state}' here")
+        return launch if isinstance(launch, str) else None
 
     def launch(self, state: str) -> Launch:
         launch = self.survey.launches[state]
         assert isinstance(launch, Launch)
-        return launch
-
-    @property
-    def unavailable(self) -> dict[str, str]:
-        """By state, why it cannot be had here."""
-        return {state: why for state, why in self.survey.launches.items() if isinstance(why, str)}
+        return launch.within(self.side.launch)
 
     @contextlib.contextmanager
-    def started(self, *states: str) -> Iterator[Worker]:
-        """A pinned worker with the workload set up in the states, which has run no step yet."""
-        with self.workshop.worker(self.launch(states[0]), self.timeout, pinned=True) as worker:
+    def started(self, *states: str, pinned: bool = True) -> Iterator[Worker]:
+        """A worker with the workload set up in the states, which has run no step yet."""
+        cores = self.bench.cores[: self.group.cores or self.job.threads] if pinned else []
+        timeout = self.group.timeout + self.rhythm.slice
+        with self.bench.workshop.worker(self.launch(states[0]), timeout, cores) as worker:
             worker.ask("enter", self.imports)
             worker.ask("start", self.job, states)
             yield worker
 
 
-def surveyed(workshop: Workshop, group: Group, side: Side, sides: list[Side], threads: int) -> Setup:
-    imports = isolation.imports(group, side, sides)
+def ready(bench: Bench, group: Group, side: Side) -> Setup:
+    """Raises Failed or Skipped."""
+    imports = isolation.imports(group, side, bench.sides)
     survey = Survey({PLAIN: Launch()})
     if group.feature:
-        with workshop.worker(Launch(), group.timeout, pinned=False) as worker:
+        with bench.workshop.worker(side.launch, group.timeout) as worker:
             worker.ask("enter", imports)
             survey = worker.ask("survey", group.feature)
-    if set(survey.launches) != set(group.states):
-        raise Failed(f"the feature's states are {', '.join(survey.launches)} here, not {', '.join(group.states)}")
-    job = Job(group.workload, group.name.params, group.feature, group.name.device, threads, group.fake_ranks)
-    return Setup(side, imports, job, survey, group.timeout, workshop)
+    name = group.name
+    job = Job(group.workload, name.params, group.feature, name.device, bench.workshop.threads, group.fake_ranks)
+    setup = Setup(bench, group, side, imports, job, survey)
+    return _built(setup) if survey.prepares else setup
 
 
-def built(setup: Setup) -> Setup:
-    """With the feature's one-off build done. The workload runs under its own timeout, the build under ours."""
-    state = next(state for state in setup.survey.launches if state not in setup.unavailable)
-    with setup.workshop.worker(setup.launch(state), setup.timeout, pinned=False) as worker:
-        worker.ask("enter", setup.imports)
-        worker.ask("start", setup.job, (state,))
-        for _ in range(MIN_WARM_UP):
+def _built(setup: Setup) -> Setup:
+    """The feature watches a warm-up, under the case's timeout, and then builds off the clock."""
+    state = next(state for state in setup.survey.launches if not setup.unavailable(state))
+    with setup.started(state, pinned=False) as worker:
+        for _ in range(setup.rhythm.whole(MIN_WARM_UP)):
             worker.ask("time", 1)
-        prepared = worker.ask("prepare", timeout=_BUILD_TIMEOUT)
+        with setup.bench.deadline.paused():
+            prepared = worker.ask("prepare", timeout=_BUILD_TIMEOUT)
     return replace(setup, job=replace(setup.job, prepared=prepared))

@@ -1,12 +1,24 @@
 """Runs a state once, in a process that is never timed, to see what it does."""
 
-from dataclasses import dataclass
+import math
+import time
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchtare.measure import pacing
 from torchtare.measure.setup import Setup
+from torchtare.measure.workers import Worker
 from torchtare.model.jobs import Loaded
+from torchtare.model.plan import HEAD
 from torchtare.model.samples import Slice
+
+_PATIENCE = 2.0
+"""The seconds of steps that a feature gets to record its first event."""
+_CALLS_SECONDS, _CALLS_STEPS = 0.2, 1000
+_CLOCK_DRIVEN = (
+    "the feature fires by the clock, which runs on while a worker waits its turn, so the overhead is overstated; "
+    "set 'slice' to many times its interval"
+)
 
 
 @dataclass(frozen=True)
@@ -17,36 +29,86 @@ class Trial:
     """In set-up and warm-up."""
     events_per_step: float
     loaded: Loaded
+    calls: dict[str, float]
     notes: list[str]
 
 
+class _Tally:
+    """A worker, with a count of what it has run and recorded."""
+
+    def __init__(self, worker: Worker, listening: bool) -> None:
+        self.steps = 0
+        self.seconds = 0.0
+        self._worker = worker
+        self._listening = listening
+
+    def time(self, steps: int, at_least: float = 0) -> Slice:
+        piece: Slice = self._worker.ask("time", steps, 0, at_least)
+        self.steps += piece.steps
+        self.seconds += piece.wall / 1e9
+        return piece
+
+    def events(self) -> int:
+        return int(self._worker.ask("events")) if self._listening else 0
+
+
 def run(setup: Setup, *states: str, keep_output: bool = False) -> Trial:
-    output = setup.workshop.file("pt") if keep_output else None
-    pieces: list[Slice] = []
+    output = setup.bench.workshop.file("pt") if keep_output else None
+    rhythm = setup.rhythm
+    on_trial = states == ("active",) and setup.side.role == HEAD
     with setup.started(*states) as worker:
-
-        def time(steps: int) -> Slice:
-            pieces.append(worker.ask("time", steps))
-            return pieces[-1]
-
-        def events() -> int:
-            return int(worker.ask("events")) if "active" in states else 0
-
         if output:
             worker.ask("save_output", str(output))
-        for _ in range(pacing.MIN_WARM_UP - bool(output)):
+        for _ in range(rhythm.whole(pacing.MIN_WARM_UP) - bool(output)):
             worker.ask("time", 1)
-        early = events()
-        pace = pacing.probe(time)
-        per_step = (events() - early) / sum(piece.steps for piece in pieces)
-        trial = Trial(output, pace, early, per_step, worker.ask("loaded"), worker.ask("notes"))
+        tally = _Tally(worker, "active" in states)
+        early = tally.events()
+        pace = pacing.probe(tally.time, rhythm)
+        if rhythm.slice:
+            tally.time(pace.steps(), rhythm.slice)
+        fired = _count(tally, pace, rhythm, early, _PATIENCE if on_trial else 0)
+        per_step, notes = fired / tally.steps, []
+        if 0 < per_step < 1 and rhythm.period == 1:
+            pace = replace(pace, fewest_steps=math.ceil(4 / per_step))
+        if on_trial and 0 < per_step < 0.5 and not rhythm.slice and _fires_by_the_clock(tally, tally.seconds / fired):
+            notes.append(_CLOCK_DRIVEN)
+        calls = {}
+        if setup.side.watched:
+            steps = rhythm.whole(min(_CALLS_STEPS, math.ceil(_CALLS_SECONDS / pace.seconds)))
+            calls = worker.ask(
+                "calls", setup.side.watched, steps, timeout=setup.group.timeout + 9 * steps * pace.seconds
+            )
+        trial = Trial(output, pace, early, per_step, worker.ask("loaded"), calls, notes + worker.ask("notes"))
         worker.ask("finish")
     return trial
 
 
 def first_output(setup: Setup, state: str) -> Path:
-    output = setup.workshop.file("pt")
+    output = setup.bench.workshop.file("pt")
     with setup.started(state) as worker:
         worker.ask("save_output", str(output))
         worker.ask("finish")
     return output
+
+
+def _count(tally: _Tally, pace: pacing.Pace, rhythm: pacing.Rhythm, early: int, patience: float) -> int:
+    """The events since warm-up, over whole periods. While there is none, twice as many steps are tried."""
+    goal = tally.steps
+    while True:
+        for steps in pace.runs(rhythm.whole(goal) - tally.steps):
+            tally.time(steps)
+        fired = tally.events() - early
+        if fired or tally.seconds >= patience:
+            return fired
+        goal = 2 * tally.steps
+
+
+def _fires_by_the_clock(tally: _Tally, interval: float) -> bool:
+    """A feature that skips most steps fires on the first step after each pause only if it watches the clock."""
+    for _ in range(2):
+        before = tally.events()
+        time.sleep(min(2 * interval, 2 * _PATIENCE))
+        tally.time(1)
+        if tally.events() == before:
+            return False
+    return True

@@ -1,85 +1,102 @@
-"""Proves, before a group is timed, that the timing will mean what it says."""
+"""Proves, before a group is timed on a side, that the timing will mean what it says."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchtare.measure import pacing, trial
-from torchtare.measure.setup import Setup
+from torchtare.errors import SetupError
+from torchtare.measure import setup, trial
 from torchtare.measure.workers import Failed, Hung, Skipped
-from torchtare.model.jobs import Launch
 from torchtare.model.plan import HEAD, Group, Side
-from torchtare.model.samples import Measurement, Unmeasured
 from torchtare.sides import isolation
 
-
-def failure(side: Side, reason: object) -> Unmeasured:
-    return Unmeasured("failed", str(reason) if side.role == HEAD else f"on the {side.role}: {reason}")
+Problem = Failed | Skipped | SetupError
 
 
-class Verification:
-    """A state that breaks costs its own row. Raises Failed, or Skipped, when no row can be trusted."""
+@dataclass
+class Verified:
+    """What one side can run of a group. The mappings are by state."""
 
-    def __init__(self, group: Group, measurement: Measurement, setup: Setup, sides: list[Side]) -> None:
-        self._group = group
-        self._measurement = measurement
-        self._setup = setup
-        self._sides = sides
-        self._trials: dict[str, trial.Trial] = {}
+    setups: dict[str, setup.Setup] = field(default_factory=dict)
+    trials: dict[str, trial.Trial] = field(default_factory=dict)
+    problems: dict[str, Problem] = field(default_factory=dict)
+    warnings: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
+    """Each with the states that it is about."""
+    packages: dict[str, str] = field(default_factory=dict)
+    silence: str | None = None
+    """How the head's feature failed to fire. Whether that can be accepted depends on the base."""
+    at_compile_time: bool = False
 
-    def run(self) -> dict[str, pacing.Pace]:
-        try:
-            self._try_each_state()
-            self._check_code()
-            if self._group.feature and self._trials:
+
+def verify(bench: setup.Bench, group: Group, side: Side) -> Verified:
+    """A state that breaks costs its own row. A proof that fails costs them all."""
+    verified = Verified()
+    try:
+        _Checks(setup.ready(bench, group, side), verified).run()
+    except (Failed, Skipped, SetupError) as error:
+        if isinstance(error, Hung):
+            bench.deadline.extend(group.timeout)  # One hang must not starve the other rows.
+        verified.problems = dict.fromkeys(group.states, error) | verified.problems
+    for done in verified.trials.values():
+        if done.output:
+            done.output.unlink(missing_ok=True)
+    return verified
+
+
+class _Checks:
+    def __init__(self, ready: setup.Setup, verified: Verified) -> None:
+        self._setup = ready
+        self._group = ready.group
+        self._verified = verified
+        self._trials = verified.trials
+
+    def run(self) -> None:
+        for state in self._group.states:
+            if state in (*self._group.selected, "active"):
+                self._try(state)
+        self._check_code()
+        if self._group.feature and self._trials:
+            if self._setup.side.role == HEAD:
                 self._check_events()
-                self._check_outputs()
-        finally:
-            for done in self._trials.values():
-                if done.output:
-                    done.output.unlink(missing_ok=True)
-        return {state: done.pace for state, done in self._trials.items()}
+            self._check_outputs()
 
-    def _try_each_state(self) -> None:
-        group, measurement = self._group, self._measurement
-        for state, reason in self._setup.unavailable.items():
-            measurement.drop((state,), Unmeasured("skipped", reason))
-        wanted = tuple(state for state in group.states if state in (*group.selected, "active"))
-        for state in measurement.alive(wanted):
-            try:
-                done = trial.run(self._setup, state, keep_output=group.check_output and bool(group.feature))
-            except Failed as error:
-                # Each hang costs a whole timeout, and a state that is no row could not fail the run itself.
-                if isinstance(error, Hung) or state not in group.selected:
-                    raise error.in_state(state) from None
-                measurement.drop((state,), failure(self._setup.side, error))
-            else:
-                self._trials[state] = done
-                measurement.warn((state,), *done.notes)
+    def _try(self, state: str) -> None:
+        group, verified = self._group, self._verified
+        if reason := self._setup.unavailable(state):
+            verified.problems[state] = Skipped(reason)
+            return
+        try:
+            self._trials[state] = trial.run(self._setup, state, keep_output=group.check_output and bool(group.feature))
+        except Failed as error:
+            # Each hang costs a whole timeout, and a state that is no row could not fail the run by itself.
+            if isinstance(error, Hung) or (state not in group.selected and self._setup.side.role == HEAD):
+                raise type(error)(f"in its '{state}' state: {error}") from None
+            verified.problems[state] = error
+        else:
+            verified.setups[state] = self._setup
+            verified.warnings += (((state,), note) for note in self._trials[state].notes)
 
     def _check_code(self) -> None:
-        group, side, threads = self._group, self._setup.side, self._setup.job.threads
-        packages = self._measurement.packages.setdefault(side.role, {})
+        side, threads = self._setup.side, self._setup.job.threads
         for state, done in self._trials.items():
-            if reason := isolation.leak(group, side, self._sides, done.loaded):
+            if reason := isolation.leak(self._group, side, self._setup.bench.sides, done.loaded):
                 raise Failed(reason)
-            packages.update(isolation.own_packages(group, side, done.loaded))
+            self._verified.packages.update(isolation.own_packages(self._group, side, done.loaded))
             if done.loaded.threads != threads:
-                message = f"the workload runs {done.loaded.threads} threads, not {threads}; set 'threads' to match"
-                self._measurement.warn((state,), message)
+                self._warn(f"the workload runs {done.loaded.threads} threads, not {threads}; set 'threads'", state)
 
     def _check_events(self) -> None:
-        measurement, role = self._measurement, self._setup.side.role
         active = self._trials.get("active")
         if active is None:
-            measurement.warn(self._group.states, "unverified: no 'active' state ran to show that the feature fires")
+            self._warn("unverified: no 'active' state ran to show that the feature fires", *self._group.states)
             return
-        if role == HEAD and active.events_per_step <= 0:
+        if active.events_per_step <= 0:
             if not (active.early_events > 0 and active.loaded.compiled):
                 when = "after warm-up" if active.early_events > 0 else "at all"
-                raise Failed(f"the feature did not fire: it recorded no event {when} in its 'active' state")
-            measurement.at_compile_time = True
-            measurement.warn(("idle", "active"), "it acts at compile time: events are the total of set-up and warm-up")
-        measurement.events[role] = active.early_events if measurement.at_compile_time else active.events_per_step
-        if role == HEAD and "absent" in self._trials:
+                self._verified.silence = f"the feature did not fire: it recorded no event {when} in its 'active' state"
+                return
+            self._verified.at_compile_time = True
+            self._warn("it acts at compile time: events are the total of set-up and warm-up", "idle", "active")
+        if "absent" in self._trials:
             self._check_removed()
 
     def _check_removed(self) -> None:
@@ -89,7 +106,7 @@ class Verification:
             raise
         except (Failed, Skipped) as error:
             cause = str(error).splitlines()[-1]
-            self._measurement.warn(("absent",), f"unverified: 'absent' cannot be entered within 'active' ({cause})")
+            self._warn(f"unverified: 'absent' cannot be entered within 'active' ({cause})", "absent")
             return
         if both.early_events or both.events_per_step:
             raise Failed("the feature was not removed: its 'absent' state recorded events when 'active' listened")
@@ -100,7 +117,7 @@ class Verification:
             if difference := self._difference(reference.output, done.output):
                 if self._difference(reference.output, trial.first_output(self._setup, first)):
                     message = "the step's output differs from one run to the next, so states were not compared"
-                    self._measurement.warn(self._group.states, message)
+                    self._warn(message, *self._group.states)
                     return
                 raise Failed(
                     f"the step's output differs between '{first}' and '{state}' ({difference}); "
@@ -110,6 +127,9 @@ class Verification:
     def _difference(self, expected: Path | None, actual: Path | None) -> str | None:
         if expected is None:
             return None
-        with self._setup.workshop.worker(Launch(), self._group.timeout, pinned=False) as worker:
+        with self._setup.bench.workshop.worker(self._setup.side.launch, self._group.timeout) as worker:
             difference: str | None = worker.ask("difference", str(expected), str(actual))
         return difference
+
+    def _warn(self, warning: str, *states: str) -> None:
+        self._verified.warnings.append((states, warning))

@@ -6,7 +6,7 @@ import os
 import select
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,6 @@ _POLL = 0.2
 
 class Failed(Exception):
     """The worker raised or died. The message is the row's reason."""
-
-    def in_state(self, state: str) -> "Failed":
-        return type(self)(f"in its '{state}' state: {self}")
 
 
 class Hung(Failed):
@@ -110,20 +107,16 @@ def _without_harness(output: str) -> str:
 class Workshop:
     """Opens workers."""
 
-    def __init__(self, threads: int, scratch: Path, cores: list[int]) -> None:
+    def __init__(self, threads: int, scratch: Path) -> None:
+        self.threads = threads
         self.parents = Parents(threads, scratch)
         self._scratch = scratch
-        self._cores = cores
         self._numbers = itertools.count()
-        self._needs: dict[Launch, list[str]] = {}
 
-    @contextlib.contextmanager
-    def worker(self, launch: Launch, timeout: float, *, pinned: bool) -> Iterator[Worker]:
-        """What it imports of torch, its parent will have ready for the next."""
-        cores = self._cores if pinned else []
-        needs = self._needs.setdefault(launch, [])
-        with contextlib.closing(Worker(self.parents.get(launch), self.file("log"), cores, timeout, needs)) as worker:
-            yield worker
+    def worker(self, launch: Launch, timeout: float, cores: Sequence[int] = ()) -> "contextlib.closing[Worker]":
+        """Pinned to the cores, if any are given."""
+        parent, needs = self.parents.get(launch), self.parents.needs[launch]
+        return contextlib.closing(Worker(parent, self.file("log"), list(cores), timeout, needs))
 
     def file(self, suffix: str) -> Path:
         return self._scratch / f"{next(self._numbers)}.{suffix}"

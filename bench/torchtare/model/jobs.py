@@ -42,6 +42,12 @@ class Launch:
 
     env: tuple[tuple[str, str], ...] = ()
     libraries: tuple[str, ...] = ()
+    python: str | None = None
+    """None is the running interpreter."""
+
+    def within(self, side: "Launch") -> "Launch":
+        """A feature's launch, on top of a side's."""
+        return Launch(tuple((dict(side.env) | dict(self.env)).items()), side.libraries + self.libraries, side.python)
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,8 @@ class Imports:
     suite_dir: str | None = None
     twins: tuple[tuple[str, str], ...] = ()
     """Each file that the suite names, with the place where this side would have its own copy."""
+    lent: tuple[tuple[str, str], ...] = ()
+    """Packages of ours, by name and file, for an interpreter that lacks them."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,24 @@ class Survey:
     launches: dict[str, Launch | str]
     prepares: bool = False
     listens_to_more: bool = False
+    period: int = 1
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    python: str
+    torch: str
+    torch_file: str
+    gpu: str | None
+
+
+@dataclass(frozen=True)
+class Watched:
+    """A function that a torch patch changed."""
+
+    name: str
+    file: str
+    line: int
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """What to measure, how, and on which code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from torchtare.model.jobs import Reference
+from torchtare.model.jobs import Launch, Reference, Watched
 
 BASE = "base"
 HEAD = "head"
@@ -47,6 +47,13 @@ def spell(value: object) -> str:
     return "null" if value is None else str(value)
 
 
+class Budget(NamedTuple):
+    """The most that a state may add to its baseline: a fraction of it, or seconds for each step."""
+
+    limit: float
+    in_seconds: bool
+
+
 @dataclass(frozen=True)
 class Group:
     """The rows that are timed against each other: one case, parameter set, feature and device."""
@@ -64,6 +71,17 @@ class Group:
     check_output: bool
     version: str
     """Changes when the definition does, so that a history never joins unlike things."""
+    budgets: dict[str, Budget] = field(default_factory=dict)
+    period: int = 1
+    slice: float | None = None
+    cores: int | None = None
+    new: tuple[str, ...] = ()
+    """The states that the base's version of the suite has no row for."""
+    accepted: tuple[str, ...] = ()
+
+    def matching(self, texts: tuple[str, ...]) -> tuple[str, ...]:
+        """The states whose row's id contains any of the texts."""
+        return tuple(state for state in self.states if any(text in self.name.row_id(state) for text in texts))
 
     @property
     def named_files(self) -> list[Path]:
@@ -80,6 +98,7 @@ class Settings:
     machine: str | None
     source: tuple[str, ...]
     results: Path
+    build: str | None
 
 
 @dataclass(frozen=True)
@@ -93,3 +112,16 @@ class Side:
     commit: str | None = None
     """Set only when the files are exactly that commit's."""
     committed_at: int | None = None
+    ref: str | None = None
+    """The commit, when the side was checked out from one."""
+    revision: str = ""
+    """Equal for equal code, on whichever machine."""
+    launch: Launch = field(default_factory=Launch)
+    overlay: Path | None = None
+    """Holds the patched torch that the side has to import."""
+    watched: tuple[Watched, ...] = ()
+
+
+class Shard(NamedTuple):
+    number: int
+    of: int

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from torchtare.model.plan import GroupName
+from torchtare.model.plan import Budget, GroupName, Shard
 from torchtare.model.samples import Replicate
 
-Verdict = Literal["slower", "faster", "same", "unsure"]
+Verdict = Literal["slower", "faster", "same", "unsure", "new", "removed"]
+Standing = Literal["over", "within", "unsure"]
 Outcome = Literal["pass", "regression", "error", "undecided"]
 
 
@@ -42,10 +43,23 @@ class Row:
     steps: int = 0
     """The fewest that any of them was timed for."""
     has_cost_per_event: bool = False
+    limit: Budget | None = None
+    budget: Standing | None = None
+    accepted: bool = False
+    calls: dict[str, float] = field(default_factory=dict)
+    """How often a step calls each function that a torch patch changed."""
 
     @property
     def id(self) -> str:
         return self.group.row_id(self.state)
+
+    @property
+    def regressed(self) -> bool:
+        return self.verdict == "slower" or self.budget == "over"
+
+    @property
+    def undecided(self) -> bool:
+        return "unsure" in (self.verdict, self.budget)
 
 
 @dataclass(frozen=True)
@@ -56,8 +70,6 @@ class Environment:
     cpu: str
     cores: int
     memory: int
-    python: str
-    torch: str
     threads: int
     gpu: str | None
     torchtare: str
@@ -70,6 +82,20 @@ class SideRecord:
     commit: str | None
     committed_at: int | None
     packages: dict[str, str]
+    python: str
+    torch: str
+    revision: str
+
+
+@dataclass(frozen=True)
+class Part:
+    """Where a shard belongs."""
+
+    shard: Shard
+    plan: str
+    """A digest of all that the shards of one run have in common, apart from the code."""
+    positions: list[int]
+    """Of its rows, among the whole run's."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +112,14 @@ class Run:
     errors: list[str]
     """What went wrong with the run as a whole."""
     strict: bool
+    command: list[str]
+    """What repeats the run, once `-k` is added."""
+    suite_changes: list[str] = field(default_factory=list)
+    """Rows that the head adds, removes or loosens."""
+    notes: list[str] = field(default_factory=list)
+    patched: list[str] = field(default_factory=list)
+    """The functions that a torch patch changed."""
+    part: Part | None = None
     asv_compare: list[str] | None = None
 
     @property
@@ -93,11 +127,18 @@ class Run:
         return len(self.sides) > 1
 
     @property
+    def not_exercised(self) -> list[str]:
+        return [name for name in self.patched if not any(row.calls.get(name) for row in self.rows)]
+
+    @property
     def outcome(self) -> Outcome:
+        """A shard answers for its own rows. Whether anything at all ran is a question for the whole."""
+        whole = self.part is None
         statuses = {row.status for row in self.rows}
-        verdicts = {row.verdict for row in self.rows}
-        if self.errors or "failed" in statuses or "ok" not in statuses:
+        binding = [row for row in self.rows if not row.accepted]
+        if self.errors or "failed" in statuses or (whole and "ok" not in statuses):
             return "error"
-        if "slower" in verdicts:
+        if any(row.regressed for row in binding):
             return "regression"
-        return "undecided" if self.strict and "unsure" in verdicts else "pass"
+        in_doubt = any(row.undecided for row in binding) or (whole and self.not_exercised)
+        return "undecided" if self.strict and in_doubt else "pass"

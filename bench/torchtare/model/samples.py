@@ -63,6 +63,10 @@ class Measurement:
     at_compile_time: bool = False
     """Whether `events` is instead the total of set-up and warm-up."""
     listens_to_more: bool = False
+    uncompared: set[str] = field(default_factory=set)
+    """States of a gate that are measured on the head alone."""
+    calls: dict[str, dict[str, float]] = field(default_factory=dict)
+    """How often a step calls each function that a torch patch changed."""
     packages: dict[str, dict[str, str]] = field(default_factory=dict)
     """By side: where each package of its source was loaded from."""
 

@@ -1,19 +1,27 @@
 """The JSON of `--json`. Its fields are a promise: they may be added to, never changed."""
 
+from dataclasses import replace
 from typing import Any
 
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Interval, Row, Run
+from torchtare.store import record
+
+VERSION = 1
 
 
 def document(run: Run | None) -> dict[str, Any]:
     """None is a run that ended before it had rows."""
     return {
-        "version": 1,
+        "version": VERSION,
         "outcome": run.outcome if run else "error",
         "metric": "time",
         "asv_compare": run.asv_compare if run else None,
         "rows": [_row(row) for row in run.rows] if run else [],
+        "suite_changes": run.suite_changes if run else [],
+        "not_exercised": run.not_exercised if run else [],
+        # What `merge` needs. Its insides are no promise, but every later release can merge them.
+        "shard": record.encode(replace(run, samples={})) if run and run.part else None,
     }
 
 
@@ -34,11 +42,12 @@ def _row(row: Row) -> dict[str, Any]:
         "seconds": head.seconds.estimate if head else None,
         "events": int(events) if events is not None and events == int(events) else events,
         "overhead": _ratio(head.overhead if head else None),
-        "budget": None,
+        "budget": row.budget,
         "residue": None,
         "change": _ratio(row.change),
         "verdict": row.verdict,
         "checks": [],
+        "accepted": row.accepted,
     }
 
 

@@ -21,21 +21,28 @@ def tables(run: Run, footnotes: Footnotes) -> list[str]:
         interval_title(run),
         "events",
         "per event",
-        "",
     ]
     blocks = []
     for title, rows in cases.items():
         lines = []
+        budgeted = any(row.budget for row in rows)
         for index, row in enumerate(rows):
             repeated = index > 0 and rows[index - 1].group.feature == row.group.feature
             feature = "" if repeated else row.group.feature or ""
-            lines.append([feature, row.state, *_figures(row), footnotes.marks(row.warnings)])
-        blocks.append(f"{title}   ({_effort(rows)})\n{table(header, lines, words=2)}")
+            budget = [budget_cell(row)] * budgeted
+            lines.append([feature, row.state, *_figures(row), *budget, footnotes.marks(row.warnings)])
+        titles = [*header, *["budget"] * budgeted, ""]
+        blocks.append(f"{title}   ({_effort(rows)})\n{table(titles, lines, words=2)}")
     return blocks
 
 
 def interval_title(run: Run) -> str:
     return f"{run.confidence * 100:.10g}% interval"
+
+
+def budget_cell(row: Row) -> str:
+    words = {"over": "OVER", "within": "within", "unsure": "unsure of"}
+    return f"{words[row.budget]} {units.budget(row.limit)}" if row.budget and row.limit else ""
 
 
 def _effort(rows: list[Row]) -> str:

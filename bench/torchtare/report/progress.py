@@ -32,12 +32,12 @@ def display() -> Iterator[Callable[[Progress], None]]:
 class _Lines:
     def __init__(self) -> None:
         self._start = time.monotonic()
-        self._last: Progress | None = None
+        self._said: set[Progress] = set()
 
     def __call__(self, now: Progress) -> None:
-        if now != self._last:
+        if now not in self._said:
             print(f"{time.monotonic() - self._start:5.0f} s  {_describe(now)}", file=sys.stderr, flush=True)
-        self._last = now
+        self._said.add(now)
 
 
 def _describe(now: Progress) -> str:

@@ -8,27 +8,33 @@ from collections import Counter
 from pathlib import Path
 
 from torchtare.model.results import Run
-from torchtare.report import changes, overheads, units
+from torchtare.report import changes, findings, overheads, units
 from torchtare.report.text import Footnotes, table
 from torchtare.spec.loading import Selection
 
-_WORDS = {"pass": "PASS", "regression": "FAIL", "error": "ERROR", "undecided": "UNDECIDED"}
 _MOST_NAMED = 6
 
 
 def render(run: Run) -> str:
     footnotes = Footnotes()
+    reproduction = findings.reproduction(run)
+    commands = [
+        f"Reproduce: {reproduction}" if reproduction else "",
+        f"In asv: {shlex.join([_asv(), *run.asv_compare[1:]])}" if run.asv_compare else "",
+    ]
     blocks = [
-        _setting(run),
+        "\n".join(findings.setting(run)),
         *overheads.tables(run, footnotes),
         changes.verdict_table(run, footnotes),
         str(footnotes),
-        "\n".join(changes.explanations(run)),
+        "\n".join(f"{row.id}: {sentence}." for row, sentence in findings.explanations(run)),
         *_unmeasured(run, "skipped"),
         *_unmeasured(run, "failed"),
-        "\n".join(f"error: {error}" for error in run.errors),
-        f"In asv: {shlex.join([_asv(), *run.asv_compare[1:]])}" if run.asv_compare else "",
-        _headline(run),
+        _listed("CHANGES TO THE SUITES", run.suite_changes),
+        _listed("THE TORCH PATCH", findings.patched_functions(run)),
+        "\n".join([*(f"note: {note}" for note in run.notes), *(f"error: {error}" for error in run.errors)]),
+        "\n".join(filter(None, commands)),
+        "  ".join(findings.headline(run)),
     ]
     return "\n".join(line.rstrip() for line in "\n\n".join(filter(None, blocks)).split("\n"))
 
@@ -39,19 +45,8 @@ def render_selection(selection: Selection) -> str:
     return "\n".join([*ids, "", units.plural(len(ids), "row"), "", *map(str.rstrip, features.split("\n"))])
 
 
-def _setting(run: Run) -> str:
-    about = run.environment
-    parts = [
-        f"torch {about.torch}",
-        f"Python {about.python}",
-        units.plural(about.threads, "thread"),
-        about.cpu,
-    ]
-    lines = [", ".join([*parts, *filter(None, [about.gpu])])]
-    for role, side in run.sides.items() if run.is_gate else ():
-        loaded = ", ".join(sorted(side.packages.values())) or "nothing"
-        lines.append(f"{role}: {side.label}, from which it loaded {loaded}")
-    return "\n".join(lines)
+def _listed(title: str, lines: list[str]) -> str:
+    return "\n    ".join([title, *lines]) if lines else ""
 
 
 def _unmeasured(run: Run, status: str) -> list[str]:
@@ -59,7 +54,7 @@ def _unmeasured(run: Run, status: str) -> list[str]:
     sizes = Counter(row.group.id for row in run.rows)
     reasons: dict[str, dict[str, list[str]]] = {}
     for row in run.rows:
-        if row.status == status:
+        if row.status == status and row.verdict != "removed":
             reasons.setdefault(str(row.reason), {}).setdefault(row.group.id, []).append(row.id)
     blocks = []
     for reason, groups in reasons.items():
@@ -71,15 +66,6 @@ def _unmeasured(run: Run, status: str) -> list[str]:
             lines.append(f"and {len(names) - _MOST_NAMED:,} more")
         blocks.append("\n".join([*lines, textwrap.indent(reason, "    ")]))
     return blocks
-
-
-def _headline(run: Run) -> str:
-    tally = Counter[str](row.verdict or ("measured" if row.status == "ok" else row.status) for row in run.rows)
-    counts = ", ".join(
-        f"{tally[word]:,} {word}" for word in ("failed", *changes.ORDER, "measured", "skipped") if tally[word]
-    )
-    nothing = ", so nothing was measured" if set(tally) == {"skipped"} else ""
-    return f"{_WORDS[run.outcome]}  {counts}{nothing}, in {run.seconds:.0f} s"
 
 
 def _asv() -> str:

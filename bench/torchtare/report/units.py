@@ -1,5 +1,6 @@
 """Numbers as people read them."""
 
+from torchtare.model.plan import Budget
 from torchtare.model.results import Interval
 
 
@@ -18,6 +19,10 @@ def percent(ratio: float) -> str:
 
 def span(interval: Interval) -> str:
     return f"{percent(interval.low).removesuffix('%')} .. {percent(interval.high)}"
+
+
+def budget(limit: Budget) -> str:
+    return seconds(limit.limit) if limit.in_seconds else f"{limit.limit * 100:.10g}%"
 
 
 def count(value: float) -> str:

@@ -9,6 +9,11 @@ from pathlib import Path
 from torchtare.errors import UsageError
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+_TARGET_VARIABLES = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
+_DIFF = (
+    *("-c", "core.quotePath=false", "diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames"),
+    *("--no-relative", "--unified=3", "--src-prefix=a/", "--dst-prefix=b/", "--ignore-submodules=dirty"),
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,27 @@ class Repository:
         return self._ask("status", "--porcelain", "--untracked-files=normal", "--", ".", *excluded) == ""
 
     def default_branch(self) -> str | None:
-        return next((branch for branch in _DEFAULT_BRANCHES if self.commit(branch)), None)
+        """In a CI job for a pull request, the branch that it targets."""
+        targets = (f"origin/{os.environ[name]}" for name in _TARGET_VARIABLES if os.environ.get(name))
+        return next((branch for branch in (*targets, *_DEFAULT_BRANCHES) if self.commit(branch)), None)
+
+    def trailers(self, key: str, base: str, head: str) -> list[str]:
+        """The values of a trailer, in the commits that the head has and the base lacks."""
+        shape = f"--format=%(trailers:key={key},valueonly,unfold)"
+        lines = (self._ask("log", "--no-show-signature", shape, f"{base}..{head}", "--") or "").splitlines()
+        return [line.strip() for line in lines if line.strip()]
+
+    def diff(self, old: str, new: str | None, *, untracked_in: str | None = None) -> str:
+        """`new` is a commit, or None for the working tree."""
+        text = self._ask(*_DIFF, old, *filter(None, [new]), "--")
+        if text is None:
+            raise UsageError(f"git cannot diff against {old[:12]}; run 'git fetch'")
+        parts = [text]
+        if new is None and untracked_in:
+            listed = self._ask("ls-files", "-z", "--others", "--exclude-standard", "--", untracked_in) or ""
+            for name in filter(None, listed.split("\0")):
+                parts.append(os.fsdecode(self._run(*_DIFF, "--no-index", "--", os.devnull, name).stdout)[:-1])
+        return "".join(f"{part}\n" for part in parts if part)
 
     def merge_base(self, one: str, other: str) -> str | None:
         return self._ask("merge-base", one, other)

@@ -1,12 +1,17 @@
 """Keeps each side on its own code, and proves afterwards that it was."""
 
+from dataclasses import replace
 from pathlib import Path
+
+import yaml
 
 import torchtare
 from torchtare.model.jobs import Imports, Loaded
 from torchtare.model.plan import Group, Side
 
 _HARNESS = Path(torchtare.__file__).resolve().parent
+# torchgen, which the dispatch trace is built with, needs PyYAML, and torch does not install it.
+_LENT = (("torchtare_features", str(_HARNESS.parent / "torchtare_features" / "__init__.py")), ("yaml", yaml.__file__))
 
 
 def imports(group: Group, side: Side, sides: list[Side]) -> Imports:
@@ -14,7 +19,13 @@ def imports(group: Group, side: Side, sides: list[Side]) -> Imports:
     for file in group.named_files:
         owner = _owner(file, sides)
         twins.append((str(file), str(side.root / file.relative_to(owner.root) if owner else file)))
-    return Imports(tuple(map(str, side.import_path)), str(group.suite_file.parent), tuple(twins))
+    return replace(plain_imports(side, group.suite_file), twins=tuple(twins))
+
+
+def plain_imports(side: Side, suite_file: Path) -> Imports:
+    folder = suite_file.resolve().parent
+    beside = None if (folder / "torch" / "__init__.py").exists() else str(folder)
+    return Imports(tuple(map(str, side.import_path)), beside, lent=_LENT)
 
 
 def own_packages(group: Group, side: Side, loaded: Loaded) -> dict[str, str]:

@@ -40,13 +40,15 @@ class Spec:
     """The settings come first, since they say where the code that the suites name is found."""
 
     def __init__(self, request: Request) -> None:
-        self._request = request
+        self.request = request
+        self.config_file = None
         self._problems: list[str] = []
         self._place: Place | None = None
         self._config = Config()
         results = Path("results")
         if request.config or not request.suites:
             path = builtin.find("config", request.config) if request.config else builtin.files("config")["quick"]
+            self.config_file = path
             self._place = Place(path, document.read(path), self._problems)
             self._config = self._place.validate(Config) or self._config
             if self._config.results:
@@ -63,12 +65,13 @@ class Spec:
             machine=config.machine,
             source=tuple(config.source),
             results=(request.results or results).resolve(),
+            build=config.build,
         )
 
-    def select(self, importer: Importer) -> Selection:
+    def select(self, importer: Importer, files: list[Path] | None = None) -> Selection:
         """The selected groups. Raises UsageError with every problem of the config and the suites."""
-        reader = SuiteReader(self._config, self._request.overrides, importer, self._problems)
-        for path in {path.resolve(): path for path in self._suite_files()}.values():
+        reader = SuiteReader(self._config, self.request.overrides, importer, self._problems)
+        for path in {path.resolve(): path for path in (self.suite_files() if files is None else files)}.values():
             reader.read(path)
         if self._place and not self._problems:
             known = [*DEVICES, *reader.features]
@@ -81,13 +84,13 @@ class Spec:
                 self._problems.append(f"two cases give the id '{group}'; rename one")
         if self._problems:
             raise UsageError(*self._problems)
-        return Selection(_matching(reader.groups, self._request.keywords), reader.features)
+        return Selection(_matching(reader.groups, self.request.keywords), reader.features)
 
-    def _suite_files(self) -> list[Path]:
-        if self._request.suites or self._place is None:
-            return [builtin.find("suite", typed) for typed in self._request.suites]
+    def suite_files(self, *, must_exist: bool = True) -> list[Path]:
+        if self.request.suites or self._place is None:
+            return [builtin.find("suite", typed) for typed in self.request.suites]
         place, builtins = self._place, builtin.files("suite")
-        if not self._config.suites and not self._problems:
+        if must_exist and not self._config.suites and not self._problems:
             place.complain("no suite is named; add 'suites:' here, or give one on the command line")
         files = []
         for index, pattern in enumerate(self._config.suites):
@@ -98,12 +101,12 @@ class Spec:
                 else sorted(glob.glob(pattern, root_dir=folder, recursive=True))
             )
             found = [folder / name for name in names if (folder / name).is_file()]
-            if not found and pattern not in builtins:
+            if found or pattern in builtins:
+                files += found or [builtins[pattern]]
+            elif must_exist:
                 beside = [str(Path(pattern).parent / p.name) for p in (folder / pattern).parent.glob("*.y*ml")]
                 message = f"'{pattern}' matches no file from {folder}; {suggest(pattern, [*beside, *builtins])}"
                 place.complain(message, "suites", index)
-            else:
-                files += found or [builtins[pattern]]
         return files
 
 
@@ -121,7 +124,6 @@ def _matching(groups: list[Group], keywords: tuple[str, ...]) -> list[Group]:
             raise UsageError(f"-k '{keyword}' selects no row; the nearest ids are {nearest}")
     chosen = []
     for group in groups:
-        states = [state for state in group.states if any(k in group.name.row_id(state) for k in keywords)]
-        if states:
+        if states := group.matching(keywords):
             chosen.append(replace(group, selected=tuple(dict.fromkeys([group.states[0], *states]))))
     return chosen

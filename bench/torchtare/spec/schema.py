@@ -3,8 +3,9 @@
 from functools import partial
 from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator
 
+from torchtare.model.plan import Budget
 from torchtare.spec import values
 
 
@@ -42,7 +43,7 @@ class Section(BaseModel):
 
 
 class Case(Section):
-    not_built = ("budget", "period", "slice", "cores", "measure")
+    not_built = ("measure",)
 
     name: _Name
     workload: _Text
@@ -52,6 +53,10 @@ class Case(Section):
     ranks: _Count | None = None
     backend: Annotated[str, BeforeValidator(_backend)] | None = None
     threshold: _Threshold | None = None
+    budget: dict[_Name, Annotated[Budget, PlainValidator(values.budget)]] = {}
+    period: _Count = 1
+    slice: _Duration | None = None
+    cores: _Count | None = None
     timeout: _Duration = 120.0
     check_output: Annotated[bool, BeforeValidator(values.boolean)] = True
 
@@ -64,8 +69,6 @@ class Suite(Section):
 
 
 class Config(Section):
-    not_built = ("build",)
-
     suites: Annotated[list[_Text], _Listed] = []
     devices: _Devices = ["cpu"]
     require: Annotated[list[_Name], _Listed] = []
@@ -76,4 +79,5 @@ class Config(Section):
     threads: _Count = 1
     machine: _Name | None = None
     source: Annotated[list[_Text], _Listed] = ["src"]
+    build: _Text | None = None
     results: _Text | None = None

@@ -94,6 +94,8 @@ class SuiteReader:
         self._defined_at.setdefault(key, place.at("name"))
         _check_settings(place, case)
         features = list(self._features_of(place, case, own))
+        if len(features) == max(1, len(case.features)):
+            _check_budgets(place, case, features)
         try:
             workload = outlines.reference(case.workload, place.path)
             outline = self._outlines.of(workload, place.path)
@@ -135,7 +137,8 @@ class SuiteReader:
         if self._problems:
             return
         fake_ranks = (case.ranks or 1) if case.backend else None
-        version = hashlib.sha256(f"{workload.name} {fake_ranks} {outline.code}".encode()).hexdigest()
+        definition = (workload.name, outline.code, fake_ranks, case.period, case.slice, case.cores)
+        version = hashlib.sha256(repr(definition).encode()).hexdigest()
         for feature, device, *values in itertools.product(features, devices, *case.params.values()):
             params = dict(zip(case.params, values, strict=True))
             self.groups.append(
@@ -151,6 +154,10 @@ class SuiteReader:
                     fake_ranks=fake_ranks,
                     check_output=case.check_output,
                     version=version,
+                    budgets={state: limit for state, limit in case.budget.items() if state in feature.states[1:]},
+                    period=case.period,
+                    slice=case.slice,
+                    cores=case.cores,
                 )
             )
 
@@ -168,6 +175,14 @@ def _check_settings(place: Place, case: Case) -> None:
             if spelled in seen:
                 place.complain(f"'{spelled}' is listed twice; keep one", *steps, index)
             seen.add(spelled)
+
+
+def _check_budgets(place: Place, case: Case, features: list[_Feature]) -> None:
+    with_overhead = {state for feature in features for state in feature.states[1:]}
+    for state in case.budget:
+        if state not in with_overhead:
+            fix = suggest(state, with_overhead)
+            place.complain(f"this case has no overhead in a state '{state}' to set a budget on; {fix}", "budget", state)
 
 
 def _check_parameters(place: Place, case: Case, function: str, outline: WorkloadOutline) -> None:

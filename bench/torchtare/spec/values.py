@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from torchtare.errors import suggest
+from torchtare.model.plan import Budget, Shard
 from torchtare.spec.document import Text
 
 DEVICES = ("cpu", "cuda")
@@ -73,6 +74,29 @@ def duration(value: object) -> float:
     if not 0 < seconds < math.inf:
         raise ValueError(f"'{typed}' is out of range; write a time above zero, as in 90s")
     return seconds
+
+
+def budget(value: object) -> Budget:
+    typed = text(value)
+    if typed.endswith("%") or re.fullmatch(_NUMBER, typed):
+        if not -1 < percent(typed) < math.inf:
+            raise ValueError(f"'{typed}' is out of range; write a percentage above -100%, as in 1%")
+        return Budget(percent(typed), in_seconds=False)
+    return Budget(duration(typed), in_seconds=True)
+
+
+def shard(value: object) -> Shard:
+    match = re.fullmatch(r"([0-9]{1,9})\s*/\s*([0-9]{1,4})", text(value))
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ValueError(f"'{value}' is not a shard; write 1/4 to 4/4 for four of them, counting from 1")
+    return Shard(int(match[1]), int(match[2]))
+
+
+def variable(value: object) -> tuple[str, str]:
+    key, equals, content = str(value).partition("=")
+    if not (equals and re.fullmatch(r"\w+", key)):
+        raise ValueError(f"'{value}' does not set a variable; write NAME=value")
+    return key, content
 
 
 def count(value: object) -> int:

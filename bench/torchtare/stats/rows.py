@@ -33,15 +33,19 @@ def _row(group: Group, state: str, measurement: Measurement, series: Series) -> 
         processes=len(series.seconds(HEAD, state)),
         steps=min(process.steps for process in timed),
         has_cost_per_event=not (measurement.at_compile_time or (state == "active" and measurement.listens_to_more)),
+        limit=group.budgets.get(state),
+        budget=series.standing(state),
+        accepted=state in group.accepted,
+        calls=measurement.calls.get(state, {}),
     )
     if not (changes := series.changes(state)):
-        if not series.is_decided(state):
+        if series.needs_overhead(state) and not measured.budget:
             warnings.append("measuring stopped before the interval was narrow; more --time will narrow it")
-        return measured
+        return replace(measured, verdict="new" if state in measurement.uncompared and state in group.new else None)
     change = interval(changes, series.risk)
     base = Figures(
         _centred(interval(series.seconds(BASE, state), series.risk.alone), head.seconds.estimate / change.estimate),
-        _overhead(series, BASE, state),
+        series.overhead(BASE, state),
         _events(measurement, BASE, state),
     )
     warnings += _event_changes(base.events, head.events)
@@ -51,17 +55,12 @@ def _row(group: Group, state: str, measurement: Measurement, series: Series) -> 
 
 def _head_figures(state: str, measurement: Measurement, series: Series) -> Figures:
     seconds = interval(series.seconds(HEAD, state), series.risk.alone)
-    overhead = _overhead(series, HEAD, state)
+    overhead = series.overhead(HEAD, state)
     if overhead and series.baseline:
         # States stop at different times while the machine's speed drifts, so only their ratio carries over.
         baseline = interval(series.seconds(HEAD, series.baseline), series.risk.alone)
         seconds = _centred(seconds, baseline.estimate * overhead.estimate)
     return Figures(seconds, overhead, _events(measurement, HEAD, state))
-
-
-def _overhead(series: Series, side: str, state: str) -> Interval | None:
-    ratios = series.overheads(side, state)
-    return interval(ratios, series.risk.alone) if ratios else None
 
 
 def _centred(old: Interval, estimate: float) -> Interval:
@@ -86,7 +85,7 @@ def _events(measurement: Measurement, side: str, state: str) -> float | None:
 def _event_changes(base: float | None, head: float | None) -> list[str]:
     if base is None or head is None:
         return []
-    if base == 0:
+    if base == 0 and head > 0:
         return ["the base records no event: this change adds the instrumentation"]
     # A count that is not whole depends on where the timing stopped.
     tolerance = 0 if float(base).is_integer() and float(head).is_integer() else 0.1

@@ -1,6 +1,7 @@
 """One group's replicates, as a series of paired ratios for each question."""
 
 from torchtare.model.plan import BASE, HEAD, Group
+from torchtare.model.results import Interval, Standing
 from torchtare.model.samples import Measurement
 from torchtare.stats import verdicts
 from torchtare.stats.costs import seconds_per_step
@@ -11,6 +12,7 @@ class Series:
     def __init__(self, group: Group, measurement: Measurement, risk: Risk) -> None:
         self.risk = risk
         self._group = group
+        self._uncompared = measurement.uncompared
         self._alive = measurement.alive(group.selected)
         self._replicates = [
             {(process.side, process.state): seconds_per_step(process) for process in replicate}
@@ -25,26 +27,42 @@ class Series:
         return [times[side, state] for times in self._replicates if (side, state) in times]
 
     def changes(self, state: str) -> list[float]:
-        return self._ratios((HEAD, state), (BASE, state))
+        return [] if state in self._uncompared else self._ratios((HEAD, state), (BASE, state))
 
-    def overheads(self, side: str, state: str) -> list[float]:
-        if self.baseline in (None, state):
-            return []
-        return self._ratios((side, state), (side, str(self.baseline)))
+    def overhead(self, side: str, state: str) -> Interval | None:
+        ratios = self._ratios((side, state), (side, self.baseline)) if self.baseline and self.baseline != state else []
+        can_fail_the_run = side == HEAD and state in self._group.budgets
+        return interval(ratios, self.risk if can_fail_the_run else self.risk.alone) if len(ratios) > 1 else None
 
-    def is_decided(self, state: str) -> bool:
-        threshold = self._group.threshold
-        if changes := self.changes(state):
-            return verdicts.change_is_decided(changes, self.risk, threshold)
-        overheads = self.overheads(HEAD, state)
-        return not overheads or verdicts.overhead_is_sharp(interval(overheads, self.risk.alone), threshold)
+    def standing(self, state: str) -> Standing | None:
+        if state not in self._group.budgets:
+            return None
+        overhead = self.overhead(HEAD, state)
+        if overhead is None or self.baseline is None:
+            return "unsure"
+        baseline = interval(self.seconds(HEAD, self.baseline), self.risk)
+        return verdicts.standing(overhead, baseline, self._group.budgets[state])
+
+    def needs_overhead(self, state: str) -> bool:
+        """Whether the overhead is still too vague: for its budget, or else as the row's only result."""
+        overhead = self.overhead(HEAD, state)
+        if overhead is None:
+            return False
+        if state in self._group.budgets:
+            return self.standing(state) == "unsure"
+        return not self.changes(state) and not verdicts.overhead_is_sharp(overhead, self._group.threshold)
+
+    def needs_change(self, state: str) -> bool:
+        changes = self.changes(state)
+        return bool(changes) and not verdicts.change_is_decided(changes, self.risk, self._group.threshold)
 
     def still_needed(self, states: tuple[str, ...]) -> tuple[str, ...]:
         """Which of the states just measured need more processes. An overhead needs its baseline too."""
-        undecided = [state for state in states if state in self._alive and not self.is_decided(state)]
-        if undecided and self.baseline and not self.changes(undecided[0]):
-            undecided.insert(0, self.baseline)
-        return tuple(undecided)
+        alive = [state for state in states if state in self._alive]
+        needed = {state for state in alive if self.needs_overhead(state)}
+        if needed and self.baseline:
+            needed.add(self.baseline)
+        return tuple(state for state in alive if state in needed or self.needs_change(state))
 
     def _ratios(self, over: tuple[str, str], under: tuple[str, str]) -> list[float]:
         return [times[over] / times[under] for times in self._replicates if over in times and under in times]

@@ -3,7 +3,8 @@
 import statistics
 from collections.abc import Sequence
 
-from torchtare.model.results import Interval, Verdict
+from torchtare.model.plan import Budget
+from torchtare.model.results import Interval, Standing, Verdict
 from torchtare.stats.intervals import Risk, interval, looks
 
 
@@ -36,6 +37,14 @@ def change_is_decided(ratios: Sequence[float], risk: Risk, threshold: float) -> 
         and verdict(interval(ratios[:earlier], risk), threshold) == "slower"
         and statistics.geometric_mean(ratios[earlier:]) > 1
     )
+
+
+def standing(overhead: Interval, baseline_seconds: Interval, budget: Budget) -> Standing:
+    """A budget in seconds also carries the doubt about how long the baseline takes."""
+    least, most = overhead.low - 1, overhead.high - 1
+    if budget.in_seconds:
+        least, most = least * baseline_seconds.low, most * baseline_seconds.high
+    return "over" if least > budget.limit else "within" if most <= budget.limit else "unsure"
 
 
 def overhead_is_sharp(overhead: Interval, threshold: float) -> bool:

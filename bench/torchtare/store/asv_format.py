@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from torchtare.model.results import Interval, Row, Run
+from torchtare.model.results import Interval, Row, Run, SideRecord
 from torchtare.store import files
 
 _COLUMNS = [
@@ -57,9 +57,9 @@ def write_config(path: Path, repository: Path | None) -> None:
     files.write(path, config, indent=2)
 
 
-def merge(folder: Path, run: Run, commit: str, date: float, points: Sequence[Point]) -> None:
+def merge(folder: Path, run: Run, side: SideRecord, commit: str, points: Sequence[Point]) -> None:
     """Add the points to the commit's results in an asv results directory, keeping what else is there."""
-    params = _series(run)
+    params = _series(run, side)
     env_name = safe_name(f"torchtare-py{params['python']}-torch{params['torch']}-{_digest(str(params))[:8]}")
     machine = folder / params["machine"]
     path, index = machine / f"{commit[:8]}-{env_name}.json", folder / "benchmarks.json"
@@ -85,7 +85,7 @@ def merge(folder: Path, run: Run, commit: str, date: float, points: Sequence[Poi
         {
             "version": 2,
             "commit_hash": commit,
-            "date": round(date * 1000),
+            "date": round((side.committed_at or run.started) * 1000),
             "env_name": env_name,
             "params": params,
             "python": params["python"],
@@ -98,14 +98,14 @@ def merge(folder: Path, run: Run, commit: str, date: float, points: Sequence[Poi
     )
 
 
-def _series(run: Run) -> dict[str, str]:
+def _series(run: Run, side: SideRecord) -> dict[str, str]:
     """asv draws one line for each combination of these."""
     about = run.environment
     return {
         "machine": machine_name(run),
         "cpu": about.cpu,
-        "python": ".".join(about.python.split(".")[:2]),
-        "torch": about.torch,
+        "python": ".".join(side.python.split(".")[:2]),
+        "torch": side.torch,
         "threads": str(about.threads),
         "gpu": about.gpu or "none",
         "method": str(about.method),

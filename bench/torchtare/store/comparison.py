@@ -28,7 +28,8 @@ def judged(run: Run, results: Path, repository: Path | None) -> Run:
     asv_format.write_config(folder / "asv.conf.json", repository)
     for role, commit in commits.items():
         points = [asv_format.Point(_name(row), row.id, "seconds", row, _half(row, role, threshold)) for row in compared]
-        asv_format.merge(folder / "asv", run, commit, run.sides[role].committed_at or run.started, points)
+        # Both under the head's versions, since asv never compares across environments.
+        asv_format.merge(folder / "asv", run, run.sides[HEAD], commit, points)
     factor = f"{1 + threshold:.15g}"
     marks = _marks(folder, commits, float(factor), asv_format.machine_name(run))
     rows = [

@@ -1,6 +1,7 @@
 """A results directory as a whole."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,12 +25,16 @@ def prepare(results: Path) -> None:
         raise UsageError(f"cannot store results in {results}: it is read-only; choose another with --results")
 
 
-def store(run: Run, results: Path, repository: Path | None) -> Run:
-    """The run as it was stored. Whatever could not be stored is among its errors."""
+def store(run: Run, results: Path, repository: Path | None, shards: Sequence[Run] = ()) -> Run:
+    """The run as it was stored. Whatever could not be stored is among its errors.
+
+    A merged run enters the history shard by shard, since each ran on a machine of its own.
+    """
     errors = []
     try:
         run = comparison.judged(run, results, repository)
-        history.add(run, results, repository)
+        for part in shards or [run]:
+            history.add(part, results, repository)
     except (OSError, DamagedFile) as error:
         errors.append(f"the asv results were not stored: {error}")
     try:

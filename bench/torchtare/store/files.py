@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 class DamagedFile(Exception):
     def __init__(self, path: Path, cause: object) -> None:
         super().__init__(f"{path} cannot be read ({cause}); restore it, or move it away to start afresh")
+        self.cause = cause
 
 
 def write(path: Path, data: object, *, indent: int | None = None) -> None:

@@ -19,7 +19,7 @@ def add(run: Run, results: Path, repository: Path | None) -> None:
             commit = side.commit or asv_format.invented_commit(run, role)
             points = [point for row in run.rows for point in _points(row, role, run.is_gate)]
             if points:
-                asv_format.merge(results / "asv", run, commit, side.committed_at or run.started, points)
+                asv_format.merge(results / "asv", run, side, commit, points)
 
 
 def _points(row: Row, role: str, is_gate: bool) -> Iterator[Point]:

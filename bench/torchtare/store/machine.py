@@ -15,7 +15,7 @@ METHOD = 1
 """Raise it when a change to sampling makes new times unlike old ones. Each method is a series of its own."""
 
 
-def environment(settings: Settings, facts: dict[str, str | None]) -> Environment:
+def environment(settings: Settings, gpu: str | None) -> Environment:
     cpu, cores = get_cpu_info() or platform.machine(), os.cpu_count() or 1
     hardware = re.sub(r"\((R|TM)\)|@.*", "", cpu)
     return Environment(
@@ -26,10 +26,8 @@ def environment(settings: Settings, facts: dict[str, str | None]) -> Environment
         cpu=cpu,
         cores=cores,
         memory=psutil.virtual_memory().total,
-        python=str(facts["python"]),
-        torch=str(facts["torch"]),
         threads=settings.threads,
-        gpu=facts["gpu"],
+        gpu=gpu,
         torchtare=importlib.metadata.version("torchtare"),
         method=METHOD,
     )

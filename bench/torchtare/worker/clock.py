@@ -19,8 +19,12 @@ def time_steps(
     synchronize: Callable[[], None],
     account: "Account | None",
     now: Callable[[], int] = time.perf_counter_ns,
+    at_least: int = 0,
 ) -> Slice:
-    """The device is idle when the clock starts and when it stops, and never made to wait in between."""
+    """The device is idle when the clock starts and when it stops, and never made to wait in between.
+
+    The steps are run over again until `at_least` nanoseconds have passed.
+    """
     first, rest = itertools.repeat(None, lead_steps), itertools.repeat(None, steps - lead_steps)
     synchronize()
     if account:
@@ -31,11 +35,15 @@ def time_steps(
     led = now()
     for _ in rest:
         step()
-    enqueued = now()
+    runs = 1
+    while (enqueued := now()) - start < at_least:
+        runs += 1
+        for _ in itertools.repeat(None, steps):
+            step()
     synchronize()
     end = now()
     usage = account.close() if account else None
-    return Slice(steps, end - start, enqueued - start, lead_steps, led - start, usage)
+    return Slice(steps * runs, end - start, enqueued - start, lead_steps, led - start, usage)
 
 
 class Account:

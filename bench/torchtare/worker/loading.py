@@ -33,6 +33,9 @@ class Loader:
             sys.path.append(imports.suite_dir)
         for file, twin in imports.twins:
             self._name(file, twin)
+        for name, file in imports.lent:
+            if name not in sys.modules and importlib.util.find_spec(name) is None:
+                self._files[name] = file
         sys.meta_path.insert(0, self)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:

@@ -1,13 +1,16 @@
 """Everything that the controller can ask of a worker."""
 
+import cProfile
 import platform
+import re
 import sys
+from collections import Counter, defaultdict
 from typing import Any
 
 import torch
 
 from torchtare.feature import Feature
-from torchtare.model.jobs import Imports, Job, Launch, Loaded, Outline, Reference, Survey
+from torchtare.model.jobs import Imports, Interpreter, Job, Launch, Loaded, Outline, Reference, Survey, Watched
 from torchtare.model.samples import Slice
 from torchtare.worker import clock, loading, outputs
 from torchtare.worker.subject import Subject
@@ -24,9 +27,9 @@ class Requests:
         self._account = clock.Account.if_sound() if one_core else None
         self._undrained = 0
 
-    def describe(self, with_gpu: bool) -> dict[str, str | None]:
+    def describe(self, with_gpu: bool) -> Interpreter:
         gpu = torch.cuda.get_device_name() if with_gpu and torch.cuda.is_available() else None
-        return {"python": platform.python_version(), "torch": str(torch.__version__), "gpu": gpu}
+        return Interpreter(platform.python_version(), str(torch.__version__), torch.__file__, gpu)
 
     def difference(self, expected: str, actual: str) -> str | None:
         return outputs.difference(expected, actual)
@@ -41,7 +44,9 @@ class Requests:
         feature: Feature = self._loader.load(reference)()
         launches: dict[str, Launch | str] = dict.fromkeys(loading.states_of(feature), Launch())
         prepares = type(feature)._prepare is not Feature._prepare
-        return Survey(launches | feature._launches(), prepares, feature._listens_to_more)
+        if not isinstance(feature.period, int) or feature.period < 1:
+            raise ValueError(f"the feature's period is {feature.period!r}; make it a whole number of steps")
+        return Survey(launches | feature._launches(), prepares, feature._listens_to_more, feature.period)
 
     def start(self, job: Job, states: tuple[str, ...]) -> None:
         self._subject = Subject(self._loader, job, states)
@@ -52,11 +57,13 @@ class Requests:
     def save_output(self, path: str) -> None:
         outputs.save(self._subject.step(), path)
 
-    def time(self, steps: int, lead_steps: int = 0) -> Slice:
+    def time(self, steps: int, lead_steps: int = 0, at_least: float = 0) -> Slice:
         subject = self._subject
         # A device works on while its host is pre-empted, so there the wall clock stands as it is.
         account = self._account if subject.device.type == "cpu" else None
-        piece = clock.time_steps(subject.step, steps, lead_steps, subject.synchronize, account)
+        piece = clock.time_steps(
+            subject.step, steps, lead_steps, subject.synchronize, account, at_least=round(at_least * 1e9)
+        )
         self._undrained += piece.wall
         if subject.listening and self._undrained > _DRAIN_EVERY:
             subject.feature.drain()
@@ -65,6 +72,20 @@ class Requests:
 
     def events(self) -> int:
         return self._subject.events()
+
+    def calls(self, functions: tuple[Watched, ...], steps: int) -> dict[str, float]:
+        """How often a step calls each of the functions."""
+        with cProfile.Profile() as profile:
+            for _ in range(steps):
+                self._subject.step()
+        counts = Counter[tuple[str, int, str]]()
+        for entry in profile.getstats():
+            if not isinstance(entry.code, str):
+                counts[entry.code.co_filename, entry.code.co_firstlineno, entry.code.co_name] += entry.callcount
+        calls: dict[str, float] = defaultdict(float)
+        for each in functions:
+            calls[each.name] += counts[each.file, each.line, re.split("[.:]", each.name)[-1]] / steps
+        return dict(calls)
 
     def notes(self) -> list[str]:
         return self._subject.feature._notes(self._subject.state, self._subject.step)

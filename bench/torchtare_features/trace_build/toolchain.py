@@ -16,7 +16,7 @@ import torch
 import torchtare
 
 SWITCH = "TORCH_SHOW_DISPATCH_TRACE"
-TORCH = Path(torch.__file__).resolve().parent
+TORCH = Path(torch._C.__file__).resolve().parent  # Past any overlay of patched Python files.
 LIBTORCH = TORCH / "lib" / "libtorch_cpu.so"
 LINK = [f"-L{TORCH / 'lib'}", f"-Wl,-rpath,{TORCH / 'lib'}", "-Wl,--no-as-needed", "-ltorch_cpu", "-lc10"]
 

@@ -1,0 +1,59 @@
+"""The files that a command writes beside its terminal output."""
+
+import json
+import os
+from pathlib import Path
+
+from torchtare.errors import SetupError, UsageError
+from torchtare.model.results import Run
+from torchtare.report import json_report, markdown
+
+
+class Outputs:
+    """Finds out at once, and not after the measuring, whether the files can be written."""
+
+    def __init__(self, json_file: Path | None, markdown_file: Path | None) -> None:
+        self._json = json_file
+        self._markdown = markdown_file
+        summary = os.environ.get("GITHUB_STEP_SUMMARY")
+        self._summary = Path(summary) if summary and Path(summary) != markdown_file else None
+        for path in filter(None, (self._json, self._markdown, self._summary)):
+            _check_writable(path)
+
+    def write(self, run: Run) -> None:
+        self._write_json(run)
+        self._write_markdown(markdown.render(run))
+
+    def write_failure(self, error: BaseException) -> None:
+        if not isinstance(error, UsageError):
+            self._write_json(None)
+        self._write_markdown(markdown.render_error(str(error) or "interrupted"))
+
+    def _write_json(self, run: Run | None) -> None:
+        if self._json:
+            _write(self._json, "w", json.dumps(json_report.document(run), indent=2, allow_nan=False) + "\n")
+
+    def _write_markdown(self, text: str) -> None:
+        for path, mode in ((self._markdown, "w"), (self._summary, "a")):
+            if path:
+                _write(path, mode, text)
+
+
+def _check_writable(path: Path) -> None:
+    existed = path.exists()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not existed or path.is_file():  # Opening a pipe would end it.
+            path.open("a").close()
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}; name another file") from None
+    if not existed:
+        path.unlink()
+
+
+def _write(path: Path, mode: str, text: str) -> None:
+    try:
+        with path.open(mode, encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise SetupError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,1 @@
+"""The commands, start to end: spec, sides, measure, stats, store. Nothing here prints."""

@@ -1,0 +1,121 @@
+"""Carries out a plan: `run` and `gate`."""
+
+import time
+import uuid
+from collections.abc import Callable
+
+from torchtare.measure import cores, inspection, schedule
+from torchtare.measure.deadline import Deadline
+from torchtare.measure.groups import GroupRunner
+from torchtare.measure.setup import Bench
+from torchtare.model.jobs import Interpreter
+from torchtare.model.plan import BASE, HEAD, Group, Settings, Shard, Side
+from torchtare.model.results import Row, Run, SideRecord
+from torchtare.model.samples import Unmeasured
+from torchtare.pipeline import repeating
+from torchtare.pipeline.planning import Plan, planned
+from torchtare.sides.assembly import Comparison
+from torchtare.spec import shards
+from torchtare.spec.loading import Request
+from torchtare.stats.intervals import Risk
+from torchtare.stats.rows import rows
+from torchtare.store import directory, machine
+
+
+def measure(
+    request: Request,
+    comparison: Comparison | None,
+    shard: Shard | None,
+    tell: Callable[[schedule.Progress], None],
+    before_storing: Callable[[], None],
+) -> Run:
+    """Raises UsageError before anything is measured, or SetupError when nothing can be."""
+    started = time.time()
+    with planned(request, comparison) as plan:
+        settings, everything = plan.settings, plan.groups + plan.removed
+        mine, part = shards.deal(everything, shard, settings) if shard else (None, None)
+        groups = [group for group in plan.groups if mine is None or group.name.id in mine]
+        directory.prepare(settings.results)
+        with_gpu = any(group.name.device == "cuda" for group in groups)
+        found = inspection.interpreters(plan.workshop, plan.sides, with_gpu=with_gpu)
+        obstacles = {group.name.id: _obstacle(group, found, settings) for group in groups}
+        runnable = [group for group in groups if not obstacles[group.name.id]]
+        # A shard cannot know what the other machines skip, so it counts every row of the whole run.
+        risk = Risk.of(settings.confidence, _ways_to_fail(plan, plan.groups if shard else runnable))
+        with cores.claim(max([settings.threads, *(group.cores or 1 for group in runnable)])) as claimed:
+            bench = Bench(plan.workshop, plan.sides, claimed, Deadline(settings.time))
+            runners = [GroupRunner(group, bench) for group in groups]
+            waiting = [runner for runner in runners if not obstacles[runner.group.name.id]]
+            interruption = schedule.measure(waiting, risk, bench.deadline.has_time, tell)
+        before_storing()
+    for runner in runners:
+        _account_for_skips(runner, obstacles[runner.group.name.id], settings)
+    removed = [group for group in plan.removed if mine is None or group.name.id in mine]
+    run = Run(
+        id=run_id(started),
+        started=started,
+        seconds=time.time() - started,
+        confidence=settings.confidence,
+        environment=machine.environment(settings, found[HEAD].gpu),
+        sides={side.role: _side_record(side, found[side.role], runners) for side in plan.sides},
+        rows=[row for each in runners for row in rows(each.group, each.measurement, risk)] + _removed_rows(removed),
+        samples={runner.group.name.id: runner.measurement.replicates for runner in waiting},
+        errors=[interruption] if interruption else [],
+        strict=settings.strict,
+        command=repeating.command(request, comparison, plan.sides),
+        suite_changes=plan.suite_changes,
+        notes=plan.notes,
+        patched=sorted({function.name for side in plan.sides for function in side.watched}),
+        part=part,
+    )
+    return directory.store(run, settings.results, plan.repository)
+
+
+def run_id(started: float) -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(started))}-{uuid.uuid4().hex[:8]}"
+
+
+def _ways_to_fail(plan: Plan, groups: list[Group]) -> int:
+    changes = sum(len(group.selected) for group in groups) if len(plan.sides) > 1 else 0
+    return changes + sum(state in group.budgets for group in groups for state in group.selected)
+
+
+def _obstacle(group: Group, found: dict[str, Interpreter], settings: Settings) -> Unmeasured | None:
+    """What this machine lacks for the group."""
+    lacking = [role for role, each in found.items() if group.name.device == "cuda" and not each.gpu]
+    if lacking:
+        reason = f"no CUDA device is available to torch {found[lacking[-1]].torch}"
+        if "cuda" in settings.require:
+            return Unmeasured("failed", f"'cuda' is required, and {reason}")
+        if lacking == [HEAD] and BASE in found:
+            return Unmeasured("failed", f"skipped on the head alone: {reason}")
+        return Unmeasured("skipped", reason)
+    if (group.cores or 1) > cores.available():
+        return Unmeasured("skipped", f"the case needs {group.cores} cores, and this machine has {cores.available()}")
+    return None
+
+
+def _account_for_skips(runner: GroupRunner, obstacle: Unmeasured | None, settings: Settings) -> None:
+    group, unmeasured = runner.group, runner.measurement.unmeasured
+    if obstacle:
+        runner.measurement.drop(group.states, obstacle)
+    elif group.name.feature in settings.require and not runner.measurement.alive(group.selected):
+        for state, why in unmeasured.items():
+            if why.status == "skipped":
+                unmeasured[state] = Unmeasured("failed", f"'{group.name.feature}' is required, and {why.reason}")
+
+
+def _removed_rows(groups: list[Group]) -> list[Row]:
+    reason = "only the base's version of the suite has it"
+    return [
+        Row(group.name, state, group.version, group.threshold, "skipped", reason, verdict="removed")
+        for group in groups
+        for state in group.selected
+    ]
+
+
+def _side_record(side: Side, found: Interpreter, runners: list[GroupRunner]) -> SideRecord:
+    packages: dict[str, str] = {}
+    for runner in runners:
+        packages |= runner.measurement.packages.get(side.role, {})
+    return SideRecord(side.label, side.commit, side.committed_at, packages, found.python, found.torch, side.revision)

@@ -1,0 +1,88 @@
+"""Everything that is settled before anything is measured. Raises UsageError."""
+
+import contextlib
+import functools
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from torchtare.errors import UsageError
+from torchtare.measure import cores, inspection
+from torchtare.measure.workers import Workshop
+from torchtare.model.jobs import Outline, Reference
+from torchtare.model.plan import Group, Settings, Side
+from torchtare.sides import assembly, building
+from torchtare.sides.sources import Sources
+from torchtare.spec import editions
+from torchtare.spec.loading import Request, Selection, Spec
+from torchtare.spec.outlines import Importer
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    workshop: Workshop
+    repository: Path | None
+    sides: list[Side]
+    groups: list[Group]
+    removed: list[Group] = field(default_factory=list)
+    suite_changes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def select(request: Request) -> Selection:
+    spec = Spec(request)
+    with _workplace(1) as (scratch, workshop):
+        return spec.select(_importer(workshop, Sources(spec.settings, scratch).head(None), lambda: None))
+
+
+@contextlib.contextmanager
+def planned(request: Request, comparison: assembly.Comparison | None) -> Iterator[Plan]:
+    """The plan, for as long as its checkouts and processes exist."""
+    spec = Spec(request)
+    settings = spec.settings
+    if settings.threads > cores.available():
+        raise UsageError(f"the config asks for {settings.threads} threads; this machine has {cores.available()} cores")
+    with _workplace(settings.threads) as (scratch, workshop):
+        sources = Sources(settings, scratch)
+        pair = assembly.assemble(comparison, sources, scratch) if comparison else None
+        sides = [pair.base, pair.head] if pair else [sources.head(None)]
+        # Builds wait until something needs them, so that a typo in a suite is reported at once.
+        build = functools.cache(lambda: _build(settings.build, sides))
+        groups = spec.select(_importer(workshop, sides[-1], build)).groups
+        plan = Plan(settings, workshop, sources.repository.root if sources.repository else None, sides, groups)
+        if pair:
+            plan = _gating(plan, pair, editions.compare(spec, groups, pair.twin, _importer(workshop, pair.base, build)))
+        build()
+        yield plan
+
+
+def _gating(plan: Plan, pair: assembly.Pair, edition: editions.Edition) -> Plan:
+    groups = [replace(group, accepted=group.matching(pair.accept)) for group in edition.groups]
+    unused = (text for text in pair.accept if not any(group.matching((text,)) for group in groups))
+    notes = [*pair.notes, *(f"'{text}' is to be accepted, and no selected row's id contains it" for text in unused)]
+    return replace(plan, groups=groups, removed=edition.removed, suite_changes=edition.changes, notes=notes)
+
+
+@contextlib.contextmanager
+def _workplace(threads: int) -> Iterator[tuple[Path, Workshop]]:
+    with tempfile.TemporaryDirectory(prefix="torchtare-", ignore_cleanup_errors=True) as name:
+        scratch = Path(name).resolve()
+        with contextlib.closing(Workshop(threads, scratch)) as workshop:
+            yield scratch, workshop
+
+
+def _importer(workshop: Workshop, side: Side, build: Callable[[], None]) -> Importer:
+    def outline(reference: Reference, suite_file: Path) -> Outline:
+        build()
+        return inspection.outline(workshop, side, reference, suite_file)
+
+    return outline
+
+
+def _build(command: str | None, sides: list[Side]) -> None:
+    """Once in each directory. Where the sides share one, it is built for the head."""
+    if command:
+        for side in {side.root: side for side in sides}.values():
+            building.build(command, side)

@@ -1,0 +1,121 @@
+"""A run in sentences, for the terminal and for Markdown alike."""
+
+import shlex
+from collections import Counter
+
+from torchtare.model.plan import BASE, HEAD
+from torchtare.model.results import Row, Run
+from torchtare.report import units
+
+_WORDS = {"pass": "PASS", "regression": "FAIL", "error": "ERROR", "undecided": "UNDECIDED"}
+_ORDER = (
+    "failed",
+    "slower",
+    "over budget",
+    "accepted",
+    "unsure",
+    "new",
+    "removed",
+    "faster",
+    "same",
+    "measured",
+    "skipped",
+)
+_MOST_REPEATED = 8
+
+
+def word(row: Row) -> str:
+    """The one thing to say of a row."""
+    if row.status != "ok":
+        return row.verdict or row.status
+    if row.regressed:
+        return "accepted" if row.accepted else "slower" if row.verdict == "slower" else "over budget"
+    return "unsure" if row.undecided else row.verdict or "measured"
+
+
+def by_urgency(rows: list[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: _ORDER.index(word(row)))
+
+
+def headline(run: Run) -> tuple[str, str]:
+    """The outcome, and the tally behind it."""
+    tally = Counter(map(word, run.rows))
+    parts = [f"{tally[name]:,} {name}" for name in _ORDER if tally[name]] or ["no rows"]
+    if run.part:
+        parts.append(f"shard {run.part.shard.number} of {run.part.shard.of}")
+    elif set(tally) <= {"skipped", "removed"}:
+        parts.append("so nothing was measured")
+    elif run.not_exercised:
+        parts.append(f"{units.plural(len(run.not_exercised), 'changed function')} not exercised")
+    return _WORDS[run.outcome], ", ".join([*parts, f"in {run.seconds:.0f} s"])
+
+
+def setting(run: Run) -> list[str]:
+    about = run.environment
+    versions = {role: f"torch {side.torch}, Python {side.python}" for role, side in run.sides.items()}
+    shared = len(set(versions.values())) == 1
+    parts = [versions[HEAD] if shared else None, units.plural(about.threads, "thread"), about.cpu, about.gpu]
+    lines = [", ".join(filter(None, parts))]
+    for role, side in run.sides.items() if run.is_gate else ():
+        loaded = ", ".join(sorted(side.packages.values())) or "nothing"
+        lines.append(f"{role}: {side.label}{'' if shared else f' ({versions[role]})'}, from which it loaded {loaded}")
+    return lines
+
+
+def explanations(run: Run) -> list[tuple[Row, str]]:
+    absent = {row.group.id: row for row in run.rows if row.state == "absent"}
+    found: list[tuple[Row, str]] = []
+    for row in by_urgency(run.rows):
+        sentences = [_blame(row, absent.get(row.group.id)), _against_budget(row)]
+        if row.verdict == "unsure" and row.change:
+            sentences.append(f"measuring stopped with {units.percent(row.change.high)} still possible")
+        found += ((row, sentence) for sentence in sentences if sentence)
+    return found
+
+
+def patched_functions(run: Run) -> list[str]:
+    lines = []
+    for name in run.patched:
+        if calls := {row.id: row.calls[name] for row in run.rows if row.calls.get(name)}:
+            most = max(calls, key=calls.__getitem__)
+            others = f", and also in {units.plural(len(calls) - 1, 'other row')}" if len(calls) > 1 else ""
+            lines.append(f"{name} ran {units.count(calls[most])} times a step in {most}{others}")
+    if run.not_exercised:
+        where = " in this shard" if run.part else ""
+        lines.append(f"Not exercised by any timed step{where}: {', '.join(run.not_exercised)}")
+    return lines
+
+
+def reproduction(run: Run) -> str:
+    """The command that measures the failing rows again, or nothing when none failed."""
+    failing = [row for row in by_urgency(run.rows) if word(row) in ("failed", "slower", "over budget")]
+    groups = list(dict.fromkeys(f"{row.group.id}/" for row in failing))[:_MOST_REPEATED]
+    return shlex.join([*run.command, *(part for group in groups for part in ("-k", group))]) if groups else ""
+
+
+def _blame(row: Row, absent: Row | None) -> str | None:
+    if row.verdict != "slower":
+        return None
+    if row is absent or row.group.feature is None:
+        return "the workload itself got slower"
+    if absent is not None and absent.verdict == "slower":
+        return "the absent row is slower too, so the workload accounts for some or all of this"
+    if absent is None or absent.verdict not in ("same", "faster"):
+        return "with no decided absent row, the workload and the feature cannot be told apart"
+    head = row.sides[HEAD]
+    added = head.seconds.estimate - row.sides[BASE].seconds.estimate
+    each = ""
+    if head.events and row.has_cost_per_event:
+        each = f": {units.seconds(added / head.events, signed=True)} for each of {units.count(head.events)} events"
+    return f"the absent row is not slower, so the feature got slower, not the workload{each}"
+
+
+def _against_budget(row: Row) -> str | None:
+    if row.limit is None or row.budget not in ("over", "unsure"):
+        return None
+    head = row.sides[HEAD]
+    if head.overhead is None:
+        return "it has no baseline to hold its budget against"
+    added = units.seconds(head.seconds.estimate * (1 - 1 / head.overhead.estimate), signed=True)
+    standing = "over" if row.budget == "over" else "which may or may not be within"
+    return f"it adds {units.span(head.overhead)} (about {added}), {standing} its budget of {units.budget(row.limit)}"

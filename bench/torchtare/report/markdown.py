@@ -1,0 +1,111 @@
+"""A run as a summary for a pull request. Users' text appears only inside code spans and fences."""
+
+import re
+from collections.abc import Iterable
+
+from torchtare.model.plan import HEAD
+from torchtare.model.results import Row, Run
+from torchtare.report import changes, findings, overheads, units
+from torchtare.report.text import harmless
+
+LIMIT = 60_000
+"""Bytes. GitHub takes 65,536 characters in a comment and 1 MiB in a job summary."""
+
+_LONGEST_TEXT = 1500
+
+
+def render(run: Run) -> str:
+    """Each part has a share of the limit, and says how much it left out."""
+    outcome, tally = findings.headline(run)
+    rows = findings.by_urgency(run.rows)
+    failed = [row for row in rows if row.status == "failed"]
+    urgent = [row for row in rows if row.status == "ok" and (row.regressed or row.undecided)]
+    rest = [row for row in rows if row.status == "ok" and not (row.regressed or row.undecided)]
+    skipped = [row for row in rows if row.status == "skipped" and not row.verdict]
+    warnings = {warning: row for row in reversed(rows) for warning in row.warnings}
+    reproduction = findings.reproduction(run)
+    blocks = [
+        f"## torchtare: {outcome}\n\n**{tally}**",
+        _fitted(map(_fence, run.errors), 2000),
+        _fitted((f"**Failed:** {_code(row.id)}\n{_fence(str(row.reason))}" for row in failed), 8000),
+        _table(run, urgent, 12_000),
+        _fitted((f"- {_code(row.id)}: {sentence}." for row, sentence in findings.explanations(run)), 6000),
+        _titled("Changes to the suites", _bullets(run.suite_changes, 4000)),
+        _titled("The torch patch", _bullets(findings.patched_functions(run), 3000)),
+        _bullets(run.notes, 2000),
+        _titled("To reproduce", _fence(reproduction, 4000) if reproduction else ""),
+        _folded(units.plural(len(rest), "other row"), _table(run, rest, 11_000)),
+        _folded("Skipped", _bullets((f"{row.id}: {row.reason}" for row in skipped), 2000)),
+        _folded("Warnings", _bullets((f"{row.id}: {warning}" for warning, row in warnings.items()), 2500)),
+        _folded("What it ran on", _bullets(findings.setting(run), 1500)),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def render_error(message: str) -> str:
+    return f"## torchtare: ERROR\n\n**Nothing was measured.**\n\n{_fence(message, 8000)}\n"
+
+
+def _table(run: Run, rows: list[Row], limit: int) -> str:
+    if not rows:
+        return ""
+    shown = changes.header(run) if run.is_gate else ["result", "row", "per step", overheads.interval_title(run)]
+    header = [*shown, "overhead", "budget"]
+    rule = ["---", "---", *["--:"] * (len(header) - 2)]
+    lines = (f"| {' | '.join(cells)} |" for cells in [header, rule, *(_cells(run, row) for row in rows)])
+    return _fitted(lines, limit)
+
+
+def _cells(run: Run, row: Row) -> list[str]:
+    word, _, *figures = changes.cells(row)
+    overhead = row.sides[HEAD].overhead
+    if not run.is_gate:
+        figures = [figures[1], units.span(overhead) if overhead else ""]
+    name = _code(row.id).replace("|", "\\|")
+    return [word, name, *figures, units.percent(overhead.estimate) if overhead else "", overheads.budget_cell(row)]
+
+
+def _fitted(lines: Iterable[str], limit: int) -> str:
+    kept: list[str] = []
+    left_out = 0
+    for line in lines:
+        limit -= len(line.encode()) + 1
+        if limit < 0:
+            left_out += 1
+        else:
+            kept.append(line)
+    return "\n".join(kept + [f"\n{left_out:,} more in the job's log and the JSON."] * bool(left_out))
+
+
+def _bullets(texts: Iterable[str], limit: int) -> str:
+    return _fitted((f"- {_code(text)}" for text in texts), limit)
+
+
+def _titled(title: str, body: str) -> str:
+    return body and f"### {title}\n\n{body}"
+
+
+def _folded(title: str, body: str) -> str:
+    return body and f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
+
+
+def _code(text: str) -> str:
+    inside = " ".join(_shortened(text, _LONGEST_TEXT).split("\n"))
+    ticks = _longer_than_any_run_in(inside)
+    return f"{ticks} {inside} {ticks}" if "`" in inside else f"`{inside}`"
+
+
+def _fence(text: str, longest: int = _LONGEST_TEXT) -> str:
+    inside = _shortened(text, longest)
+    ticks = _longer_than_any_run_in(inside).ljust(3, "`")
+    return f"{ticks}text\n{inside}\n{ticks}"
+
+
+def _longer_than_any_run_in(text: str) -> str:
+    return "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+
+
+def _shortened(text: str, longest: int) -> str:
+    """To about so many bytes. Both ends are kept: a traceback has its cause last."""
+    data, half = harmless(text).encode(), longest // 2
+    return (data if len(data) <= longest else data[:half] + b" [...] " + data[-half:]).decode(errors="ignore")

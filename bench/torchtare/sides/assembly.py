@@ -1,0 +1,122 @@
+"""Puts each side together from its source, interpreter, environment and torch patch."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from torchtare.errors import UsageError
+from torchtare.model.jobs import Launch
+from torchtare.model.plan import BASE, HEAD, Side
+from torchtare.sides import functions, interpreters, patches
+from torchtare.sides.git import Repository
+from torchtare.sides.interpreters import InstalledTorch
+from torchtare.sides.overlay import Overlay
+from torchtare.sides.sources import Sources, digest
+
+
+@dataclass(frozen=True)
+class Wish:
+    """A side as it was typed."""
+
+    source: str | None = None
+    python: str | None = None
+    patch: Path | None = None
+    env: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: Wish = field(default_factory=Wish)
+    head: Wish = field(default_factory=Wish)
+    accept: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pair:
+    base: Side
+    head: Side
+    accept: tuple[str, ...]
+    notes: list[str]
+
+    def twin(self, file: Path) -> Path:
+        """The base's copy of a file of the head's. Any other file is the same on both sides."""
+        base, head = self.base.root, self.head.root
+        inside_base = file.is_relative_to(base) and base.is_relative_to(head)
+        return base / file.relative_to(head) if file.is_relative_to(head) and not inside_base else file
+
+
+def assemble(comparison: Comparison, sources: Sources, scratch: Path) -> Pair:
+    wishes = {BASE: comparison.base, HEAD: comparison.head}
+    head = sources.head(comparison.head.source)
+    differ_otherwise = replace(comparison.base, source=None) != replace(comparison.head, source=None)
+    same_source = comparison.base.source is None and differ_otherwise
+    base = sources.working_tree(BASE) if same_source else sources.base(comparison.base.source, head)
+    accept = comparison.accept
+    if sources.repository and base.ref:
+        accept += tuple(sources.repository.trailers("Perf-Accept", base.ref, head.ref or "HEAD"))
+    sides = {side.role: _launched(side, wishes[side.role], scratch) for side in (base, head)}
+    diffs = {role: [patches.read(wish.patch)] if wish.patch else [] for role, wish in wishes.items()}
+    derived = sources.repository if sources.in_pytorch and not same_source else None
+    if not (derived or any(diffs.values())):
+        return Pair(sides[BASE], sides[HEAD], accept, [])
+    overlays = {}
+    for role, side in sides.items():
+        torch = interpreters.installed_torch(role, side.launch, scratch)
+        from_git = [_derived(derived, torch, base, base if role == BASE else head)] if derived else []
+        # A side with no patch gets an overlay too, so that the two differ in nothing else.
+        overlays[role] = Overlay(torch, scratch / f"torch-of-{role}")
+        for patch in from_git + diffs[role]:
+            overlays[role].apply(patch)
+    return _overlaid(sides, overlays, accept)
+
+
+def _launched(side: Side, wish: Wish, scratch: Path) -> Side:
+    python = interpreters.executable(side.role, wish.python) if wish.python is not None else None
+    launch = Launch(tuple(sorted(dict(wish.env).items())), python=python)
+    if python:
+        interpreters.installed_torch(side.role, launch, scratch)
+    extras = [*filter(None, [wish.python, wish.patch]), *(f"{key}={value}" for key, value in launch.env)]
+    side = replace(side, launch=launch, label=" with ".join([side.label, *map(str, extras)]))
+    if wish.patch or wish.env:  # No longer that commit's results.
+        changes = patches.read(wish.patch).changes if wish.patch else None
+        return replace(side, commit=None, revision=f"{side.revision}+{digest(repr((changes, launch.env)))}")
+    return side
+
+
+def _derived(repository: Repository, torch: InstalledTorch, base: Side, side: Side) -> patches.Patch:
+    """From the wheel's own commit where Python alone leads from it to the base. Else the wheel stands for the base."""
+    if torch.folder.resolve() == repository.root / "torch":
+        raise UsageError(
+            "the installed torch is this checkout itself, so it already holds the head's changes; "
+            "install a wheel elsewhere, and name it with --base-python and --head-python"
+        )
+    origin = str(base.ref)
+    built_from = repository.commit(torch.commit) if torch.commit else None
+    if built_from and not patches.parse("the base", repository.diff(built_from, origin)).compiled:
+        origin = built_from
+    text = repository.diff(origin, side.ref, untracked_in="torch")
+    return patches.parse(f"the diff from {origin[:7]} to the {side.role}", text)
+
+
+def _overlaid(sides: dict[str, Side], overlays: dict[str, Overlay], accept: tuple[str, ...]) -> Pair:
+    touched = [file for overlay in overlays.values() for file in overlay.touched]
+    changed = functions.changed(overlays[BASE].root, overlays[HEAD].root, touched)
+    notes = []
+    if left_out := sorted({file for overlay in overlays.values() for file in overlay.left_out}):
+        notes.append(f"left out of the patch, as no part of the torch package: {_some(left_out)}")
+    if changed.outside_functions:
+        notes.append(f"changed outside any function, where calls cannot be counted: {_some(changed.outside_functions)}")
+    if not (changed.on_base or changed.on_head or changed.outside_functions):
+        notes.append("the patch changes no code of torch")
+    done = []
+    for role, watched in ((BASE, changed.on_base), (HEAD, changed.on_head)):
+        launch = sides[role].launch
+        inherited = dict(launch.env).get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+        path = os.pathsep.join(filter(None, [str(overlays[role].root), inherited]))
+        launch = Launch((("PYTHONPATH", path),)).within(launch)
+        done.append(replace(sides[role], launch=launch, watched=tuple(watched), overlay=overlays[role].root))
+    return Pair(done[0], done[1], accept, notes)
+
+
+def _some(files: list[str]) -> str:
+    return ", ".join(files[:8]) + (f" and {len(files) - 8} more" if len(files) > 8 else "")

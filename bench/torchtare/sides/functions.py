@@ -1,0 +1,71 @@
+"""Finds the functions that differ between two overlays. Comments and docstrings are no difference."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchtare.model.jobs import Watched
+
+_OUTSIDE = ""
+
+
+@dataclass
+class Changed:
+    on_base: list[Watched] = field(default_factory=list)
+    """Only those that the head no longer has."""
+    on_head: list[Watched] = field(default_factory=list)
+    outside_functions: list[str] = field(default_factory=list)
+    """Files with a change that no count of calls can follow."""
+
+
+def changed(base: Path, head: Path, files: Iterable[str]) -> Changed:
+    found = Changed()
+    for file in sorted(set(files)):
+        old, new = _Scopes.of(base / file), _Scopes.of(head / file)
+        for name in sorted(old.code.keys() | new.code.keys()):
+            if old.code.get(name) == new.code.get(name):
+                continue
+            if name == _OUTSIDE:
+                found.outside_functions.append(file)
+            elif name in new.code:
+                found.on_head += (Watched(f"{file}:{name}", str(head / file), line) for line in new.lines[name])
+            else:
+                found.on_base += (Watched(f"{file}:{name}", str(base / file), line) for line in old.lines[name])
+    return found
+
+
+class _Scopes(ast.NodeTransformer):
+    """By dotted name, each function's own code, without the functions inside it."""
+
+    def __init__(self) -> None:
+        self.code: dict[str, list[str]] = {}
+        self.lines: dict[str, list[int]] = {}
+        self._names: list[str] = []
+
+    @staticmethod
+    def of(path: Path) -> "_Scopes":
+        scopes = _Scopes()
+        if path.is_file():
+            content = path.read_bytes()
+            rest = ast.dump(scopes.visit(ast.parse(content))) if path.suffix == ".py" else repr(content)
+            scopes.code[_OUTSIDE] = [rest]
+        return scopes
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        self._names.append(node.name)
+        self.generic_visit(node)
+        self._names.pop()
+        return node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        self._names.append(node.name)
+        name = ".".join(self._names)
+        self.code.setdefault(name, []).append(ast.dump(self.generic_visit(node)))
+        self.lines.setdefault(name, []).append(min(each.lineno for each in (node, *node.decorator_list)))
+        self._names.pop()
+
+    visit_AsyncFunctionDef = visit_FunctionDef

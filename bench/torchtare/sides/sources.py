@@ -1,0 +1,108 @@
+"""Turns what the user typed for a side's source into a directory and an import path."""
+
+import hashlib
+import shutil
+from pathlib import Path
+
+from torchtare.errors import UsageError
+from torchtare.model.plan import BASE, HEAD, Settings, Side
+from torchtare.sides.git import Repository
+
+_DEEPEN = "this clone is shallow: run 'git fetch --unshallow', or set 'fetch-depth: 0' on actions/checkout"
+
+
+class Sources:
+    def __init__(self, settings: Settings, scratch: Path) -> None:
+        self._here = Path.cwd().resolve()
+        self.repository = Repository.around(self._here)
+        self._top = self.repository.root if self.repository else self._here
+        self.in_pytorch = _is_pytorch(self._top)
+        self._settings = settings
+        self._scratch = scratch
+
+    def head(self, typed: str | None) -> Side:
+        return self.working_tree(HEAD) if typed is None else self._named(HEAD, typed)
+
+    def base(self, typed: str | None, head: Side) -> Side:
+        return self._merge_base(head) if typed is None else self._named(BASE, typed)
+
+    def working_tree(self, role: str) -> Side:
+        repository = self.repository
+        path = self._import_path(self._here, self._top)
+        commit = repository and repository.commit("HEAD")
+        if not (repository and commit):
+            return Side(role, "working tree", self._top, path)
+        if repository.is_clean(apart_from=self._settings.results):
+            label = f"working tree at {commit[:7]}"
+            return Side(role, label, self._top, path, commit, repository.committed_at(commit), revision=commit)
+        # Untracked files stay out of the revision: the JSON of one shard is such a file to the next.
+        edits = repository.diff(commit, None)
+        return Side(role, "working tree", self._top, path, revision=f"{commit}+{digest(edits)}" if edits else commit)
+
+    def _named(self, role: str, typed: str) -> Side:
+        repository = self.repository
+        commit = repository.commit(typed) if repository else None
+        is_directory = bool(typed) and Path(typed).is_dir()
+        if commit and is_directory:
+            raise UsageError(
+                f"--{role} '{typed}' is both a git ref and a directory; "
+                f"write ./{typed} for the directory or {commit[:12]} for the ref"
+            )
+        if is_directory:
+            return self._directory(role, typed)
+        if repository and commit:
+            return self._checkout(repository, role, commit)
+        if repository is None:
+            raise UsageError(f"--{role} '{typed}' is not a directory, and {_no_git()}")
+        fix = _DEEPEN if repository.is_shallow() else "check its spelling, or run 'git fetch'"
+        if repository.commit(f"origin/{typed}"):
+            fix = f"did you mean 'origin/{typed}'?"
+        raise UsageError(f"--{role} '{typed}' is neither a directory nor a git ref; {fix}")
+
+    def _directory(self, role: str, typed: str) -> Side:
+        root = Path(typed).resolve()
+        if self.in_pytorch or _is_pytorch(root):
+            raise UsageError(
+                f"--{role} '{typed}': torch itself is never imported from a directory; "
+                f"name a ref inside the pytorch checkout, or use --{role}-patch or --{role}-python"
+            )
+        around = Repository.around(root)
+        return Side(role, typed, root, self._import_path(root), revision=(around and around.commit("HEAD")) or "")
+
+    def _merge_base(self, head: Side) -> Side:
+        repository = self.repository
+        if repository is None:
+            raise UsageError(f"give --base a directory: {_no_git()}")
+        branch = repository.default_branch()
+        commit = branch and repository.merge_base(branch, head.commit or "HEAD")
+        if not commit:
+            fix = _DEEPEN if repository.is_shallow() else "name the base with --base"
+            raise UsageError(f"found no merge base with {branch or 'main or master'}; {fix}")
+        return self._checkout(repository, BASE, commit)
+
+    def _checkout(self, repository: Repository, role: str, commit: str) -> Side:
+        root = self._top
+        if not self.in_pytorch:  # There, only a diff is taken from the commit.
+            root = self._scratch / role
+            repository.export(commit, root)
+        path = self._import_path(root / self._here.relative_to(self._top), root)
+        return Side(role, commit[:7], root, path, commit, repository.committed_at(commit), commit, commit)
+
+    def _import_path(self, *tops: Path) -> tuple[Path, ...]:
+        """Folders that do not exist stay in, since the config's `build` may make them."""
+        folders = ((top / name).resolve() for top in tops for name in (".", *self._settings.source))
+        return () if self.in_pytorch else tuple(dict.fromkeys(folders))
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:12]
+
+
+def _is_pytorch(root: Path) -> bool:
+    return (root / "torch" / "__init__.py").is_file() or ((root / "torch").is_dir() and (root / "aten").is_dir())
+
+
+def _no_git() -> str:
+    if shutil.which("git"):
+        return "git finds no repository here to look up a ref in ('git status' says why)"
+    return "git is not installed, so no ref can be looked up"
