@@ -1,5 +1,7 @@
 """The sessions: bench, tests and lint."""
 
+import itertools
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -23,14 +25,50 @@ def install(session: nox.Session, *groups: str) -> None:
         stamp.write_text(wanted, "utf-8")
 
 
+def pinned_torch(side: str) -> str | None:
+    """The torch that a ref or a directory pins. None when it cannot be told, which the gate then explains."""
+    if Path(side, PROJECT).is_file():
+        text = Path(side, PROJECT).read_text("utf-8")
+    else:
+        command = ["git", "show", "--end-of-options", f"{side}:{PROJECT}"]
+        text = subprocess.run(command, capture_output=True, encoding="utf-8", check=False).stdout
+    found = re.search(r'"(torch==[\w.+]+)"', text)
+    return found[1] if found else None
+
+
+def interpreter_with(session: nox.Session, torch: str) -> str:
+    """An environment with that torch. NumPy comes too, since torch has it beside it on the other side."""
+    folder = Path(session.cache_dir, torch.replace("==", "-")).resolve()
+    python = str(folder / "bin" / "python")
+    if not (folder / "complete").exists():
+        session.run("python", "-m", "venv", "--clear", str(folder))
+        session.run(python, "-m", "pip", "install", "--quiet", torch, "numpy", external=True)
+        (folder / "complete").touch()
+    return python
+
+
+def bench_arguments(session: nox.Session) -> list[str]:
+    """Ours come first, so that the user's own win."""
+    quick = ["--config", "configs/quick.yaml"]
+    if not any(argument.startswith(("--base", "--head")) for argument in session.posargs):
+        return ["run", *quick, *session.posargs]
+    # A verdict on two sides takes longer than the quick table, and rows still stop once they are decided.
+    arguments = ["gate", *quick, "--time", "10min"]
+    words = [word for argument in session.posargs for word in argument.split("=", 1)]
+    given = dict(itertools.pairwise(words))
+    for flag in ("--base", "--head"):
+        torch = pinned_torch(given[flag]) if flag in given else None
+        if torch and torch != pinned_torch(".") and f"{flag}-python" not in given:
+            arguments += [f"{flag}-python", interpreter_with(session, torch)]
+    return [*arguments, *session.posargs]
+
+
 @nox.session
 def bench(session: nox.Session) -> None:
     """Measure the built-in features. Arguments after -- pass through, and --base makes it a gate."""
     install(session)
-    gating = any(argument.startswith(("--base", "--head")) for argument in session.posargs)
-    command = [f"{session.bin}/torchtare", "gate" if gating else "run", "--config", "configs/quick.yaml"]
     # Not session.run, which would turn every exit code but 0 into 1.
-    if code := subprocess.run([*command, *session.posargs], check=False).returncode:
+    if code := subprocess.run([f"{session.bin}/torchtare", *bench_arguments(session)], check=False).returncode:
         sys.exit(code)
 
 
@@ -43,8 +81,9 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Run ruff on all code, and strict mypy on the source."""
+    """Run ruff on all code, strict mypy on the source, and zizmor on the workflows."""
     install(session, "lint")
     session.run("ruff", "check", ".")
     session.run("ruff", "format", "--check", ".")
     session.run("mypy")
+    session.run("zizmor", "--offline", "--quiet", "action.yml", ".github/workflows")

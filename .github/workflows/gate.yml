@@ -1,0 +1,29 @@
+name: gate
+
+# Not pull_request_target: the gate runs the pull request's code, so it must hold no secret and no write access.
+on:
+  pull_request:
+
+permissions: {}
+
+concurrency:
+  group: gate-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: actions/setup-python@e797f83bcb11b83ae66e0230d6156d7c80228e7c # v6.0.0
+        with:
+          python-version: "3.11"
+      - run: pip install nox
+      - name: Compare the merge commit with its first parent
+        run: nox -s bench -- --base 'HEAD^1'

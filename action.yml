@@ -1,0 +1,70 @@
+name: torchtare
+description: Fail a pull request that makes PyTorch instrumentation cost more.
+
+inputs:
+  command:
+    description: gate, run or merge.
+    default: gate
+  args:
+    description: The command's suites and flags. Quotes group words as in a shell; nothing is expanded.
+    default: ""
+  base:
+    description: The gate's base. By default, the merge base with the branch that the pull request targets.
+    default: ${{ github.event.merge_group.base_sha }}
+  python:
+    description: The interpreter that has your project's dependencies and its torch. torchtare is installed into it.
+    default: python
+  token:
+    description: Used only to deepen a shallow clone, and never passed to the code that is measured.
+    default: ${{ github.token }}
+
+outputs:
+  json:
+    description: The path of the JSON report.
+    value: ${{ steps.torchtare.outputs.json }}
+
+runs:
+  using: composite
+  steps:
+    - name: Fetch the base and the commits since
+      if: inputs.command == 'gate'
+      shell: bash
+      env:
+        TOKEN: ${{ inputs.token }}
+      run: |
+        [ "$(git rev-parse --is-shallow-repository)" = true ] || exit 0
+        wanted=("$(git rev-parse HEAD)")
+        if [ -n "${GITHUB_BASE_REF:-}" ]; then
+          wanted+=("+refs/heads/$GITHUB_BASE_REF:refs/remotes/origin/$GITHUB_BASE_REF")
+        fi
+        # The empty value first drops any header that the checkout left, since the server refuses two.
+        header="http.$GITHUB_SERVER_URL/.extraheader"
+        GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_0=$header GIT_CONFIG_VALUE_0='' GIT_CONFIG_KEY_1=$header \
+          GIT_CONFIG_VALUE_1="AUTHORIZATION: basic $(printf 'x-access-token:%s' "$TOKEN" | base64 | tr -d '\n')" \
+          git fetch --quiet --no-tags --unshallow origin "${wanted[@]}"
+
+    - name: Install torchtare
+      shell: bash
+      env:
+        PYTHON: ${{ inputs.python }}
+      run: |
+        "$PYTHON" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
+
+    - name: Run torchtare
+      id: torchtare
+      shell: bash
+      env:
+        PYTHON: ${{ inputs.python }}
+        COMMAND: ${{ inputs.command }}
+        ARGS: ${{ inputs.args }}
+        BASE: ${{ inputs.base }}
+      run: |
+        folder=$(mktemp -d "$RUNNER_TEMP/torchtare.XXXXXX")
+        json="$folder/torchtare-${folder##*.}.json"
+        echo "json=$json" >> "$GITHUB_OUTPUT"
+        "$PYTHON" -I -c 'import os, shlex; [print(word, end="\0") for word in shlex.split(os.environ["ARGS"])]' > "$folder/words"
+        words=("$COMMAND" "--json=$json")
+        if [ "$COMMAND" = gate ] && [ -n "$BASE" ]; then words+=("--base=$BASE"); fi
+        while IFS= read -r -d '' word; do words+=("$word"); done < "$folder/words"
+        # Isolated, so that no file of the checkout can stand in for torchtare or its libraries.
+        exec "$PYTHON" -I -m torchtare "${words[@]}"
