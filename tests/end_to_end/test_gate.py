@@ -58,22 +58,27 @@ def test_sides_that_differ_in_comments_and_path_length_pass(project):
     assert set(result.column("verdict").values()) == {"same"}
 
 
-def test_a_side_that_would_run_the_others_copy_is_refused(project):
+@pytest.mark.parametrize(
+    ("installed", "says"), [("python", "the base loaded 'shop' from the head's"), ("../site", "add 'python' to the")]
+)
+def test_sides_that_would_run_one_installed_copy_are_refused(project, installed, says):
     project.write({"suite.yaml": SUITE, "features.py": FEATURES, "workloads.py": WORKLOADS})
-    project.write({"python/shop.py": LIBRARY.format(idle_work=0)}).commit()
-    result = project.run("gate", "suite.yaml", "--base", "main", env={"PYTHONPATH": str(project.root / "python")})
+    project.write({f"{folder}/shop/__init__.py": LIBRARY.format(idle_work=0) for folder in ("python", installed)})
+    project.commit()
+    result = project.run("gate", "suite.yaml", "--base", "main", env={"PYTHONPATH": str(project.root / installed)})
     assert result.code == 3, result
-    assert "the base loaded 'shop' from the head's" in result.rows[IDLE]["reason"]
+    assert says in result.rows[IDLE]["reason"]
 
 
-COSTS = """
+COSTS = '''
     import itertools, threading, time
 
     def work():
         return sum(range(5000))
 
     def stall(steps=itertools.count(1)):
-        for _ in range(1 + 600 * (HEAD and next(steps) % 200 == 0)):
+        """So long a step that a process of the usual length would end before the first stall."""
+        for _ in range(20 + 3000 * (HEAD and next(steps) % 200 == 0)):
             work()
 
     def sleep():
@@ -92,7 +97,7 @@ COSTS = """
         for _ in range(4 * (HEAD and not started)):
             started.append(threading.Thread(target=lambda: all(work() for _ in itertools.count()), daemon=True))
             started[-1].start()
-"""
+'''
 
 
 def test_costs_that_a_median_or_a_cpu_clock_would_lose_are_slower(project):

@@ -27,9 +27,9 @@ def final_verdict(values, risk, threshold=0.03):
 
 
 @pytest.mark.parametrize("noise", NOISES)
-@pytest.mark.parametrize("confidence", [0.9, 0.99])
-def test_the_truth_stays_inside_at_every_look(noise, confidence):
-    draw, risk, trials = random.Random(1), Risk.of(confidence, 1), 2000
+@pytest.mark.parametrize(("confidence", "trials"), [(0.9, 2000), (0.99, 20_000)])
+def test_the_truth_stays_inside_at_every_look(noise, confidence, trials):
+    draw, risk = random.Random(1), Risk.of(confidence, 1)
     misses = 0
     for _ in range(trials):
         values = ratios(draw, 1.2, NOISES[noise])
@@ -39,9 +39,9 @@ def test_the_truth_stays_inside_at_every_look(noise, confidence):
     assert misses >= 0.1 * (1 - confidence) * trials, "an interval that never misses is too wide"
 
 
-def test_the_first_look_is_students_interval_on_a_third_of_the_risk():
+def test_the_first_look_is_students_interval_on_a_sixth_of_the_risk():
     logs = [-0.02, -0.01, 0, 0.01, 0.02]
-    found = interval([math.exp(value) for value in logs], Risk(below=0.015, above=0.075))
+    found = interval([math.exp(value) for value in logs], Risk(below=0.03, above=0.15))
     error = math.sqrt(0.00025 / 5)
     assert found.estimate == pytest.approx(1)
     assert math.log(found.low) == pytest.approx(-4.604 * error, rel=1e-3)  # t(4) at 0.5%

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from builders import piece
-from torchtare.measure import pacing, rounds
+from torchtare.measure import pacing, rounds, stalls
 from torchtare.measure.pacing import Pace, Rhythm
 from torchtare.model.samples import Usage
 
@@ -69,6 +69,23 @@ def test_warm_up_and_timing_cover_whole_periods(period, seconds, alone, least, d
         assert steps >= period
         assert steps % period == 0
     assert {turn.at_least for turn in turns} == {least}
+
+
+@pytest.mark.parametrize("seconds", [1e-3, 2e-3, 2e-2])
+@pytest.mark.parametrize("start", [0, 70, 199])
+def test_a_stall_of_three_per_cent_every_200_steps_is_found_in_noise(seconds, start):
+    draw = random.Random(start)
+
+    def steady(step):
+        return seconds * draw.uniform(0.6, 1.4)
+
+    def period(stalls_at):
+        worker = FakeWorker(lambda step: steady(step) + 6 * seconds * stalls_at(step + start))
+        return stalls.find_period(worker.time, seconds, allowance=6)
+
+    assert period(lambda step: step % 200 == 0) == 200
+    assert period(lambda step: step == 210) is None
+    assert period(lambda step: False) is None
 
 
 def members(log):

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchtare.measure import pacing
+from torchtare.measure import pacing, stalls
 from torchtare.measure.setup import Setup
 from torchtare.measure.workers import Worker
 from torchtare.model.jobs import Loaded
@@ -14,6 +14,10 @@ from torchtare.model.samples import Slice
 
 _PATIENCE = 2.0
 """The seconds of steps that a feature gets to record its first event."""
+_SHORT_LOOK, _LONG_LOOK = 1.0, 6.0
+"""The most seconds to spend looking for a rare stall: in a row that is only reported, and in one that can fail."""
+_RECURRENCES = 4
+"""How many times a timed process should meet something rare."""
 _CALLS_SECONDS, _CALLS_STEPS = 0.2, 1000
 _CLOCK_DRIVEN = (
     "the feature fires by the clock, which runs on while a worker waits its turn, so the overhead is overstated; "
@@ -66,10 +70,14 @@ def run(setup: Setup, *states: str, keep_output: bool = False) -> Trial:
         pace = pacing.probe(tally.time, rhythm)
         if rhythm.slice:
             tally.time(pace.steps(), rhythm.slice)
+        if len(states) == 1 and setup.side.role == HEAD and rhythm == pacing.Rhythm():
+            can_fail = len(setup.bench.sides) > 1 or setup.group.budgets
+            period = stalls.find_period(tally.time, pace.seconds, _LONG_LOOK if can_fail else _SHORT_LOOK)
+            pace = replace(pace, fewest_steps=_RECURRENCES * (period or 0))
         fired = _count(tally, pace, rhythm, early, _PATIENCE if on_trial else 0)
         per_step, notes = fired / tally.steps, []
         if 0 < per_step < 1 and rhythm.period == 1:
-            pace = replace(pace, fewest_steps=math.ceil(4 / per_step))
+            pace = replace(pace, fewest_steps=max(pace.fewest_steps, math.ceil(_RECURRENCES / per_step)))
         if on_trial and 0 < per_step < 0.5 and not rhythm.slice and _fires_by_the_clock(tally, tally.seconds / fired):
             notes.append(_CLOCK_DRIVEN)
         calls = {}

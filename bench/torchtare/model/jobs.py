@@ -106,6 +106,8 @@ class Loaded:
 
     files: dict[str, str]
     """By module, leaving out the interpreter's own and installed packages."""
+    packages: dict[str, tuple[str, tuple[str, ...]]]
+    """By top-level package, installed or not: its folder, and the files that were imported from it."""
     shadowed: dict[str, str]
     """The side's packages that torch had already imported from elsewhere."""
     compiled: bool

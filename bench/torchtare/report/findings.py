@@ -57,8 +57,8 @@ def setting(run: Run) -> list[str]:
     parts = [versions[HEAD] if shared else None, units.plural(about.threads, "thread"), about.cpu, about.gpu]
     lines = [", ".join(filter(None, parts))]
     for role, side in run.sides.items() if run.is_gate else ():
-        loaded = ", ".join(sorted(side.packages.values())) or "nothing"
-        lines.append(f"{role}: {side.label}{'' if shared else f' ({versions[role]})'}, from which it loaded {loaded}")
+        loaded = f", from which it loaded {', '.join(sorted(side.packages.values()))}" if side.packages else ""
+        lines.append(f"{role}: {side.label}{'' if shared else f' ({versions[role]})'}{loaded}")
     return lines
 
 
@@ -79,7 +79,8 @@ def patched_functions(run: Run) -> list[str]:
         if calls := {row.id: row.calls[name] for row in run.rows if row.calls.get(name)}:
             most = max(calls, key=calls.__getitem__)
             others = f", and also in {units.plural(len(calls) - 1, 'other row')}" if len(calls) > 1 else ""
-            lines.append(f"{name} ran {units.count(calls[most])} times a step in {most}{others}")
+            often = "once" if calls[most] == 1 else f"{units.count(calls[most])} times"
+            lines.append(f"{name} ran {often} a step in {most}{others}")
     if run.not_exercised:
         where = " in this shard" if run.part else ""
         lines.append(f"Not exercised by any timed step{where}: {', '.join(run.not_exercised)}")

@@ -25,7 +25,7 @@ class Footnotes:
     def marks(self, notes: Sequence[str]) -> str:
         for note in notes:
             self._notes.setdefault(note, str(len(self._notes) + 1).translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")))
-        return " ".join(self._notes[note] for note in notes)
+        return " ".join(mark for note, mark in self._notes.items() if note in notes)
 
     def __str__(self) -> str:
         return "\n".join(f"{mark} {note}" for note, mark in self._notes.items())

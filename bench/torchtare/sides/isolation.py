@@ -56,6 +56,19 @@ def leak(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> str | N
                 f"the {side.role} loaded '{module}' from the {owner.role}'s {file}, so both would run one copy; "
                 "if the side has its own, add the folder that holds it to the config's 'source'"
             )
+    return _passed_over(side, loaded)
+
+
+def _passed_over(side: Side, loaded: Loaded) -> str | None:
+    """A package that was imported from elsewhere, though the side has it in a folder off its import path."""
+    for package, (folder, files) in loaded.packages.items():
+        for own in () if Path(folder).is_relative_to(side.root) else side.root.glob(f"*/{package}"):
+            is_top_level = not (own.parent / "__init__.py").exists() and not own.parent.name.startswith("test")
+            if is_top_level and all((own / file).exists() for file in files if file.endswith(".py")):
+                return (
+                    f"the {side.role} loaded '{package}' from {folder} and not its own copy; "
+                    f"add '{own.parent.name}' to the config's 'source'"
+                )
     return None
 
 

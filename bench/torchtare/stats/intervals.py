@@ -40,13 +40,14 @@ class Risk(NamedTuple):
 def interval(values: Sequence[float], risk: Risk) -> Interval:
     """Student's interval on the geometric mean of two or more positive values.
 
-    Each look spends a share of the risk: 1/3, 1/6, 1/10 and so on, which sum to one. A row that time
-    cuts short between two looks takes the share of the look that it never reached.
+    The first five looks each spend a sixth of the risk, and later ones 1/12, 1/36 and so on, which sum to the
+    last sixth. A row that time cuts short between two looks takes the share of the look that it never reached.
     """
     count = len(values)
     look = next(index for index, size in enumerate(looks()) if size >= count)
-    share = 2 / ((look + 2) * (look + 3))
+    share = 1 / 6 if look < 5 else 1 / (6 * (look - 4) * (look - 3))
     logs = [math.log(value) for value in values]
-    centre, error = statistics.fmean(logs), statistics.stdev(logs) / math.sqrt(count)
+    centre = statistics.fmean(logs)
+    error = math.sqrt(math.fsum((each - centre) ** 2 for each in logs) / (count - 1) / count)
     down, up = (min(-float(stdtrit(count - 1, tail * share)) * error, _WIDEST) for tail in risk)
     return Interval(math.exp(centre), math.exp(centre - down), math.exp(centre + up))

@@ -51,8 +51,22 @@ class Loader:
 
     def files(self) -> dict[str, str]:
         """The files of the modules imported since the fork, apart from installed ones."""
-        found = {name: _file_of(name) for name in set(sys.modules) - self._inherited}
-        return {name: file for name, file in sorted(found.items()) if file and not file.startswith(_INSTALLED)}
+        return {name: file for name, file in self._imported().items() if not file.startswith(_INSTALLED)}
+
+    def packages(self) -> dict[str, tuple[str, tuple[str, ...]]]:
+        imported = self._imported()
+        tops = (name for name in imported if "." not in name and name not in sys.stdlib_module_names)
+        folders = {top: Path(imported[top]).parent for top in tops if imported[top].endswith("__init__.py")}
+        return {
+            top: (
+                str(folder),
+                tuple(os.path.relpath(file, folder) for file in imported.values() if file.startswith(f"{folder}/")),
+            )
+            for top, folder in folders.items()
+        }
+
+    def _imported(self) -> dict[str, str]:
+        return {name: file for name in sorted(set(sys.modules) - self._inherited) if (file := _file_of(name))}
 
     def shadowed(self) -> dict[str, str]:
         """The side's own packages that were already imported from elsewhere, with that file."""

@@ -17,11 +17,20 @@ def difference(expected_path: str, actual_path: str) -> str | None:
     if unmatched := sorted(expected.keys() ^ actual.keys()):
         return f"only one of them has {unmatched[0]}"
     for name in expected:
+        if _identical(actual[name], expected[name]):
+            continue  # assert_close takes a second to import what it needs.
         try:
             torch.testing.assert_close(actual[name], expected[name], equal_nan=True)
         except (AssertionError, TypeError) as error:
             return f"{name}: {' '.join(str(error).split())}"
     return None
+
+
+def _identical(one: object, other: object) -> bool:
+    if type(one) is torch.Tensor and type(other) is torch.Tensor:
+        dense = one.layout == other.layout == torch.strided and not (one.is_nested or other.is_nested)
+        return dense and one.dtype == other.dtype and torch.equal(one, other)
+    return isinstance(one, int | float) and type(one) is type(other) and one == other
 
 
 def _leaves(value: object, name: str) -> Iterator[tuple[str, object]]:

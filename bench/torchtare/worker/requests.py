@@ -91,9 +91,9 @@ class Requests:
         return self._subject.feature._notes(self._subject.state, self._subject.step)
 
     def loaded(self) -> Loaded:
-        dynamo = sys.modules.get("torch._dynamo.utils")
+        loader, dynamo = self._loader, sys.modules.get("torch._dynamo.utils")
         compiled = bool(dynamo and dynamo.counters["stats"]["unique_graphs"])
-        return Loaded(self._loader.files(), self._loader.shadowed(), compiled, torch.get_num_threads())
+        return Loaded(loader.files(), loader.packages(), loader.shadowed(), compiled, torch.get_num_threads())
 
     def finish(self) -> None:
         self._subject.close()
