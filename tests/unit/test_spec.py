@@ -109,7 +109,7 @@ def test_parameters_keep_their_meaning(typed, expected):
     assert [(value, type(value)) for value in found] == [(value, type(value)) for value in expected]
 
 
-@pytest.mark.parametrize("typed", ["2.10", "2026-01-05", "no", "007"])
+@pytest.mark.parametrize("typed", ["2.10", "2026-01-05", "no", "007", "Zoë 👨\u200d🔬"])
 def test_a_name_is_the_text_as_typed(typed):
     assert ids(select(f"name: {typed}\n" + CASE.replace("name: a", f"name: {typed}"))) == [f"{typed}/{typed}/cpu/plain"]
 
@@ -184,6 +184,9 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1,
         ("name: x\ncases: []\n", 2, "no cases"),
         ("cases:\n\t- name: a\n", 2, "tab"),
         ("cases: [a\nname: b\n", 2, "starts on line 1"),
+        (CASE.replace("name: ", "name:\u00a0"), 2, "no-break space"),
+        (f"```yaml\n{CASE}```\n", 1, "Markdown fence"),
+        (CASE.replace("name: a", 'name: "a\\nb"'), 2, "line break"),
         ("# nothing\n", 1, "empty"),
         (f"{CASE}---\n{CASE}", 5, "second document"),
         ("a: 1\nb: !!python/object/apply:os.mkdir [made]\n", 2, "!!python"),

@@ -1,6 +1,7 @@
 """Keeps users' text as text on a terminal and in a CI log."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from tabulate import tabulate
@@ -8,8 +9,12 @@ from tabulate import tabulate
 
 def harmless(text: str) -> str:
     """Without control characters, and with nothing that a CI runner would take for a command."""
-    visible = "".join(char if char.isprintable() or char in "\n\t" else ascii(char)[1:-1] for char in text)
+    visible = "".join(ascii(char)[1:-1] if _is_control(char) else char for char in text)
     return re.sub(r"(?m)^(\s*)::", r"\1\\::", visible).replace("##[", "##\\[")
+
+
+def _is_control(char: str) -> bool:
+    return unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") and char not in "\n\t"
 
 
 def table(header: Sequence[str], lines: Sequence[Sequence[str]], *, words: int) -> str:

@@ -3,6 +3,7 @@
 Scalars stay text, so `name: 2.10` and `mode: off` arrive as typed, and the schema decides what each means.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,6 +15,11 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 50
 MAX_VALUES = 200_000
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it"
+_SLIPS = {
+    rb"^ *\t": "a tab indents this line; YAML takes only spaces",
+    rb"(^[ -]*|:)\xc2\xa0": "this line has a no-break space, as pasted text often does; type a plain space",
+    rb"^```": "this is a Markdown fence; remove it and the closing one",
+}
 
 
 class Text(str):
@@ -71,8 +77,11 @@ def _syntax_problem(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> str
     index = error.problem_mark.line if error.problem_mark else 0
     if "nesting depth" in str(error.problem):  # The scanner reads ahead, and can reach its own limit first.
         return f"{path}:{index + 1}: {_TOO_DEEP}"
-    if any(line.lstrip(b" ").startswith(b"\t") for line in data.splitlines()[index : index + 1]):
-        return f"{path}:{index + 1}: a tab indents this line; YAML takes only spaces"
+    first = error.context_mark.line if error.context_mark else index
+    for number, line in enumerate(data.splitlines()[first : index + 1], first + 1):
+        for pattern, slip in _SLIPS.items():
+            if re.search(pattern, line):
+                return f"{path}:{number}: {slip}"
     start = f" {error.context} that starts on line {error.context_mark.line + 1}" if error.context_mark else ""
     return (
         f"{path}:{index + 1}: {error.problem}{start}; check the indentation and brackets, "

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from typing import Any
 
 from torchtare.errors import suggest
@@ -33,8 +34,8 @@ def text(value: object) -> str:
 
 def name(value: object) -> str:
     typed = text(value)
-    if not typed.isprintable():
-        raise ValueError(f"{typed!r} holds a line break or an invisible character; remove it")
+    if any(unicodedata.category(char) in ("Cc", "Zl", "Zp") for char in typed):
+        raise ValueError(f"{typed!r} holds a line break or a control character; remove it")
     return typed
 
 
