@@ -1,0 +1,49 @@
+"""What an earlier release stored still opens, whole. The samples in tests/data are never rewritten."""
+
+import json
+import shutil
+
+import pytest
+from asv.results import iter_results
+
+from projects import REPOSITORY
+from torchtare.model.plan import Budget
+from torchtare.pipeline.merging import merge
+from torchtare.store import record
+
+FORMAT_1 = REPOSITORY / "tests" / "data" / "format-1"
+
+
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) >= len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+def test_a_run_record_opens_with_nothing_lost():
+    run = record.load(FORMAT_1 / "run.json")
+    idle, active, gpu = run.rows
+    assert (run.outcome, idle.verdict, active.budget, gpu.status) == ("regression", "slower", "within", "skipped")
+    assert idle.change.estimate == pytest.approx(1.5, rel=0.01)
+    assert active.limit == Budget(0.2, in_seconds=True)
+    assert holds(record.encode(run), json.loads((FORMAT_1 / "run.json").read_text()))
+
+
+def test_a_shard_merges_into_a_history_that_keeps_its_points(project):
+    history = shutil.copytree(FORMAT_1 / "asv", project.root / "results" / "asv")
+
+    def points():
+        return {
+            (results.commit_hash, key): results.get_result_value(key, [])
+            for results in iter_results(str(history))
+            for key in results.get_all_result_keys()
+        }
+
+    before = points()
+    merged = merge([FORMAT_1 / "shard.json"], project.root / "results", strict=False)
+    assert merged.rows == record.load(FORMAT_1 / "run.json").rows
+    assert merged.errors == []
+    assert len(before) == 6
+    assert points() == before
