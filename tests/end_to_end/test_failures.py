@@ -53,7 +53,8 @@ WORKLOADS = """
     def unruly(device):
         os.chdir("/")
         subprocess.Popen(["sleep", "600"], start_new_session=True)
-        return lambda: (print("::error::noise"), sys.stdin.read())
+        slow_start = [0.5]
+        return lambda: (print("::error::noise"), sys.stdin.read(), slow_start and time.sleep(slow_start.pop()))
 """
 SUITE = """
     name: s
@@ -108,7 +109,10 @@ def test_the_other_rows_are_measured_and_stored(result, shared_project):
     assert result.rows["s/unruly/cpu/plain"]["seconds"] > 0
     assert "noise" not in result.out + result.err
     [path] = (shared_project.root / "results" / "runs").iterdir()
-    assert [row.id for row in record.load(path).rows if row.status == "ok"] == ["s/unruly/cpu/plain"]
+    stored = record.load(path)
+    assert [row.id for row in stored.rows if row.status == "ok"] == ["s/unruly/cpu/plain"]
+    waits = [piece.wall for [process] in stored.samples["s/unruly/cpu"] for piece in process.slices]
+    assert sum(wall >= 500_000_000 for wall in waits) < 5, "the slow first step of each process was timed"
 
 
 def test_a_run_with_every_row_skipped_is_no_pass(project):

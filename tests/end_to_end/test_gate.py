@@ -49,11 +49,11 @@ def test_progress_is_plain_lines_off_a_terminal(regression):
     assert "\x1b" not in regression.err + regression.out
 
 
-def test_sides_that_differ_in_comments_and_path_length_pass(project):
+def test_sides_that_differ_in_comments_path_length_and_environment_size_pass(project):
     library, long = LIBRARY.format(idle_work=0), "a-much-longer-name" * 8
     project.write({"suite.yaml": SUITE, "features.py": FEATURES, "workloads.py": WORKLOADS})
     project.write({"a/shop.py": library, f"{long}/src/shop.py": f"\n    # A comment.{library}"})
-    result = project.run("gate", "suite.yaml", "--base", "a", "--head", long)
+    result = project.run("gate", "suite.yaml", "--base", "a", "--head", long, "--head-env", f"PADDING={'x' * 5000}")
     assert (result.code, result.report["asv_compare"]) == (0, None), result
     assert set(result.column("verdict").values()) == {"same"}
 

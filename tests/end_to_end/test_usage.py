@@ -39,6 +39,15 @@ def test_a_broken_torch_is_an_error_and_not_a_regression(project):
     assert "no libtorch here" in result.err
 
 
+def test_a_reader_that_goes_away_does_not_change_the_exit_code(project):
+    project.write({"s.yaml": "cases: [{name: a, workload: 'w.py:a'}]", "w.py": "def a(device): return int"})
+    with project.start("run", "s.yaml") as process:
+        process.stdout.close()
+        process.stderr.close()
+    assert process.returncode == 0
+    assert project.json.exists()
+
+
 def imported_by(module):
     code = f"import sys; before = set(sys.modules); import {module}; print(*set(sys.modules) - before)"
     names = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

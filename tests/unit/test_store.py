@@ -82,6 +82,15 @@ def test_another_set_up_is_another_series(project, difference):
     assert one.params != other.params
 
 
+def test_cpu_rows_stay_one_series_beside_a_gpu(project):
+    commit = project.commit()
+    on_gpu = replace(row(), group=replace(row().group, device="cuda"))
+    store(project, run([row()], commit=commit))
+    store(project, run([row(), on_gpu], commit=commit, environment=replace(ENVIRONMENT, gpu="H100")))
+    found = {each.params["gpu"]: {key.split(".")[3] for key in each.get_all_result_keys()} for each in history(project)}
+    assert found == {"none": {"cpu"}, "H100": {"cuda"}}
+
+
 def test_each_side_enters_the_history_under_its_own_torch_and_is_still_compared(project):
     commit = project.commit()
     sides = {"base": side("old", commit, "2.13.0"), "head": side("new", commit, "2.14.1")}

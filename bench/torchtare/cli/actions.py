@@ -9,6 +9,7 @@ from torchtare.cli.outputs import Outputs
 from torchtare.model.results import Run
 from torchtare.pipeline import measuring, merging, planning
 from torchtare.report import progress, terminal
+from torchtare.report.text import say
 from torchtare.sides.assembly import Comparison, Wish
 from torchtare.spec.loading import Request
 from torchtare.spec.suites import Overrides
@@ -17,7 +18,7 @@ Flags = dict[str, Any]
 
 
 def list_rows(flags: Flags) -> int:
-    endings.say(terminal.render_selection(planning.select(_request(flags))), sys.stdout)
+    say(terminal.render_selection(planning.select(_request(flags))), sys.stdout)
     return endings.EXIT_CODES["pass"]
 
 
@@ -42,7 +43,7 @@ def _reported(work: Callable[[], Run], flags: Flags) -> int:
     except BaseException as error:
         outputs.write_failure(error)
         raise
-    endings.say(terminal.render(run), sys.stdout)
+    say(terminal.render(run), sys.stdout)
     outputs.write(run)
     return endings.EXIT_CODES[run.outcome]
 

@@ -6,12 +6,12 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterator
-from typing import NoReturn, TextIO
+from typing import NoReturn
 
 import click
 
 from torchtare.errors import SetupError, UsageError
-from torchtare.report.text import harmless
+from torchtare.report.text import say
 
 EXIT_CODES = {"pass": 0, "regression": 1, "usage": 2, "error": 3, "undecided": 4}
 _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
@@ -38,15 +38,6 @@ def guarded() -> Iterator[None]:
         _end("error", "interrupted")
     except Exception:
         _end("error", f"torchtare itself crashed, which is a bug\n{traceback.format_exc()}")
-
-
-def say(text: str, stream: TextIO) -> None:
-    """A reader that has gone away, such as `head`, does not change the outcome."""
-    try:
-        print(harmless(text), file=stream, flush=True)
-    except OSError:
-        with contextlib.suppress(OSError):
-            stream.close()
 
 
 def finish_undisturbed() -> None:

@@ -107,7 +107,8 @@ def _blame(row: Row, absent: Row | None) -> str | None:
     added = head.seconds.estimate - row.sides[BASE].seconds.estimate
     each = ""
     if head.events and row.has_cost_per_event:
-        each = f": {units.seconds(added / head.events, signed=True)} for each of {units.count(head.events)} events"
+        events = f"each of {units.count(head.events)} events" if head.events > 1 else "each event"
+        each = f": {units.seconds(added / head.events, signed=True)} for {events}"
     return f"the absent row is not slower, so the feature got slower, not the workload{each}"
 
 

@@ -9,7 +9,7 @@ import rich.console
 import rich.progress
 
 from torchtare.measure.schedule import Progress
-from torchtare.report.text import harmless
+from torchtare.report.text import harmless, say
 
 
 @contextlib.contextmanager
@@ -36,7 +36,7 @@ class _Lines:
 
     def __call__(self, now: Progress) -> None:
         if now not in self._said:
-            print(f"{time.monotonic() - self._start:5.0f} s  {_describe(now)}", file=sys.stderr, flush=True)
+            say(f"{time.monotonic() - self._start:5.0f} s  {_describe(now)}", sys.stderr)
         self._said.add(now)
 
 

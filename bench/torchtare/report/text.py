@@ -1,10 +1,22 @@
 """Keeps users' text as text on a terminal and in a CI log."""
 
+import contextlib
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import TextIO
 
 from tabulate import tabulate
+
+
+def say(text: str, stream: TextIO) -> None:
+    """A reader that has gone away, such as `head`, does not change the outcome."""
+    try:
+        if not stream.closed:
+            print(harmless(text), file=stream, flush=True)
+    except OSError:
+        with contextlib.suppress(OSError):
+            stream.close()
 
 
 def harmless(text: str) -> str:

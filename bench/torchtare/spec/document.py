@@ -77,7 +77,8 @@ def _syntax_problem(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> str
     index = error.problem_mark.line if error.problem_mark else 0
     if "nesting depth" in str(error.problem):  # The scanner reads ahead, and can reach its own limit first.
         return f"{path}:{index + 1}: {_TOO_DEEP}"
-    first = error.context_mark.line if error.context_mark else index
+    # The parser often notices a slip only on the line after it.
+    first = error.context_mark.line if error.context_mark else max(0, index - 1)
     for number, line in enumerate(data.splitlines()[first : index + 1], first + 1):
         for pattern, slip in _SLIPS.items():
             if re.search(pattern, line):

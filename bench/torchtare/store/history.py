@@ -1,6 +1,7 @@
 """The asv history that `asv publish` graphs: each state's time, and its overhead as a ratio."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import filelock
@@ -17,9 +18,15 @@ def add(run: Run, results: Path, repository: Path | None) -> None:
             asv_format.write_config(config, repository)
         for role, side in run.sides.items():
             commit = side.commit or asv_format.invented_commit(run, role)
-            points = [point for row in run.rows for point in _points(row, role, run.is_gate)]
-            if points:
-                asv_format.merge(results / "asv", run, side, commit, points)
+            for device in sorted({row.group.device for row in run.rows}):
+                rows = (row for row in run.rows if row.group.device == device)
+                if points := [point for row in rows for point in _points(row, role, run.is_gate)]:
+                    asv_format.merge(results / "asv", _as_seen_from(device, run), side, commit, points)
+
+
+def _as_seen_from(device: str, run: Run) -> Run:
+    """CPU rows are one series, whether or not the run also used a GPU."""
+    return replace(run, environment=replace(run.environment, gpu=None)) if device == "cpu" else run
 
 
 def _points(row: Row, role: str, is_gate: bool) -> Iterator[Point]:
