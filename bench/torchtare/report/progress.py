@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 
 import rich.console
 import rich.progress
+import rich.table
 
 from torchtare.measure.schedule import Progress
 from torchtare.report.text import harmless, say
@@ -20,10 +21,13 @@ def display() -> Iterator[Callable[[Progress], None]]:
     with rich.progress.Progress(
         rich.progress.TimeElapsedColumn(),
         rich.progress.BarColumn(bar_width=12),
-        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.TextColumn(
+            "{task.description}", markup=False, table_column=rich.table.Column(ratio=1, no_wrap=True)
+        ),
         console=rich.console.Console(stderr=True),
         refresh_per_second=1,  # Drawing competes with the timing.
         transient=True,
+        expand=True,
     ) as bar:
         task = bar.add_task("starting torch", total=None)
         yield lambda now: bar.update(task, description=_describe(now), completed=now.finished, total=now.total)
