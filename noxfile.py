@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -63,12 +64,23 @@ def bench_arguments(session: nox.Session) -> list[str]:
     return [*arguments, *session.posargs]
 
 
+def exit_code_of(command: list[str]) -> int:
+    """Not session.run, which turns every failure into 1, and kills on Ctrl-C before the rows so far are stored."""
+    with subprocess.Popen(command) as process:
+        ending = (signal.SIGINT, signal.SIGTERM)
+        before = {each: signal.signal(each, lambda number, _: process.send_signal(number)) for each in ending}
+        try:
+            return process.wait()
+        finally:
+            for each, handler in before.items():
+                signal.signal(each, handler)
+
+
 @nox.session
 def bench(session: nox.Session) -> None:
     """Measure the built-in features. Arguments after -- pass through, and --base makes it a gate."""
     install(session)
-    # Not session.run, which would turn every exit code but 0 into 1.
-    if code := subprocess.run([f"{session.bin}/torchtare", *bench_arguments(session)], check=False).returncode:
+    if code := exit_code_of([f"{session.bin}/torchtare", *bench_arguments(session)]):
         sys.exit(code)
 
 

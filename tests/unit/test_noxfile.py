@@ -38,3 +38,9 @@ def test_a_changed_pin_compares_old_torch_with_new(bench, project):
     project.write({"pyproject.toml": 'torch = ["torch==2.14.1"]'})
     assert bench("--base=main").endswith("--base-python <torch==2.13.0> --base=main")
     assert "<" not in bench("--base", "main", "--base-python", "mine")
+
+
+@pytest.mark.parametrize("name", ["INT", "TERM"])
+def test_a_signal_is_passed_on_and_the_command_gets_to_finish(name):
+    script = f"trap 'sleep 0.5; exit 3' {name}; sleep 1; kill -{name} $PPID; for i in $(seq 100); do sleep 0.1; done"
+    assert noxfile.exit_code_of(["sh", "-c", script]) == 3
