@@ -60,6 +60,12 @@ def test_a_background_thread_in_one_state_gives_every_state_long_turns():
     assert pacing.turns(pacing.in_step({"idle": quiet, "active": busy})["idle"], Rhythm(), [1]) == [(200, 0, 0)]
 
 
+def test_a_turn_outlasts_the_gil_when_threads_contend_for_it():
+    """A step is 0.1 ms of its own work, and a thread gets the GIL only after 5 ms of that."""
+    slowed = FakeWorker(lambda step: 1e-4 if step == 0 else 6e-4, other_threads=0.8)
+    assert pacing.probe(slowed.time, Rhythm()).steps(0.7) * 1e-4 > 0.01
+
+
 @given(st.integers(2, 5000), st.floats(1e-7, 1), st.booleans(), st.sampled_from([0, 2]), st.randoms())
 def test_warm_up_and_timing_cover_whole_periods(period, seconds, alone, least, draw):
     pace, rhythm = Pace(7, seconds, alone), Rhythm(period, least)

@@ -82,7 +82,11 @@ def probe(time: Callable[[int], Slice], rhythm: Rhythm) -> Pace:
         settled = next(index for index, piece in enumerate(pieces) if _per_step(piece) <= 2 * steady)
         if settled <= len(pieces) / 2 - 1 or spent > _LONGEST_PROBE:
             warm_up = MIN_WARM_UP + sum(piece.steps for piece in pieces[:settled])
-            return Pace(warm_up, steady, _alone(pieces) and not rhythm.slice)
+            if _alone(pieces):
+                return Pace(warm_up, steady, alone=not rhythm.slice)
+            # Sized by the step's undisturbed time. A turn of under 5 ms of its own work would never
+            # give up the GIL, and a busy thread would then run only while the clock does not.
+            return Pace(warm_up, max(min(map(_per_step, pieces)), steady / 8), alone=False)
         goal *= 2
 
 
