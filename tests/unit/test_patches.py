@@ -2,6 +2,7 @@
 
 import codecs
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -99,6 +100,14 @@ def test_only_changed_code_is_watched(project, wheel, old, new, watched, note):
     with gate(head=Wish(patch=diff(project, {FILE: OPTIMIZER.replace(old, new)}))) as plan:
         assert [each.name.split(":")[1] for side in plan.sides for each in side.watched] == watched
         assert plan.notes == ([note] if note else [])
+
+
+def test_a_patch_may_come_through_a_pipe(project, wheel):
+    changed = OPTIMIZER.replace("return 1", "return 10")
+    with subprocess.Popen(["cat", diff(project, {FILE: changed})], stdout=subprocess.PIPE) as cat:
+        pipe = Path(f"/dev/fd/{cat.stdout.fileno()}")
+        with gate(head=Wish(patch=pipe)) as plan:
+            assert (plan.sides[1].overlay / FILE).read_text() == changed
 
 
 def test_a_rename_and_a_deletion(project, wheel):

@@ -54,31 +54,31 @@ def assemble(comparison: Comparison, sources: Sources, scratch: Path) -> Pair:
     accept = comparison.accept
     if sources.repository and base.ref:
         accept += tuple(sources.repository.trailers("Perf-Accept", base.ref, head.ref or "HEAD"))
-    sides = {side.role: _launched(side, wishes[side.role], scratch) for side in (base, head)}
-    diffs = {role: [patches.read(wish.patch)] if wish.patch else [] for role, wish in wishes.items()}
+    diffs = {role: patches.read(wish.patch) for role, wish in wishes.items() if wish.patch}
+    sides = {side.role: _launched(side, wishes[side.role], diffs.get(side.role), scratch) for side in (base, head)}
     derived = sources.repository if sources.in_pytorch and not same_source else None
-    if not (derived or any(diffs.values())):
+    if not (derived or diffs):
         return Pair(sides[BASE], sides[HEAD], accept, [])
     overlays = {}
     for role, side in sides.items():
         torch = interpreters.installed_torch(role, side.launch, scratch)
-        from_git = [_derived(derived, torch, base, base if role == BASE else head)] if derived else []
+        from_git = _derived(derived, torch, base, side) if derived else None
         # A side with no patch gets an overlay too, so that the two differ in nothing else.
         overlays[role] = Overlay(torch, scratch / f"torch-of-{role}")
-        for patch in from_git + diffs[role]:
+        for patch in filter(None, [from_git, diffs.get(role)]):
             overlays[role].apply(patch)
     return _overlaid(sides, overlays, accept)
 
 
-def _launched(side: Side, wish: Wish, scratch: Path) -> Side:
+def _launched(side: Side, wish: Wish, patch: patches.Patch | None, scratch: Path) -> Side:
     python = interpreters.executable(side.role, wish.python) if wish.python is not None else None
     launch = Launch(tuple(sorted(dict(wish.env).items())), python=python)
     if python:
         interpreters.installed_torch(side.role, launch, scratch)
     extras = [*filter(None, [wish.python, wish.patch]), *(f"{key}={value}" for key, value in launch.env)]
     side = replace(side, launch=launch, label=" with ".join([side.label, *map(str, extras)]))
-    if wish.patch or wish.env:  # No longer that commit's results.
-        changes = patches.read(wish.patch).changes if wish.patch else None
+    if patch or wish.env:  # No longer that commit's results.
+        changes = patch.changes if patch else None
         return replace(side, commit=None, revision=f"{side.revision}+{digest(repr((changes, launch.env)))}")
     return side
 
