@@ -33,10 +33,10 @@ def test_queued_work_is_counted_in_the_slice_that_launched_it():
     assert device.synchronizes == 2
 
 
-def test_leading_steps_are_among_the_steps():
+def test_leading_and_closing_steps_are_among_the_steps():
     device = AsynchronousDevice()
     piece = time_steps(device.launch, 8, 2, lambda: None, None, lambda: device.now)
-    assert (piece.lead, piece.wall) == (20, 80)
+    assert (piece.lead, piece.tail, piece.wall) == (20, 20, 80)
 
 
 def test_steps_are_run_over_again_to_fill_a_slice():

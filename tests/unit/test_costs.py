@@ -1,5 +1,8 @@
 """Telling the machine's stalls from the workload's own."""
 
+import itertools
+import random
+
 import pytest
 
 from builders import piece
@@ -28,7 +31,12 @@ def test_a_slice_of_ten_milliseconds_costs(usage, expected):
 
 def turns(first_step):
     """Turns of four steps of 1 ms, whose first step takes as given."""
-    return Process("head", "idle", [piece(first + 0.003, 4, lead_steps=1, lead=first) for first in first_step])
+    return process_of([[first, 0.001, 0.001, 0.001] for first in first_step])
+
+
+def process_of(turns):
+    slices = [piece(sum(steps), len(steps), lead_steps=1, lead=steps[0], tail=steps[-1]) for steps in turns]
+    return Process("head", "idle", slices)
 
 
 def test_refilling_the_caches_is_not_billed():
@@ -37,3 +45,11 @@ def test_refilling_the_caches_is_not_billed():
 
 def test_a_rare_stall_is_billed_even_in_a_leading_step():
     assert seconds_per_step(turns([0.001] * 49 + [0.021])) == pytest.approx(0.0011, rel=0.005)
+
+
+@pytest.mark.parametrize("period", [3, 4, 10])
+def test_a_frequent_stall_is_not_taken_for_cold_caches(period):
+    draw, costs = random.Random(period), itertools.cycle([0.0013] + [0.001] * (period - 1))
+    steps = [list(itertools.islice(costs, draw.choice([2, 3]))) for _ in range(600)]
+    cold = [[first + 0.0001, *rest] for first, *rest in steps]
+    assert seconds_per_step(process_of(cold)) == pytest.approx(0.001 + 0.0003 / period, rel=0.001)

@@ -27,6 +27,8 @@ class Slice(NamedTuple):
     """The part of `wall` that the first `lead_steps` took, on caches that another worker had just used."""
     usage: Usage | None
     """None where the account cannot explain the wall time."""
+    tail: int = 0
+    """The part of `wall` that the last `lead_steps` took."""
 
 
 @dataclass(frozen=True)

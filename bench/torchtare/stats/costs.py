@@ -22,18 +22,14 @@ def cost(piece: Slice) -> int:
 
 
 def refill(process: Process) -> float:
-    """The nanoseconds that a turn loses to cold caches: how much slower it starts than it goes on.
+    """The nanoseconds that a turn loses to cold caches: how much slower it starts than it ends.
 
-    Each turn's figure is clipped, so that a stall of the workload's own stays in its time.
+    A stall of the workload's own is as likely at either end, so the median leaves it in the step's time.
     """
     losses = [
-        piece.lead - piece.lead_steps * (piece.wall - piece.lead) / (piece.steps - piece.lead_steps)
-        for piece in process.slices
-        if piece.lead_steps and cost(piece) > 0.95 * piece.wall
+        piece.lead - piece.tail for piece in process.slices if piece.lead_steps and cost(piece) > 0.9 * piece.wall
     ]
-    if not losses:
-        return 0
-    return statistics.fmean(max(-_LONGEST_REFILL, min(loss, _LONGEST_REFILL)) for loss in losses)
+    return max(0, min(statistics.median(losses), _LONGEST_REFILL)) if losses else 0
 
 
 def seconds_per_step(process: Process) -> float:

@@ -11,7 +11,7 @@ from asv.util import get_cpu_info
 from torchtare.model.plan import Settings
 from torchtare.model.results import Environment
 
-METHOD = 1
+METHOD = 2
 """Raise it when a change to sampling makes new times unlike old ones. Each method is a series of its own."""
 
 

@@ -25,7 +25,7 @@ def time_steps(
 
     The steps are run over again until `at_least` nanoseconds have passed.
     """
-    first, rest = itertools.repeat(None, lead_steps), itertools.repeat(None, steps - lead_steps)
+    first, middle, last = (itertools.repeat(None, size) for size in (lead_steps, steps - 2 * lead_steps, lead_steps))
     synchronize()
     if account:
         account.open()
@@ -33,7 +33,10 @@ def time_steps(
     for _ in first:
         step()
     led = now()
-    for _ in rest:
+    for _ in middle:
+        step()
+    closing = now()
+    for _ in last:
         step()
     runs = 1
     while (enqueued := now()) - start < at_least:
@@ -43,7 +46,8 @@ def time_steps(
     synchronize()
     end = now()
     usage = account.close() if account else None
-    return Slice(steps * runs, end - start, enqueued - start, lead_steps, led - start, usage)
+    tail = enqueued - closing if lead_steps else 0
+    return Slice(steps * runs, end - start, enqueued - start, lead_steps, led - start, usage, tail)
 
 
 class Account:
