@@ -7,7 +7,7 @@ from typing import Any
 from torchtare.cli import endings
 from torchtare.cli.outputs import Outputs
 from torchtare.model.results import Run
-from torchtare.pipeline import measuring, merging, planning
+from torchtare.pipeline import planning
 from torchtare.report import progress, terminal
 from torchtare.report.text import say
 from torchtare.sides.assembly import Comparison, Wish
@@ -26,13 +26,17 @@ def measure(flags: Flags) -> int:
     comparison = Comparison(_wish(flags, "base"), _wish(flags, "head"), flags["accept"]) if "base" in flags else None
 
     def work() -> Run:
-        with progress.display() as tell:
-            return measuring.measure(_request(flags), comparison, flags["shard"], tell, endings.finish_undisturbed)
+        with progress.display() as tell, planning.planned(_request(flags), comparison) as plan:
+            from torchtare.pipeline import measuring  # SciPy and asv load while the parents load torch.
+
+            return measuring.measure(plan, flags["shard"], tell, endings.finish_undisturbed)
 
     return _reported(work, flags)
 
 
 def merge(flags: Flags) -> int:
+    from torchtare.pipeline import merging
+
     return _reported(lambda: merging.merge(flags["files"], flags["results"].resolve(), strict=flags["strict"]), flags)
 
 

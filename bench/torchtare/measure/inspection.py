@@ -13,8 +13,6 @@ _TIMEOUT = 120.0
 
 def interpreters(workshop: Workshop, sides: list[Side], *, with_gpu: bool) -> dict[str, Interpreter]:
     """By side."""
-    for side in sides:
-        workshop.parents.get(side.launch)  # They import torch side by side.
     return {side.role: _interpreter(workshop, side, with_gpu) for side in sides}
 
 

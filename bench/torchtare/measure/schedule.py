@@ -2,12 +2,11 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 from torchtare.measure.rounds import OutOfTime
 from torchtare.model.plan import HEAD, Group
-from torchtare.model.samples import Measurement, Unmeasured
+from torchtare.model.samples import Measurement, Progress, Unmeasured
 from torchtare.stats.intervals import Risk, looks
 from torchtare.stats.series import Series
 
@@ -23,14 +22,6 @@ class Runner(Protocol):
     def verify(self) -> None: ...
 
     def replicate(self, states: tuple[str, ...]) -> None: ...
-
-
-@dataclass(frozen=True)
-class Progress:
-    group: str
-    activity: str
-    finished: int
-    total: int
 
 
 def measure(

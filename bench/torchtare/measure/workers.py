@@ -55,7 +55,9 @@ class Worker:
             raise Skipped(reply.value)
         if reply.kind == "error":
             raise Failed(reply.value)
-        self._needs.extend(reply.torch_modules)
+        if reply.torch_modules:
+            self._needs.extend(reply.torch_modules)
+            self._parent.preload(self._needs)
         return reply.value
 
     def close(self) -> None:

@@ -53,6 +53,14 @@ class Unmeasured:
     reason: str
 
 
+@dataclass(frozen=True)
+class Progress:
+    group: str
+    activity: str
+    finished: int
+    total: int
+
+
 @dataclass
 class Measurement:
     """All that is known of one group. The mappings are by state, unless they say otherwise."""

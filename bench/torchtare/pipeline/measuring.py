@@ -11,50 +11,41 @@ from torchtare.measure.setup import Bench
 from torchtare.model.jobs import Interpreter
 from torchtare.model.plan import BASE, HEAD, Group, Settings, Shard, Side
 from torchtare.model.results import Row, Run, SideRecord
-from torchtare.model.samples import Unmeasured
-from torchtare.pipeline import repeating
-from torchtare.pipeline.planning import Plan, planned
-from torchtare.sides.assembly import Comparison
+from torchtare.model.samples import Progress, Unmeasured
+from torchtare.pipeline.planning import Plan
 from torchtare.spec import shards
-from torchtare.spec.loading import Request
 from torchtare.stats.intervals import Risk
 from torchtare.stats.rows import rows
 from torchtare.store import directory, machine
 
 
 def measure(
-    request: Request,
-    comparison: Comparison | None,
-    shard: Shard | None,
-    tell: Callable[[schedule.Progress], None],
-    before_storing: Callable[[], None],
+    plan: Plan, shard: Shard | None, tell: Callable[[Progress], None], before_storing: Callable[[], None]
 ) -> Run:
     """Raises UsageError before anything is measured, or SetupError when nothing can be."""
-    started = time.time()
-    with planned(request, comparison) as plan:
-        settings, everything = plan.settings, plan.groups + plan.removed
-        mine, part = shards.deal(everything, shard, settings) if shard else (None, None)
-        groups = [group for group in plan.groups if mine is None or group.name.id in mine]
-        directory.prepare(settings.results)
-        with_gpu = any(group.name.device == "cuda" for group in groups)
-        found = inspection.interpreters(plan.workshop, plan.sides, with_gpu=with_gpu)
-        obstacles = {group.name.id: _obstacle(group, found, settings) for group in groups}
-        runnable = [group for group in groups if not obstacles[group.name.id]]
-        # A shard cannot know what the other machines skip, so it counts every row of the whole run.
-        risk = Risk.of(settings.confidence, _ways_to_fail(plan, plan.groups if shard else runnable))
-        with cores.claim(max([settings.threads, *(group.cores or 1 for group in runnable)])) as claimed:
-            bench = Bench(plan.workshop, plan.sides, claimed, Deadline(settings.time))
-            runners = [GroupRunner(group, bench) for group in groups]
-            waiting = [runner for runner in runners if not obstacles[runner.group.name.id]]
-            interruption = schedule.measure(waiting, risk, bench.deadline.has_time, tell)
-        before_storing()
+    settings, everything = plan.settings, plan.groups + plan.removed
+    mine, part = shards.deal(everything, shard, settings) if shard else (None, None)
+    groups = [group for group in plan.groups if mine is None or group.name.id in mine]
+    directory.prepare(settings.results)
+    with_gpu = any(group.name.device == "cuda" for group in groups)
+    found = inspection.interpreters(plan.workshop, plan.sides, with_gpu=with_gpu)
+    obstacles = {group.name.id: _obstacle(group, found, settings) for group in groups}
+    runnable = [group for group in groups if not obstacles[group.name.id]]
+    # A shard cannot know what the other machines skip, so it counts every row of the whole run.
+    risk = Risk.of(settings.confidence, _ways_to_fail(plan, plan.groups if shard else runnable))
+    with cores.claim(max([settings.threads, *(group.cores or 1 for group in runnable)])) as claimed:
+        bench = Bench(plan.workshop, plan.sides, claimed, Deadline(settings.time))
+        runners = [GroupRunner(group, bench) for group in groups]
+        waiting = [runner for runner in runners if not obstacles[runner.group.name.id]]
+        interruption = schedule.measure(waiting, risk, bench.deadline.has_time, tell)
+    before_storing()
     for runner in runners:
         _account_for_skips(runner, obstacles[runner.group.name.id], settings)
     removed = [group for group in plan.removed if mine is None or group.name.id in mine]
     run = Run(
-        id=run_id(started),
-        started=started,
-        seconds=time.time() - started,
+        id=run_id(plan.started),
+        started=plan.started,
+        seconds=time.time() - plan.started,
         confidence=settings.confidence,
         environment=machine.environment(settings, found[HEAD].gpu),
         sides={side.role: _side_record(side, found[side.role], runners) for side in plan.sides},
@@ -62,7 +53,7 @@ def measure(
         samples={runner.group.name.id: runner.measurement.replicates for runner in waiting},
         errors=[interruption] if interruption else [],
         strict=settings.strict,
-        command=repeating.command(request, comparison, plan.sides),
+        command=plan.command,
         suite_changes=plan.suite_changes,
         notes=plan.notes,
         patched=sorted({function.name for side in plan.sides for function in side.watched}),

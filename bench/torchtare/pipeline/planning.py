@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from torchtare.measure import cores, inspection
 from torchtare.measure.workers import Workshop
 from torchtare.model.jobs import Outline, Reference
 from torchtare.model.plan import Group, Settings, Side
+from torchtare.pipeline import repeating
 from torchtare.sides import assembly, building
 from torchtare.sides.sources import Sources
 from torchtare.spec import editions
@@ -21,6 +23,8 @@ from torchtare.spec.outlines import Importer
 
 @dataclass(frozen=True)
 class Plan:
+    started: float
+    command: list[str]
     settings: Settings
     workshop: Workshop
     repository: Path | None
@@ -39,8 +43,8 @@ def select(request: Request) -> Selection:
 
 @contextlib.contextmanager
 def planned(request: Request, comparison: assembly.Comparison | None) -> Iterator[Plan]:
-    """The plan, for as long as its checkouts and processes exist."""
-    spec = Spec(request)
+    """The plan, for as long as its checkouts and processes exist. Each side has begun to import torch."""
+    started, spec = time.time(), Spec(request)
     settings = spec.settings
     if settings.threads > cores.available():
         raise UsageError(f"the config asks for {settings.threads} threads; this machine has {cores.available()} cores")
@@ -51,10 +55,15 @@ def planned(request: Request, comparison: assembly.Comparison | None) -> Iterato
         # Builds wait until something needs them, so that a typo in a suite is reported at once.
         build = functools.cache(lambda: _build(settings.build, sides))
         groups = spec.select(_importer(workshop, sides[-1], build)).groups
-        plan = Plan(settings, workshop, sources.repository.root if sources.repository else None, sides, groups)
+        repository = sources.repository.root if sources.repository else None
+        plan = Plan(
+            started, repeating.command(request, comparison, sides), settings, workshop, repository, sides, groups
+        )
         if pair:
             plan = _gating(plan, pair, editions.compare(spec, groups, pair.twin, _importer(workshop, pair.base, build)))
         build()
+        for side in sides:
+            workshop.parents.get(side.launch)
         yield plan
 
 

@@ -9,7 +9,7 @@ import rich.console
 import rich.progress
 import rich.table
 
-from torchtare.measure.schedule import Progress
+from torchtare.model.samples import Progress
 from torchtare.report.text import harmless, say
 
 

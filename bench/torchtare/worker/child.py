@@ -1,6 +1,7 @@
 """A freshly forked worker: it sets its process up and then answers the controller's requests."""
 
 import faulthandler
+import gc
 import itertools
 import os
 import signal
@@ -29,6 +30,7 @@ def serve(descriptor: int, log: str, cores: list[int]) -> None:
         os.sched_setaffinity(0, cores)
     sys.dont_write_bytecode = True  # The user's tree stays as it was.
     _ballast = _shuffle_heap()
+    gc.enable()
     requests = Requests(one_core=len(cores) == 1)
     while True:
         method, args = connection.recv()

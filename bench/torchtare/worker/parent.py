@@ -48,7 +48,6 @@ class _Parent:
             # Some entries of sys.modules cannot be imported by name. A worker that needs one makes it again.
             with contextlib.suppress(Exception):
                 importlib.import_module(module)
-        gc.collect()
 
     def fork(self, log: str, cores: list[int]) -> int:
         descriptor = reduction.recv_handle(self._connection)
