@@ -10,6 +10,7 @@ from builders import piece
 from torchtare.measure import pacing, rounds, stalls
 from torchtare.measure.pacing import Pace, Rhythm
 from torchtare.model.samples import Usage
+from torchtare.stats.costs import seconds_per_step
 
 
 class FakeWorker:
@@ -124,3 +125,14 @@ def test_a_replicate_stops_between_turns_when_time_is_up():
     with pytest.raises(rounds.OutOfTime):
         rounds.replicate(members(log), Rhythm(), random.Random(0), lambda: len(log) < 10)
     assert len(log) == 10
+
+
+@pytest.mark.parametrize("found", [190, 200, 215])
+def test_a_stall_is_billed_in_full_even_when_its_period_was_found_roughly(found):
+    def start():
+        return contextlib.nullcontext(FakeWorker(lambda step: 0.021 if step % 200 == 199 else 0.001, []))
+
+    member, draw = rounds.Member("head", "plain", Pace(3, 0.001, alone=True, period=found), start), random.Random(0)
+    timed = [rounds.replicate([member], Rhythm(), draw, lambda: True)[0] for _ in range(300)]
+    assert {process.steps for process in timed} == {found}
+    assert sum(map(seconds_per_step, timed)) / len(timed) == pytest.approx(0.0011, rel=0.004)

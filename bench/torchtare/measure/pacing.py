@@ -22,7 +22,7 @@ _LONG_STEP = 0.004
 """From here on, refilling the caches is too small a part of a step to be worth a second step."""
 _PROBE_SLICE, _PROBE, _LONGEST_PROBE = 0.01, 0.12, 2.0
 _SHORTEST_PROCESS, _LONGEST_PROCESS = 0.08, 0.3
-_WANTED_STEPS, _WANTED_TURNS = 250, 15
+_WANTED_STEPS, _WANTED_TURNS = 128, 15
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class Pace:
     """Whether the stepping thread does all the work."""
     fewest_steps: int = 0
     """For a process to see a rare event."""
+    period: int = 1
+    """Of a stall that verification found."""
 
     def steps(self, stretch: float = 1) -> int:
         """In one turn."""
@@ -91,8 +93,11 @@ def probe(time: Callable[[int], Slice], rhythm: Rhythm) -> Pace:
 
 
 def warm_up(pace: Pace, rhythm: Rhythm, stretch: float) -> list[int]:
-    """The runs of steps that make a fresh process ready, and a turn's worth more where steps are short."""
-    extra = pace.steps(stretch) if pace.steps() > 1 else 0
+    """The runs of steps that make a fresh process ready, and a turn's worth more where steps are short.
+
+    A stretch from 1 to 3 also picks the place in a stall's period where timing starts.
+    """
+    extra = (pace.steps(stretch) if pace.steps() > 1 else 0) + int(pace.period * (stretch - 1) / 2)
     return [1] * MIN_WARM_UP + pace.runs(rhythm.whole(pace.warm_up + extra) - MIN_WARM_UP)
 
 
@@ -102,6 +107,7 @@ def slowest(paces: Sequence[Pace]) -> Pace:
         seconds=max(pace.seconds for pace in paces),
         alone=all(pace.alone for pace in paces),
         fewest_steps=max(pace.fewest_steps for pace in paces),
+        period=max(pace.period for pace in paces),
     )
 
 
@@ -118,7 +124,8 @@ def rounds(paces: Sequence[Pace], rhythm: Rhythm) -> int:
     turn = max(rhythm.slice, statistics.fmean(pace.steps() * pace.seconds for pace in paces))
     wanted = max(_WANTED_TURNS, _WANTED_STEPS / max(pace.steps() for pace in paces), _SHORTEST_PROCESS / turn)
     needed = max(
-        max(rhythm.period, pace.fewest_steps) / max(pace.steps(), rhythm.slice / pace.seconds) for pace in paces
+        max(rhythm.period, pace.period, pace.fewest_steps) / max(pace.steps(), rhythm.slice / pace.seconds)
+        for pace in paces
     )
     return math.ceil(max(2, needed, min(wanted, _LONGEST_PROCESS / turn)))
 
@@ -128,8 +135,8 @@ def turns(pace: Pace, rhythm: Rhythm, stretches: Sequence[float]) -> list[Turn]:
     sizes = [pace.steps(stretch) for stretch in stretches]
     if rhythm.slice:
         return [Turn(rhythm.whole(size), 0, rhythm.slice) for size in sizes]
-    planned = sum(sizes)
-    total = max(1, round(planned / rhythm.period)) * rhythm.period
+    planned, period = sum(sizes), max(rhythm.period, pace.period)
+    total = max(1, round(planned / period)) * period
     ends = [end * total // planned for end in itertools.accumulate(sizes, initial=0)]
     sizes = [end - start for start, end in itertools.pairwise(ends)]
     return [Turn(size, max(1, size // 4) if pace.leads and size > 1 else 0) for size in sizes]

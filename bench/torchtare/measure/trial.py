@@ -17,7 +17,7 @@ _PATIENCE = 2.0
 _SHORT_LOOK, _LONG_LOOK = 1.0, 6.0
 """The most seconds to spend looking for a rare stall: in a row that is only reported, and in one that can fail."""
 _RECURRENCES = 4
-"""How many times a timed process should meet something rare."""
+"""How many times a timed process should meet a rare event."""
 _CALLS_SECONDS, _CALLS_STEPS = 0.2, 1000
 _CLOCK_DRIVEN = (
     "the feature fires by the clock, which runs on while a worker waits its turn, so the overhead is overstated; "
@@ -73,11 +73,11 @@ def run(setup: Setup, *states: str, keep_output: bool = False) -> Trial:
         if len(states) == 1 and setup.side.role == HEAD and rhythm == pacing.Rhythm():
             can_fail = len(setup.bench.sides) > 1 or setup.group.budgets
             period = stalls.find_period(tally.time, pace.seconds, _LONG_LOOK if can_fail else _SHORT_LOOK)
-            pace = replace(pace, fewest_steps=_RECURRENCES * (period or 0))
+            pace = replace(pace, period=period or 1)
         fired = _count(tally, pace, rhythm, early, _PATIENCE if on_trial else 0)
         per_step, notes = fired / tally.steps, []
         if 0 < per_step < 1 and rhythm.period == 1:
-            pace = replace(pace, fewest_steps=max(pace.fewest_steps, math.ceil(_RECURRENCES / per_step)))
+            pace = replace(pace, fewest_steps=math.ceil(_RECURRENCES / per_step))
         if on_trial and 0 < per_step < 0.5 and not rhythm.slice and _fires_by_the_clock(tally, tally.seconds / fired):
             notes.append(_CLOCK_DRIVEN)
         calls = {}
