@@ -74,11 +74,11 @@ def test_five_per_cent_is_found_and_no_change_is_cleared():
 
 
 def test_a_slower_needs_fresh_processes_that_agree():
-    risk, slow = Risk.of(0.99, 1), [1.50, 1.51, 1.49, 1.50, 1.51]
+    risk, slow = Risk.of(0.99, 1), [1.50, 1.51, 1.49, 1.50, 1.51, 1.49]
     assert verdicts.verdict(interval(slow, risk), 0.03) == "slower"
     assert not verdicts.change_is_decided(slow, risk, 0.03)
     assert verdicts.change_is_decided([*slow, 1.5, 1.5], risk, 0.03)
-    disowned = slow * 4 + [0.999] * 8
+    disowned = slow * 4 + [0.999] * 10
     assert verdicts.verdict(interval(disowned, risk), 0.03) == "slower"
     assert not verdicts.change_is_decided(disowned, risk, 0.03)
 

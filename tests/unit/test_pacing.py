@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 from builders import piece
 from torchtare.measure import pacing, rounds, stalls
+from torchtare.measure.deadline import OutOfTime
+from torchtare.measure.members import Member
 from torchtare.measure.pacing import Pace, Rhythm
+from torchtare.model.jobs import STATES
 from torchtare.model.samples import Usage
 from torchtare.stats.costs import seconds_per_step
 
@@ -95,17 +98,35 @@ def test_a_stall_of_three_per_cent_every_200_steps_is_found_in_noise(seconds, st
     assert period(lambda step: False) is None
 
 
+@pytest.mark.parametrize(("period", "excess"), [(10, 0.5), (20, 0.6), (50, 1.5), (80, 2.0)])
+def test_a_small_stall_is_found_by_its_regularity_among_the_machines_own(period, excess):
+    draw = random.Random(period)
+
+    def found(extra):
+        def seconds(step):
+            machine = draw.uniform(0.9, 1.1) * (2 if draw.random() < 0.05 else 1) * (1.5 if step > 100 else 1)
+            return 0.008 * machine * (1 + extra * (step % period == 7))
+
+        return stalls.find_period(FakeWorker(seconds).time, 0.008, allowance=6)
+
+    assert found(excess) == period
+    assert found(0) is None
+
+
+def test_a_process_that_is_dear_to_start_is_timed_for_longer():
+    lengths = [pacing.rounds([Pace(3, 1e-4, True, start_up=cost)], Rhythm()) * 0.0012 for cost in (0.01, 0.2, 30)]
+    assert lengths == pytest.approx([0.1, 0.2, 0.3], rel=0.02)
+
+
+def member(side, state, pace, seconds_of_step, log):
+    return Member(
+        side, state, state, None, pace, lambda: contextlib.nullcontext(FakeWorker(seconds_of_step, log, (side, state)))
+    )
+
+
 def members(log):
-    return [
-        rounds.Member(
-            side,
-            state,
-            Pace(3, 1e-4, alone=True),
-            lambda name=(side, state): contextlib.nullcontext(FakeWorker(lambda _: 1e-4, log, name)),
-        )
-        for side in ("base", "head")
-        for state in ("absent", "idle", "active")
-    ]
+    pace = Pace(3, 1e-4, alone=True)
+    return [member(side, state, pace, lambda _: 1e-4, log) for side in ("base", "head") for state in STATES]
 
 
 def test_every_round_is_shuffled_with_the_sides_back_to_back():
@@ -122,17 +143,15 @@ def test_every_round_is_shuffled_with_the_sides_back_to_back():
 
 def test_a_replicate_stops_between_turns_when_time_is_up():
     log = []
-    with pytest.raises(rounds.OutOfTime):
+    with pytest.raises(OutOfTime):
         rounds.replicate(members(log), Rhythm(), random.Random(0), lambda: len(log) < 10)
     assert len(log) == 10
 
 
 @pytest.mark.parametrize("found", [190, 200, 215])
 def test_a_stall_is_billed_in_full_even_when_its_period_was_found_roughly(found):
-    def start():
-        return contextlib.nullcontext(FakeWorker(lambda step: 0.021 if step % 200 == 199 else 0.001, []))
-
-    member, draw = rounds.Member("head", "plain", Pace(3, 0.001, alone=True, period=found), start), random.Random(0)
-    timed = [rounds.replicate([member], Rhythm(), draw, lambda: True)[0] for _ in range(300)]
+    pace, draw = Pace(3, 0.001, alone=True, period=found), random.Random(0)
+    stalling = member("head", "plain", pace, lambda step: 0.021 if step % 200 == 199 else 0.001, [])
+    timed = [rounds.replicate([stalling], Rhythm(), draw, lambda: True)[0] for _ in range(300)]
     assert {process.steps for process in timed} == {found}
     assert sum(map(seconds_per_step, timed)) / len(timed) == pytest.approx(0.0011, rel=0.004)

@@ -40,7 +40,7 @@ class FakeRunner:
     def verify(self):
         self.measurement.drop(self.broken, Unmeasured("failed", "broken"))
 
-    def replicate(self, states):
+    def replicate(self, states, wanted):
         self.measurement.replicates.append([self.process(side, state) for side in self.sides for state in states])
 
     def process(self, side, state):
@@ -66,7 +66,7 @@ def test_only_undecided_rows_get_more_processes():
     measure(clock, [runner])
     assert runner.column("verdict") == ["same", "slower", "same"]
     absent, idle, active = runner.column("processes")
-    assert (absent, idle) == (5, 7)
+    assert (absent, idle) == (6, 8)
     assert active >= 14
 
 
@@ -75,7 +75,7 @@ def test_a_run_keeps_the_baseline_beside_a_row_until_its_interval_is_narrow():
     runner = FakeRunner(clock, "a", head={"active": 3}, noise={"idle": 0.04}, sides=("head",))
     measure(clock, [runner])
     absent, idle, active = runner.rows().values()
-    assert absent.processes == idle.processes > active.processes == 5
+    assert absent.processes == idle.processes > active.processes == 6
     overhead = idle.sides["head"].overhead
     assert overhead.high - overhead.low < 0.06
     assert round(active.sides["head"].overhead.estimate, 1) == 3
@@ -84,10 +84,10 @@ def test_a_run_keeps_the_baseline_beside_a_row_until_its_interval_is_narrow():
 def test_a_row_in_doubt_when_time_runs_out_is_unsure():
     clock = Clock()
     noisy, quiet = FakeRunner(clock, "noisy", noise={"idle": 0.3}), FakeRunner(clock, "quiet")
-    measure(clock, [noisy, quiet], seconds=80)
+    measure(clock, [noisy, quiet], seconds=90)
     assert noisy.column("verdict") == ["same", "unsure", "same"]
     assert quiet.column("verdict") == ["same"] * 3
-    assert clock.now == 80
+    assert clock.now == 90
 
 
 def test_a_row_that_time_never_reached_fails():
@@ -158,7 +158,7 @@ def test_groups_with_fresh_parents_move_together():
     for runner in runners:
         runner.needs_fresh_parents = True
     measure(clock, runners, tell=lambda now: "timing" in now.activity and order.append(now.group.split("/")[1]))
-    assert "".join(order) == "ab" * 5
+    assert "".join(order) == "ab" * 6
 
 
 def test_a_build_is_off_the_clock():

@@ -1,13 +1,16 @@
-"""Chooses the cores that all timed workers take turns on."""
+"""Chooses the cores that timed workers take turns on."""
 
 import contextlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import filelock
 import psutil
+
+_GLANCE = 0.05
+"""Seconds. Longer than another run holds a core's lock when it only looks at it."""
 
 
 def available() -> int:
@@ -21,14 +24,42 @@ def claim(count: int) -> Iterator[list[int]]:
         yield []
         return
     allowed = os.sched_getaffinity(0)
-    load = dict(enumerate(psutil.cpu_percent(interval=0.05, percpu=True)))
+    load = dict(enumerate(psutil.cpu_percent(interval=_GLANCE, percpu=True)))
     ranked = sorted(allowed, key=lambda core: (load.get(core, 0), -core))
     free: list[int] = []
     with contextlib.ExitStack() as locks:
         for core in ranked:
             if len(free) < count:
-                lock = filelock.FileLock(Path(tempfile.gettempdir(), f"torchtare-{os.getuid()}-core-{core}.lock"))
                 with contextlib.suppress(filelock.Timeout):
-                    locks.enter_context(lock.acquire(blocking=False))
+                    locks.enter_context(_lock("core", core).acquire(timeout=_GLANCE))
                     free.append(core)
         yield [*free, *(core for core in ranked if core not in free)][:count]
+
+
+@contextlib.contextmanager
+def borrow(own: Sequence[int], count: int) -> Iterator[list[int]]:
+    """A run's first core, and up to so many more that are no hyperthread of it or of each other.
+
+    Another run can still claim a borrowed core, and has it to itself once this loan ends.
+    """
+    lanes = list(own[:1])
+    with contextlib.ExitStack() as locks:
+        for core in sorted(os.sched_getaffinity(0)) if own else ():
+            if len(lanes) <= count and _physical(core) not in map(_physical, lanes):
+                with contextlib.suppress(filelock.Timeout):
+                    if core not in own:
+                        with _lock("core", core).acquire(blocking=False):
+                            locks.enter_context(_lock("loan", core).acquire(blocking=False))
+                    lanes.append(core)
+        yield lanes
+
+
+def _lock(kind: str, core: int) -> filelock.BaseFileLock:
+    return filelock.FileLock(Path(tempfile.gettempdir(), f"torchtare-{os.getuid()}-{kind}-{core}.lock"))
+
+
+def _physical(core: int) -> bytes | None:
+    """Equal for the hyperthreads of one core, and for all cores where the kernel does not say."""
+    with contextlib.suppress(OSError):
+        return Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list").read_bytes()
+    return None

@@ -5,6 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 
 
+class OutOfTime(Exception):
+    pass
+
+
 class Deadline:
     def __init__(self, seconds: float, now: Callable[[], float] = time.monotonic) -> None:
         self._now = now

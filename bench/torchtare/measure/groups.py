@@ -1,17 +1,32 @@
 """Takes one group through verification and replicates, and turns whatever goes wrong into rows."""
 
+import contextlib
 import functools
+import math
 import random
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
+from typing import NamedTuple
 
 from torchtare.errors import SetupError
-from torchtare.measure import pacing, pairing, rounds
+from torchtare.measure import cores, lanes, pacing, pairing, rounds
+from torchtare.measure.members import Member, MemberFailed
 from torchtare.measure.setup import Bench, Setup
+from torchtare.measure.trial import Trial
 from torchtare.measure.verification import Verified, verify
 from torchtare.measure.workers import Hung, Skipped
 from torchtare.model.jobs import PLAIN
 from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.samples import Measurement, Replicate, Unmeasured
+
+
+class _Subject(NamedTuple):
+    """What one side runs for a row."""
+
+    setup: Setup
+    runs_as: str
+    trial: Trial
 
 
 class GroupRunner:
@@ -20,11 +35,10 @@ class GroupRunner:
         self.measurement = Measurement()
         self.needs_fresh_parents = False
         self._bench = bench
-        self._subjects: dict[tuple[str, str], tuple[Setup, str]] = {}
-        """By side and row: what is run for it, and in which state."""
+        self._subjects: dict[tuple[str, str], _Subject] = {}
+        """By side and row."""
         self._paces: dict[str, pacing.Pace] = {}
         self._must_fire = True
-        self._draw = random.Random()
 
     def verify(self) -> None:
         group, bench, measurement = self.group, self._bench, self.measurement
@@ -41,34 +55,68 @@ class GroupRunner:
             if paired := self._follow(state, pairing.pair(group, state, head, base, plain_base)):
                 pace = [self._enlist(state, *each) for each in filter(None, [(head, state), paired.against])]
                 paces[state] = pacing.slowest(pace)
+        self.needs_fresh_parents = len({setup.launch(state) for setup, state, _ in self._subjects.values()}) > 1
         if paces:
-            self._paces = pacing.in_step(paces)
-        self.needs_fresh_parents = len({setup.launch(state) for setup, state in self._subjects.values()}) > 1
+            # The first process of a run also imports parts of torch, so the quickest shows what the next will take.
+            quickest = min(subject.trial.pace.start_up for subject in self._subjects.values())
+            start_up = math.inf if self.needs_fresh_parents else quickest
+            self._paces = pacing.in_step({state: replace(pace, start_up=start_up) for state, pace in paces.items()})
         differ_in_source_alone = base and sides[BASE].root != sides[HEAD].root and not self.needs_fresh_parents
         if differ_in_source_alone and not any(measurement.packages.values()):
             measurement.warn(group.states, "it loads no module from the sides' source, so both sides ran the same code")
 
-    def replicate(self, states: tuple[str, ...]) -> None:
-        """Add a replicate, unless one of its processes breaks. Raises OutOfTime."""
-        bench, measurement = self._bench, self.measurement
-        members = []
-        for (side, state), (setup, runs_as) in self._subjects.items():
-            if state in states and (side == HEAD or state not in measurement.uncompared):
-                members.append(
-                    rounds.Member(side, state, self._paces[state], functools.partial(setup.started, runs_as))
-                )
-                if self.needs_fresh_parents:  # Forks inherit their parent's bias, so here parents are the replicates.
-                    bench.workshop.parents.advance(setup.launch(runs_as), len(measurement.replicates))
-        rhythm = self._subjects[HEAD, states[0]][0].rhythm
-        try:
-            replicate = rounds.replicate(members, rhythm, self._draw, bench.deadline.has_time)
-        except rounds.MemberFailed as broken:
-            self._after_failure(broken)
-        except SetupError as error:
-            measurement.drop(states, Unmeasured("failed", str(error)))
-        else:
+    def replicate(self, states: tuple[str, ...], wanted: int) -> None:
+        """Add a replicate on each free lane, up to so many, unless a process breaks. Raises OutOfTime."""
+        measurement, parents = self.measurement, self._bench.workshop.parents
+        subjects = {
+            (side, state): subject
+            for (side, state), subject in self._subjects.items()
+            if state in states and (side == HEAD or state not in measurement.uncompared)
+        }
+        if self.needs_fresh_parents:  # Forks inherit their parent's bias, so here parents are the replicates.
+            for subject in subjects.values():
+                parents.advance(subject.setup.launch(subject.runs_as), len(measurement.replicates))
+            wanted = self._bench.lanes
+        overlap = lanes.can_overlap([subject.trial for subject in subjects.values()], self.group.timeout)
+        with self._lanes(min(wanted, self._bench.lanes) if overlap else 1) as claimed:
+            play = functools.partial(self._play, subjects, overlap)
+            outcomes = lanes.side_by_side(play, claimed, parents.stopping)
+        done = [replicate for outcome in outcomes if (replicate := self._received(outcome, states))]
+        if self.needs_fresh_parents and done:
+            done = [[process for replicate in done for process in replicate]]
+        for replicate in done:
             measurement.replicates.append(replicate)
             self._check_fired(replicate)
+
+    @contextlib.contextmanager
+    def _lanes(self, wanted: int) -> Iterator[list[list[int]]]:
+        if wanted > 1:
+            with cores.borrow(self._bench.cores, wanted - 1) as borrowed:
+                yield [[core] for core in borrowed]
+        else:
+            yield [self._leader.cores]
+
+    @property
+    def _leader(self) -> Setup:
+        """The head's, which sets the rhythm for both sides."""
+        return next(iter(self._subjects.values())).setup
+
+    def _play(self, subjects: dict[tuple[str, str], _Subject], overlap: bool, lane: Sequence[int]) -> Replicate:
+        members = [
+            Member(side, state, runs_as, setup.job, self._paces[state], functools.partial(setup.opened, runs_as, lane))
+            for (side, state), (setup, runs_as, _) in subjects.items()
+        ]
+        rhythm, has_time = self._leader.rhythm, self._bench.deadline.has_time
+        return rounds.replicate(members, rhythm, random.Random(), has_time, overlap=overlap)
+
+    def _received(self, outcome: Future[Replicate], states: tuple[str, ...]) -> Replicate | None:
+        try:
+            return outcome.result()
+        except MemberFailed as broken:
+            self._after_failure(broken)
+        except SetupError as error:
+            self.measurement.drop(states, Unmeasured("failed", str(error)))
+        return None
 
     def _follow(self, state: str, decision: pairing.Pairing | Unmeasured) -> pairing.Pairing | None:
         if isinstance(decision, Unmeasured):
@@ -83,7 +131,7 @@ class GroupRunner:
         """Take what a side's verification found into the measurement of one row."""
         measurement, setup, done = self.measurement, verified.setups[runs_as], verified.trials[runs_as]
         role = setup.side.role
-        self._subjects[role, state] = (setup, runs_as)
+        self._subjects[role, state] = _Subject(setup, runs_as, done)
         measurement.listens_to_more |= setup.survey.listens_to_more
         measurement.packages.setdefault(role, {}).update(verified.packages)
         measurement.calls.setdefault(state, {}).update(done.calls)
@@ -92,7 +140,7 @@ class GroupRunner:
             measurement.events[role] = active.early_events if measurement.at_compile_time else active.events_per_step
         return done.pace
 
-    def _after_failure(self, broken: rounds.MemberFailed) -> None:
+    def _after_failure(self, broken: MemberFailed) -> None:
         state = broken.member.state
         if isinstance(broken.error, Hung):
             self._bench.deadline.extend(self.group.timeout)

@@ -18,11 +18,11 @@ _SHORT_TURN = 0.0012
 """A shared machine changes speed within milliseconds, and only neighbours this close see the same one."""
 _LONG_TURN = 0.02
 """For a device, threads or child processes, whose work does not stop and start with the steps."""
-_LONG_STEP = 0.004
+_LONG_STEP = 0.002
 """From here on, refilling the caches is too small a part of a step to be worth a second step."""
 _PROBE_SLICE, _PROBE, _LONGEST_PROBE = 0.01, 0.12, 2.0
-_SHORTEST_PROCESS, _LONGEST_PROCESS = 0.08, 0.3
-_WANTED_STEPS, _WANTED_TURNS = 128, 15
+_SHORTEST_PROCESS, _LONGEST_PROCESS = 0.1, 0.3
+_WANTED_TURNS = 15
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,8 @@ class Pace:
     """For a process to see a rare event."""
     period: int = 1
     """Of a stall that verification found."""
+    start_up: float = 0
+    """The seconds that a fresh process takes to get ready."""
 
     def steps(self, stretch: float = 1) -> int:
         """In one turn."""
@@ -108,6 +110,7 @@ def slowest(paces: Sequence[Pace]) -> Pace:
         alone=all(pace.alone for pace in paces),
         fewest_steps=max(pace.fewest_steps for pace in paces),
         period=max(pace.period for pace in paces),
+        start_up=max(pace.start_up for pace in paces),
     )
 
 
@@ -121,8 +124,9 @@ def in_step(paces: dict[str, Pace]) -> dict[str, Pace]:
 
 
 def rounds(paces: Sequence[Pace], rhythm: Rhythm) -> int:
+    """A longer process averages out the machine's noise but not its own layout, so it lasts about what it cost."""
     turn = max(rhythm.slice, statistics.fmean(pace.steps() * pace.seconds for pace in paces))
-    wanted = max(_WANTED_TURNS, _WANTED_STEPS / max(pace.steps() for pace in paces), _SHORTEST_PROCESS / turn)
+    wanted = max(_WANTED_TURNS, max(_SHORTEST_PROCESS, *(pace.start_up for pace in paces)) / turn)
     needed = max(
         max(rhythm.period, pace.period, pace.fewest_steps) / max(pace.steps(), rhythm.slice / pace.seconds)
         for pace in paces

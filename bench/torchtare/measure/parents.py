@@ -5,6 +5,8 @@ import os
 import socket
 import subprocess
 import sys
+import threading
+import time
 from collections import defaultdict
 from multiprocessing import reduction
 from multiprocessing.connection import Connection
@@ -18,11 +20,16 @@ from torchtare.model.jobs import Launch
 
 _BOOT = Path(__file__).resolve().parents[1] / "worker" / "boot.py"
 _PATIENCE = 600.0
+POLL = 0.2
 
 
 class Parent:
-    def __init__(self, launch: Launch, threads: int, log: Path) -> None:
+    """Lanes share it, one request at a time."""
+
+    def __init__(self, launch: Launch, threads: int, log: Path, stopping: threading.Event) -> None:
         self._log = log
+        self._stopping = stopping
+        self._turn = threading.RLock()
         self._preloaded: set[str] = set()
         self._unreaped: list[int] = []
         self._unanswered = 0
@@ -52,19 +59,19 @@ class Parent:
 
     def preload(self, modules: list[str]) -> None:
         """Does not wait, so that several parents can import at once."""
-        if missing := [module for module in modules if module not in self._preloaded]:
-            self._preloaded.update(missing)
-            with contextlib.suppress(ConnectionError):
+        with self._turn, contextlib.suppress(ConnectionError):
+            if missing := [module for module in modules if module not in self._preloaded]:
+                self._preloaded.update(missing)
                 self._connection.send(("preload", (missing,)))
                 self._unanswered += 1
 
     def fork(self, log: Path, cores: list[int], preload: list[str]) -> tuple[int, Connection]:
         """A new worker's process id, which is also its group's, and the line to it."""
-        while self._unreaped:
-            self.exit_code(self._unreaped.pop())
-        self.preload(preload)
         ours, theirs = socket.socketpair()
-        with ours, theirs:
+        with self._turn, ours, theirs:
+            while self._unreaped:
+                self.exit_code(self._unreaped.pop())
+            self.preload(preload)
             return self._ask("fork", str(log), cores, handle=theirs.fileno()), Connection(ours.detach())
 
     def exit_code(self, pid: int) -> int:
@@ -73,6 +80,11 @@ class Parent:
     def release(self, pid: int) -> None:
         """Reap a killed worker before the next fork. Asking now could stall a Ctrl-C."""
         self._unreaped.append(pid)
+
+    def check_for_stop(self) -> None:
+        """Only the main thread gets a signal, so a lane learns of one here."""
+        if self._stopping.is_set():
+            raise KeyboardInterrupt
 
     def close(self) -> None:
         # The parent adopts orphans, so this reaches even a daemon that left its worker's group.
@@ -85,15 +97,19 @@ class Parent:
         self._connection.close()
 
     def _ask(self, method: str, *args: object, handle: int | None = None) -> Any:
-        with contextlib.suppress(EOFError, ConnectionError):
+        self.check_for_stop()
+        with self._turn, contextlib.suppress(EOFError, OSError):
             self._connection.send((method, args))
             if handle is not None:
                 reduction.send_handle(self._connection, handle, self._process.pid)
-            while self._connection.poll(_PATIENCE):
-                answer = self._connection.recv()
-                if not self._unanswered:
-                    return answer
-                self._unanswered -= 1
+            deadline = time.monotonic() + _PATIENCE
+            while time.monotonic() < deadline:
+                self.check_for_stop()
+                if self._connection.poll(POLL):
+                    answer = self._connection.recv()
+                    if not self._unanswered:
+                        return answer
+                    self._unanswered -= 1
         self.close()
         raise SetupError(f"the process that imports torch and forks the workers has ended\n{tail(self._log)}".strip())
 
@@ -104,6 +120,8 @@ class Parents:
     def __init__(self, threads: int, scratch: Path) -> None:
         self.needs: dict[Launch, list[str]] = defaultdict(list)
         """The parts of torch that a launch's workers have imported, which its parents import for the next."""
+        self.stopping = threading.Event()
+        self._turn = threading.Lock()
         self._threads = threads
         self._scratch = scratch
         self._started = 0
@@ -111,9 +129,10 @@ class Parents:
         self._generations: dict[Launch, int] = {}
 
     def get(self, launch: Launch) -> Parent:
-        if launch not in self._parents or not self._parents[launch].alive:
-            self._start(launch)
-        return self._parents[launch]
+        with self._turn:
+            if launch not in self._parents or not self._parents[launch].alive:
+                self._start(launch)
+            return self._parents[launch]
 
     def advance(self, launch: Launch, generation: int) -> None:
         """Give each generation a parent with a memory layout of its own. Does not wait for it to start."""
@@ -125,7 +144,8 @@ class Parents:
         if launch in self._parents:
             self._parents[launch].close()
         self._started += 1
-        self._parents[launch] = Parent(launch, self._threads, self._scratch / f"parent-{self._started}.log")
+        log = self._scratch / f"parent-{self._started}.log"
+        self._parents[launch] = Parent(launch, self._threads, log, self.stopping)
         self._parents[launch].preload(self.needs[launch])
 
     def close(self) -> None:

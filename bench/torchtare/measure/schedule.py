@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from torchtare.measure.rounds import OutOfTime
+from torchtare.measure.deadline import OutOfTime
 from torchtare.model.plan import HEAD, Group
 from torchtare.model.samples import Measurement, Progress, Unmeasured
-from torchtare.stats.intervals import Risk, looks
+from torchtare.stats.intervals import FIRST_LOOK, Risk, looks
 from torchtare.stats.series import Series
 
 _FEWEST_PROCESSES = 3
@@ -21,7 +21,7 @@ class Runner(Protocol):
 
     def verify(self) -> None: ...
 
-    def replicate(self, states: tuple[str, ...]) -> None: ...
+    def replicate(self, states: tuple[str, ...], wanted: int) -> None: ...
 
 
 def measure(
@@ -61,7 +61,7 @@ class _Queue:
             self._announce(runner, "preparing and verifying")
             runner.verify()
             if not runner.needs_fresh_parents:
-                self._bring(runner, _FEWEST_PROCESSES, _FEWEST_PROCESSES)
+                self._bring(runner, _FEWEST_PROCESSES, FIRST_LOOK)
         # From here on the groups move together, so that one generation of parents serves them all.
         for earlier, look in itertools.pairwise(itertools.chain([0], looks())):
             for size, runner in itertools.product(range(earlier + 1, look + 1), waiting):
@@ -77,7 +77,7 @@ class _Queue:
         measurement = runner.measurement
         while len(measurement.replicates) < size and (states := measurement.alive(self._waiting[runner])):
             self._announce(runner, f"timing up to {goal} processes for each row")
-            runner.replicate(states)
+            runner.replicate(states, goal - len(measurement.replicates))
 
     def _announce(self, runner: Runner, activity: str) -> None:
         if not self._has_time():

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from torchtare.measure.deadline import Deadline
@@ -23,6 +23,8 @@ class Bench:
     sides: list[Side]
     cores: list[int]
     deadline: Deadline
+    lanes: int
+    """The most replicates to run at once."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Setup:
     def rhythm(self) -> Rhythm:
         return Rhythm(math.lcm(self.group.period, self.survey.period), self.group.slice or 0)
 
+    @property
+    def cores(self) -> list[int]:
+        return self.bench.cores[: self.group.cores or self.job.threads]
+
     def unavailable(self, state: str) -> str | None:
         """Why the state cannot be had here, if it cannot."""
         launch = self.survey.launches.get(state, f"the feature has no state '{state}' here")
@@ -49,13 +55,10 @@ class Setup:
         return launch.within(self.side.launch)
 
     @contextlib.contextmanager
-    def started(self, *states: str, pinned: bool = True) -> Iterator[Worker]:
-        """A worker with the workload set up in the states, which has run no step yet."""
-        cores = self.bench.cores[: self.group.cores or self.job.threads] if pinned else []
-        timeout = self.group.timeout + self.rhythm.slice
-        with self.bench.workshop.worker(self.launch(states[0]), timeout, cores) as worker:
+    def opened(self, state: str, cores: Sequence[int]) -> Iterator[Worker]:
+        """A worker that has loaded nothing yet."""
+        with self.bench.workshop.worker(self.launch(state), self.group.timeout + self.rhythm.slice, cores) as worker:
             worker.ask("enter", self.imports)
-            worker.ask("start", self.job, states)
             yield worker
 
 
@@ -76,7 +79,8 @@ def ready(bench: Bench, group: Group, side: Side) -> Setup:
 def _built(setup: Setup) -> Setup:
     """The feature watches a warm-up, under the case's timeout, and then builds off the clock."""
     state = next(state for state in setup.survey.launches if not setup.unavailable(state))
-    with setup.started(state, pinned=False) as worker:
+    with setup.opened(state, ()) as worker:
+        worker.ask("start", setup.job, (state,))
         for _ in range(setup.rhythm.whole(MIN_WARM_UP)):
             worker.ask("time", 1)
         with setup.bench.deadline.paused():

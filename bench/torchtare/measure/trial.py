@@ -18,6 +18,8 @@ _SHORT_LOOK, _LONG_LOOK = 1.0, 6.0
 """The most seconds to spend looking for a rare stall: in a row that is only reported, and in one that can fail."""
 _RECURRENCES = 4
 """How many times a timed process should meet a rare event."""
+_STRAY_WAITS = 2
+"""A page of torch that has to be read from disk is no habit of the step."""
 _CALLS_SECONDS, _CALLS_STEPS = 0.2, 1000
 _CLOCK_DRIVEN = (
     "the feature fires by the clock, which runs on while a worker waits its turn, so the overhead is overstated; "
@@ -35,6 +37,9 @@ class Trial:
     loaded: Loaded
     calls: dict[str, float]
     notes: list[str]
+    only_computes: bool
+    """Whether its steps keep to one thread of one core, and never wait."""
+    reached_out: bool
 
 
 class _Tally:
@@ -43,6 +48,7 @@ class _Tally:
     def __init__(self, worker: Worker, listening: bool) -> None:
         self.steps = 0
         self.seconds = 0.0
+        self.waits = 0
         self._worker = worker
         self._listening = listening
 
@@ -50,6 +56,7 @@ class _Tally:
         piece: Slice = self._worker.ask("time", steps, 0, at_least)
         self.steps += piece.steps
         self.seconds += piece.wall / 1e9
+        self.waits += piece.usage.waits if piece.usage else 0
         return piece
 
     def events(self) -> int:
@@ -60,14 +67,18 @@ def run(setup: Setup, *states: str, keep_output: bool = False) -> Trial:
     output = setup.bench.workshop.file("pt") if keep_output else None
     rhythm = setup.rhythm
     on_trial = states == ("active",) and setup.side.role == HEAD
-    with setup.started(*states) as worker:
+    began = time.monotonic()
+    with setup.opened(states[0], setup.cores) as worker:
+        worker.ask("watch")
+        worker.ask("start", setup.job, states)
         if output:
             worker.ask("save_output", str(output))
         for _ in range(rhythm.whole(pacing.MIN_WARM_UP) - bool(output)):
             worker.ask("time", 1)
         tally = _Tally(worker, "active" in states)
         early = tally.events()
-        pace = pacing.probe(tally.time, rhythm)
+        start_up = time.monotonic() - began
+        pace = replace(pacing.probe(tally.time, rhythm), start_up=start_up)
         if rhythm.slice:
             tally.time(pace.steps(), rhythm.slice)
         if len(states) == 1 and setup.side.role == HEAD and rhythm == pacing.Rhythm():
@@ -86,14 +97,16 @@ def run(setup: Setup, *states: str, keep_output: bool = False) -> Trial:
             calls = worker.ask(
                 "calls", setup.side.watched, steps, timeout=setup.group.timeout + 9 * steps * pace.seconds
             )
-        trial = Trial(output, pace, early, per_step, worker.ask("loaded"), calls, notes + worker.ask("notes"))
+        loaded, notes = worker.ask("loaded"), notes + worker.ask("notes")
         worker.ask("finish")
-    return trial
+        only_computes = pace.alone and tally.waits <= _STRAY_WAITS
+        return Trial(output, pace, early, per_step, loaded, calls, notes, only_computes, worker.ask("reached_out"))
 
 
 def first_output(setup: Setup, state: str) -> Path:
     output = setup.bench.workshop.file("pt")
-    with setup.started(state) as worker:
+    with setup.opened(state, setup.cores) as worker:
+        worker.ask("start", setup.job, (state,))
         worker.ask("save_output", str(output))
         worker.ask("finish")
     return output

@@ -12,10 +12,8 @@ from typing import Any
 
 import psutil
 
-from torchtare.measure.parents import Parent, Parents, tail
+from torchtare.measure.parents import POLL, Parent, Parents, tail
 from torchtare.model.jobs import Launch, Reply
-
-_POLL = 0.2
 
 
 class Failed(Exception):
@@ -44,8 +42,10 @@ class Worker:
     def ask(self, method: str, *args: object, timeout: float | None = None) -> Any:
         """Call a method of `worker.requests.Requests`."""
         try:
-            self._connection.send((method, args))
+            self._parent.check_for_stop()
+            # In this order, so that the worker does not start its turn while this thread holds the GIL.
             self._signal_group(signal.SIGCONT)
+            self._connection.send((method, args))
             reply = self._await(timeout or self._timeout)
         except (EOFError, ConnectionError):
             raise self._death() from None
@@ -69,7 +69,8 @@ class Worker:
 
     def _await(self, timeout: float) -> Reply:
         deadline = time.monotonic() + timeout
-        while not self._poller.poll(_POLL * 1000):
+        while not self._poller.poll(POLL * 1000):
+            self._parent.check_for_stop()
             if self._has_exited():  # A child that outlives it can hold the line open.
                 raise EOFError
             if time.monotonic() > deadline:
@@ -86,7 +87,7 @@ class Worker:
         written = self._log.stat().st_size if self._log.exists() else 0
         with contextlib.suppress(ProcessLookupError):
             os.kill(self._pid, signal.SIGUSR2)
-        time.sleep(_POLL)
+        time.sleep(POLL)
         return _without_harness(tail(self._log, written))
 
     def _death(self) -> Failed:

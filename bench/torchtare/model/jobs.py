@@ -112,6 +112,8 @@ class Loaded:
     """The side's packages that torch had already imported from elsewhere."""
     compiled: bool
     threads: int
+    memory: int
+    """The most bytes that it has held beyond what it inherited."""
 
 
 @dataclass(frozen=True)

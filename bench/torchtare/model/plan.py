@@ -99,6 +99,7 @@ class Settings:
     source: tuple[str, ...]
     results: Path
     build: str | None
+    lanes: int
 
 
 @dataclass(frozen=True)

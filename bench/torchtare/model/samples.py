@@ -44,7 +44,10 @@ class Process:
 
 
 Replicate = list[Process]
-"""Fresh processes, one for each state and side, that took turns on the same cores."""
+"""Fresh processes, one for each state and side, that took turns on the same cores.
+
+Where parents are the replicates, it holds one such set for each lane.
+"""
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def measure(
     # A shard cannot know what the other machines skip, so it counts every row of the whole run.
     risk = Risk.of(settings.confidence, _ways_to_fail(plan, plan.groups if shard else runnable))
     with cores.claim(max([settings.threads, *(group.cores or 1 for group in runnable)])) as claimed:
-        bench = Bench(plan.workshop, plan.sides, claimed, Deadline(settings.time))
+        bench = Bench(plan.workshop, plan.sides, claimed, Deadline(settings.time), settings.lanes)
         runners = [GroupRunner(group, bench) for group in groups]
         waiting = [runner for runner in runners if not obstacles[runner.group.name.id]]
         interruption = schedule.measure(waiting, risk, bench.deadline.has_time, tell)

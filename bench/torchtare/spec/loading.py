@@ -66,6 +66,7 @@ class Spec:
             source=tuple(config.source),
             results=(request.results or results).resolve(),
             build=config.build,
+            lanes=config.lanes,
         )
 
     def select(self, importer: Importer, files: list[Path] | None = None) -> Selection:

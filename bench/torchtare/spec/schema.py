@@ -77,6 +77,7 @@ class Config(Section):
     time: _Duration = 600.0
     unsure: Annotated[str, BeforeValidator(partial(values.choice, valid=("warn", "fail")))] = "warn"
     threads: _Count = 1
+    lanes: _Count = 2
     machine: _Name | None = None
     source: Annotated[list[_Text], _Listed] = ["src"]
     build: _Text | None = None

@@ -10,14 +10,14 @@ from scipy.special import stdtrit
 
 from torchtare.model.results import Interval
 
-FIRST_LOOK = 5
+FIRST_LOOK = 6
 _WIDEST = math.log(1e6)
 """A millionfold already says nothing, and an infinity would hang asv."""
 
 
 def looks() -> Iterator[int]:
-    """The numbers of replicates at which a row may stop: 5, 7, 10, 14, 20, 28 and so on."""
-    return (round(FIRST_LOOK * 2 ** (index / 2)) for index in itertools.count())
+    """The numbers of replicates at which a row may stop: 6, 8, 12, 16, 24, 34 and so on. Even, for two lanes."""
+    return (2 * round(FIRST_LOOK / 2 * 2 ** (index / 2)) for index in itertools.count())
 
 
 class Risk(NamedTuple):

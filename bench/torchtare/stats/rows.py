@@ -30,7 +30,7 @@ def _row(group: Group, state: str, measurement: Measurement, series: Series) -> 
         "ok",
         warnings=warnings,
         sides={HEAD: head},
-        processes=len(series.seconds(HEAD, state)),
+        processes=sum(process.side == HEAD for process in timed),
         steps=min(process.steps for process in timed),
         has_cost_per_event=not (measurement.at_compile_time or (state == "active" and measurement.listens_to_more)),
         limit=group.budgets.get(state),

@@ -1,8 +1,11 @@
 """One group's replicates, as a series of paired ratios for each question."""
 
+import statistics
+from collections import defaultdict
+
 from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.results import Interval, Standing
-from torchtare.model.samples import Measurement
+from torchtare.model.samples import Measurement, Replicate
 from torchtare.stats import verdicts
 from torchtare.stats.costs import seconds_per_step
 from torchtare.stats.intervals import Risk, interval
@@ -14,10 +17,7 @@ class Series:
         self._group = group
         self._uncompared = measurement.uncompared
         self._alive = measurement.alive(group.selected)
-        self._replicates = [
-            {(process.side, process.state): seconds_per_step(process) for process in replicate}
-            for replicate in measurement.replicates
-        ]
+        self._replicates = list(map(_by_member, measurement.replicates))
         # A baseline that cannot be had is passed over. One that broke leaves the others without one.
         failed = [state for state, why in measurement.unmeasured.items() if why.status == "failed"]
         first = next((state for state in group.selected if state in (*self._alive, *failed)), None)
@@ -66,3 +66,11 @@ class Series:
 
     def _ratios(self, over: tuple[str, str], under: tuple[str, str]) -> list[float]:
         return [times[over] / times[under] for times in self._replicates if over in times and under in times]
+
+
+def _by_member(replicate: Replicate) -> dict[tuple[str, str], float]:
+    """By side and state. Where parents are the replicates, the forks of one parent count once."""
+    forks = defaultdict(list)
+    for process in replicate:
+        forks[process.side, process.state].append(seconds_per_step(process))
+    return {member: statistics.fmean(each) for member, each in forks.items()}

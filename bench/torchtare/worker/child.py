@@ -17,7 +17,7 @@ _HARNESS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _LOG_LIMIT = 1 << 20
 
 
-def serve(descriptor: int, log: str, cores: list[int]) -> None:
+def serve(descriptor: int, log: str, one_core: bool) -> None:
     # Features and profilers write to descriptors 1 and 2, so requests travel on one of their own.
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
@@ -26,12 +26,10 @@ def serve(descriptor: int, log: str, cores: list[int]) -> None:
     os.dup2(output, 2)
     faulthandler.enable(output)
     faulthandler.register(signal.SIGUSR2, output)
-    if cores:
-        os.sched_setaffinity(0, cores)
     sys.dont_write_bytecode = True  # The user's tree stays as it was.
     _ballast = _shuffle_heap()
     gc.enable()
-    requests = Requests(one_core=len(cores) == 1)
+    requests = Requests(one_core)
     while True:
         method, args = connection.recv()
         if os.fstat(output).st_size > _LOG_LIMIT:

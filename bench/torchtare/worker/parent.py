@@ -10,6 +10,7 @@ import importlib
 import os
 import signal
 import sys
+from collections.abc import Collection
 from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from typing import NoReturn
@@ -52,17 +53,20 @@ class _Parent:
     def fork(self, log: str, cores: list[int]) -> int:
         descriptor = reduction.recv_handle(self._connection)
         gc.freeze()  # Or the child's first full collection copies every page.
+        anywhere = os.sched_getaffinity(0) if cores else ()
+        _pin(cores)  # The worker inherits them, and the fork itself disturbs no other lane.
         pid = os.fork()
         if pid == 0:
             try:
                 self._connection.close()
                 os.setpgid(0, 0)
                 _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-                child.serve(descriptor, log, cores)
+                child.serve(descriptor, log, one_core=len(cores) == 1)
             finally:
                 os._exit(0)
         os.setpgid(pid, pid)  # Here as well, so that the group exists by the time the controller signals it.
         os.close(descriptor)
+        _pin(anywhere)
         self.workers.add(pid)
         return pid
 
@@ -73,6 +77,11 @@ class _Parent:
         os.kill(pid, signal.SIGKILL)
         self.workers.discard(pid)
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def _pin(cores: Collection[int]) -> None:
+    if cores:
+        os.sched_setaffinity(0, cores)
 
 
 def _prctl(option: int, value: int) -> None:

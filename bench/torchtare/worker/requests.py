@@ -3,6 +3,7 @@
 import cProfile
 import platform
 import re
+import resource
 import sys
 from collections import Counter, defaultdict
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 from torchtare.feature import Feature
 from torchtare.model.jobs import Imports, Interpreter, Job, Launch, Loaded, Outline, Reference, Survey, Watched
 from torchtare.model.samples import Slice
-from torchtare.worker import clock, loading, outputs
+from torchtare.worker import clock, loading, outputs, outreach
 from torchtare.worker.subject import Subject
 
 _DRAIN_EVERY = 5_000_000
@@ -22,10 +23,12 @@ _DRAIN_EVERY = 5_000_000
 class Requests:
     _loader: loading.Loader
     _subject: Subject
+    _watch: outreach.Watch
 
     def __init__(self, one_core: bool) -> None:
         self._account = clock.Account.if_sound() if one_core else None
         self._undrained = 0
+        self._inherited_memory = _peak_memory()
 
     def describe(self, with_gpu: bool) -> Interpreter:
         gpu = torch.cuda.get_device_name() if with_gpu and torch.cuda.is_available() else None
@@ -87,13 +90,24 @@ class Requests:
             calls[each.name] += counts[each.file, each.line, re.split("[.:]", each.name)[-1]] / steps
         return dict(calls)
 
+    def watch(self) -> None:
+        self._watch = outreach.Watch()
+
+    def reached_out(self) -> bool:
+        return self._watch.reached_out
+
     def notes(self) -> list[str]:
         return self._subject.feature._notes(self._subject.state, self._subject.step)
 
     def loaded(self) -> Loaded:
         loader, dynamo = self._loader, sys.modules.get("torch._dynamo.utils")
         compiled = bool(dynamo and dynamo.counters["stats"]["unique_graphs"])
-        return Loaded(loader.files(), loader.packages(), loader.shadowed(), compiled, torch.get_num_threads())
+        memory = _peak_memory() - self._inherited_memory
+        return Loaded(loader.files(), loader.packages(), loader.shadowed(), compiled, torch.get_num_threads(), memory)
 
     def finish(self) -> None:
         self._subject.close()
+
+
+def _peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

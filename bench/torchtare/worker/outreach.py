@@ -1,0 +1,27 @@
+"""Notices a workload or a feature using a file, a socket or another program, which two copies could fight over."""
+
+import linecache
+import os
+import sys
+import tempfile
+import traceback
+
+_EVENTS = (
+    *("open", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.link", "os.symlink", "os.system", "os.fork"),
+    *("os.posix_spawn", "subprocess.Popen", "socket.bind", "socket.connect", "socket.sendto", "sqlite3.connect"),
+)
+_HARMLESS = ("<frozen importlib", linecache.__file__, tempfile.__file__, f"{os.sep}torchtare_features{os.sep}")
+"""What these do is read code, or use names that are their process's own."""
+
+
+class Watch:
+    """Python's audit hooks cannot be removed, so this is for a process that is never timed."""
+
+    def __init__(self) -> None:
+        self.reached_out = False
+        sys.addaudithook(self._hear)
+
+    def _hear(self, event: str, args: tuple[object, ...]) -> None:
+        if event in _EVENTS and not self.reached_out and not (args and isinstance(args[0], int)):
+            callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+            self.reached_out = not any(part in file for file in callers for part in _HARMLESS)
