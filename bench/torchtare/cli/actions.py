@@ -41,7 +41,7 @@ def merge(flags: Flags) -> int:
 
 
 def _reported(work: Callable[[], Run], flags: Flags) -> int:
-    outputs = Outputs(flags["json_file"], flags["markdown_file"])
+    outputs = Outputs(flags["json_file"], flags["markdown_file"], flags.get("metric", "time"))
     try:
         run = work()
     except BaseException as error:
@@ -61,6 +61,7 @@ def _request(flags: Flags) -> Request:
         time=flags.get("time"),
         strict=flags.get("strict", False),
         results=flags.get("results"),
+        metric=flags.get("metric", "time"),
     )
 
 

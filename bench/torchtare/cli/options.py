@@ -1,11 +1,13 @@
 """The flags of the commands."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
+from torchtare.model.plan import Metric
 from torchtare.spec import values
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,12 +35,6 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
         return command
 
     return decorate
-
-
-def _metric(value: object) -> str:
-    if values.choice(value, ("time", "instructions")) != "time":
-        raise ValueError("counting instructions is not built yet; leave the flag out")
-    return "time"
 
 
 def _side(role: str, default: str) -> Callable[[F], F]:
@@ -75,7 +71,12 @@ measuring = _together(
     ),
     click.option("--time", type=_Typed("time", values.duration), help="The most to spend measuring. [default: 10min]"),
     click.option("--shard", type=_Typed("i/n", values.shard), help="Measure one of n parts, for merge to join."),
-    click.option("--metric", type=_Typed("name", _metric), hidden=True, expose_value=False),
+    click.option(
+        "--metric",
+        type=_Typed("name", partial(values.choice, valid=get_args(Metric))),
+        default="time",
+        help="time, or instructions: exact, slow to start, and blind to waiting. [default: time]",
+    ),
 )
 
 

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from torchtare.errors import SetupError, UsageError
+from torchtare.model.plan import Metric
 from torchtare.model.results import Run
 from torchtare.report import json_report, markdown
 
@@ -12,7 +13,8 @@ from torchtare.report import json_report, markdown
 class Outputs:
     """Finds out at once, and not after the measuring, whether the files can be written."""
 
-    def __init__(self, json_file: Path | None, markdown_file: Path | None) -> None:
+    def __init__(self, json_file: Path | None, markdown_file: Path | None, metric: Metric) -> None:
+        self._metric = metric
         self._json = json_file
         self._markdown = markdown_file
         summary = os.environ.get("GITHUB_STEP_SUMMARY")
@@ -31,7 +33,9 @@ class Outputs:
 
     def _write_json(self, run: Run | None) -> None:
         if self._json:
-            _write(self._json, "w", json.dumps(json_report.document(run), indent=2, allow_nan=False) + "\n")
+            _write(
+                self._json, "w", json.dumps(json_report.document(run, self._metric), indent=2, allow_nan=False) + "\n"
+            )
 
     def _write_markdown(self, text: str) -> None:
         for path, mode in ((self._markdown, "w"), (self._summary, "a")):

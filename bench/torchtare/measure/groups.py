@@ -10,15 +10,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from torchtare.errors import SetupError
-from torchtare.measure import cores, lanes, pacing, pairing, rounds
+from torchtare.measure import cores, counting, lanes, pacing, pairing, rounds
 from torchtare.measure.members import Member, MemberFailed
 from torchtare.measure.setup import Bench, Setup
 from torchtare.measure.trial import Trial
 from torchtare.measure.verification import Verified, verify
 from torchtare.measure.workers import Hung, Skipped
-from torchtare.model.jobs import PLAIN
+from torchtare.model.jobs import PLAIN, Launch
 from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.samples import Measurement, Replicate, Unmeasured
+
+_UNCOUNTED = "the step may wait, or use threads or other processes, and a count of instructions cannot be trusted there"
 
 
 class _Subject(NamedTuple):
@@ -55,15 +57,32 @@ class GroupRunner:
             if paired := self._follow(state, pairing.pair(group, state, head, base, plain_base)):
                 pace = [self._enlist(state, *each) for each in filter(None, [(head, state), paired.against])]
                 paces[state] = pacing.slowest(pace)
-        self.needs_fresh_parents = len({setup.launch(state) for setup, state, _ in self._subjects.values()}) > 1
+        launches = {
+            setup.launch(state, counted=bench.counts_instructions) for setup, state, _ in self._subjects.values()
+        }
+        self.needs_fresh_parents = len(launches) > 1 and not bench.counts_instructions
         if paces:
             # The first process of a run also imports parts of torch, so the quickest shows what the next will take.
             quickest = min(subject.trial.pace.start_up for subject in self._subjects.values())
             start_up = math.inf if self.needs_fresh_parents else quickest
             self._paces = pacing.in_step({state: replace(pace, start_up=start_up) for state, pace in paces.items()})
-        differ_in_source_alone = base and sides[BASE].root != sides[HEAD].root and not self.needs_fresh_parents
+        differ_in_source_alone = base and sides[BASE].root != sides[HEAD].root and len(launches) <= 1
         if differ_in_source_alone and not any(measurement.packages.values()):
             measurement.warn(group.states, "it loads no module from the sides' source, so both sides ran the same code")
+        if bench.counts_instructions:
+            self._start_counting(launches)
+
+    def _start_counting(self, launches: set[Launch]) -> None:
+        """torch's import under callgrind is off the clock, as the usual one is."""
+        for (_, state), subject in self._subjects.items():
+            if not subject.trial.only_computes:
+                self.measurement.warn((state,), _UNCOUNTED)
+        try:
+            with self._bench.deadline.paused():
+                for parent in [self._bench.workshop.parents.get(launch) for launch in launches]:
+                    parent.wait_until_ready()
+        except SetupError as error:
+            self.measurement.drop(self.group.states, Unmeasured("failed", f"under valgrind: {error}"))
 
     def replicate(self, states: tuple[str, ...], wanted: int) -> None:
         """Add a replicate on each free lane, up to so many, unless a process breaks. Raises OutOfTime."""
@@ -102,12 +121,12 @@ class GroupRunner:
         return next(iter(self._subjects.values())).setup
 
     def _play(self, subjects: dict[tuple[str, str], _Subject], overlap: bool, lane: Sequence[int]) -> Replicate:
-        members = [
-            Member(side, state, runs_as, setup.job, self._paces[state], functools.partial(setup.opened, runs_as, lane))
-            for (side, state), (setup, runs_as, _) in subjects.items()
-        ]
-        rhythm, has_time = self._leader.rhythm, self._bench.deadline.has_time
-        return rounds.replicate(members, rhythm, random.Random(), has_time, overlap=overlap)
+        counted, members = self._bench.counts_instructions, []
+        for (side, state), (setup, runs_as, _) in subjects.items():
+            opened = functools.partial(setup.opened, runs_as, lane, counted=counted)
+            members.append(Member(side, state, runs_as, setup.job, self._paces[state], opened))
+        play = counting.replicate if counted else functools.partial(rounds.replicate, overlap=overlap)
+        return play(members, self._leader.rhythm, random.Random(), self._bench.deadline.has_time)
 
     def _received(self, outcome: Future[Replicate], states: tuple[str, ...]) -> Replicate | None:
         try:

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
+from dataclasses import replace
 from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Any
 import psutil
 
 from torchtare.errors import SetupError
+from torchtare.measure import valgrind
 from torchtare.model.jobs import Launch
 
 _BOOT = Path(__file__).resolve().parents[1] / "worker" / "boot.py"
@@ -38,12 +40,14 @@ class Parent:
             "OMP_NUM_THREADS": str(threads),
             # Lets an import ask whether there is a GPU without starting the driver, which forks cannot inherit.
             "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+            **(valgrind.environment(log.parent) if launch.counted else {}),
             **dict(launch.env),
         }
+        python = [*(valgrind.COMMAND if launch.counted else ()), launch.python or sys.executable]
         ours, theirs = socket.socketpair()
         with theirs, log.open("wb") as output:
             self._process = subprocess.Popen(
-                [launch.python or sys.executable, str(_BOOT), str(theirs.fileno()), *launch.libraries],
+                [*python, str(_BOOT), str(theirs.fileno()), *launch.libraries],
                 env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -64,6 +68,9 @@ class Parent:
                 self._preloaded.update(missing)
                 self._connection.send(("preload", (missing,)))
                 self._unanswered += 1
+
+    def wait_until_ready(self) -> None:
+        self._ask("preload", [])
 
     def fork(self, log: Path, cores: list[int], preload: list[str]) -> tuple[int, Connection]:
         """A new worker's process id, which is also its group's, and the line to it."""
@@ -118,8 +125,7 @@ class Parents:
     """One parent at a time for each launch, shared by every row and side that needs it."""
 
     def __init__(self, threads: int, scratch: Path) -> None:
-        self.needs: dict[Launch, list[str]] = defaultdict(list)
-        """The parts of torch that a launch's workers have imported, which its parents import for the next."""
+        self._needs: dict[Launch, list[str]] = defaultdict(list)
         self.stopping = threading.Event()
         self._turn = threading.Lock()
         self._threads = threads
@@ -127,6 +133,10 @@ class Parents:
         self._started = 0
         self._parents: dict[Launch, Parent] = {}
         self._generations: dict[Launch, int] = {}
+
+    def needs(self, launch: Launch) -> list[str]:
+        """The parts of torch that a launch's workers have imported, which its parents import for the next."""
+        return self._needs[replace(launch, counted=False)]
 
     def get(self, launch: Launch) -> Parent:
         with self._turn:
@@ -146,7 +156,7 @@ class Parents:
         self._started += 1
         log = self._scratch / f"parent-{self._started}.log"
         self._parents[launch] = Parent(launch, self._threads, log, self.stopping)
-        self._parents[launch].preload(self.needs[launch])
+        self._parents[launch].preload(self.needs(launch))
 
     def close(self) -> None:
         while self._parents:

@@ -43,7 +43,7 @@ def measure(
     )
     for runner in runners:
         series = Series(runner.group, runner.measurement, risk)
-        short = (state for state in runner.group.selected if len(series.seconds(HEAD, state)) < _FEWEST_PROCESSES)
+        short = (state for state in runner.group.selected if len(series.per_step(HEAD, state)) < _FEWEST_PROCESSES)
         runner.measurement.drop(tuple(short), why)
     return interruption
 

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from torchtare.measure import valgrind
 from torchtare.measure.deadline import Deadline
 from torchtare.measure.pacing import MIN_WARM_UP, Rhythm
 from torchtare.measure.workers import Worker, Workshop
@@ -25,6 +26,7 @@ class Bench:
     deadline: Deadline
     lanes: int
     """The most replicates to run at once."""
+    counts_instructions: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,15 +51,16 @@ class Setup:
         launch = self.survey.launches.get(state, f"the feature has no state '{state}' here")
         return launch if isinstance(launch, str) else None
 
-    def launch(self, state: str) -> Launch:
+    def launch(self, state: str, *, counted: bool = False) -> Launch:
         launch = self.survey.launches[state]
         assert isinstance(launch, Launch)
-        return launch.within(self.side.launch)
+        return replace(launch.within(self.side.launch), counted=counted)
 
     @contextlib.contextmanager
-    def opened(self, state: str, cores: Sequence[int]) -> Iterator[Worker]:
+    def opened(self, state: str, cores: Sequence[int], *, counted: bool = False) -> Iterator[Worker]:
         """A worker that has loaded nothing yet."""
-        with self.bench.workshop.worker(self.launch(state), self.group.timeout + self.rhythm.slice, cores) as worker:
+        timeout = (self.group.timeout + self.rhythm.slice) * (valgrind.SLOWDOWN if counted else 1)
+        with self.bench.workshop.worker(self.launch(state, counted=counted), timeout, cores) as worker:
             worker.ask("enter", self.imports)
             yield worker
 
@@ -72,7 +75,7 @@ def ready(bench: Bench, group: Group, side: Side) -> Setup:
             survey = worker.ask("survey", group.feature)
     name = group.name
     job = Job(group.workload, name.params, group.feature, name.device, bench.workshop.threads, group.fake_ranks)
-    setup = Setup(bench, group, side, imports, job, survey)
+    setup = Setup(bench, group, side, imports, replace(job, extra=side.extra), survey)
     return _built(setup) if survey.prepares else setup
 
 

@@ -118,7 +118,7 @@ class Workshop:
 
     def worker(self, launch: Launch, timeout: float, cores: Sequence[int] = ()) -> "contextlib.closing[Worker]":
         """Pinned to the cores, if any are given."""
-        parent, needs = self.parents.get(launch), self.parents.needs[launch]
+        parent, needs = self.parents.get(launch), self.parents.needs(launch)
         return contextlib.closing(Worker(parent, self.file("log"), list(cores), timeout, needs))
 
     def file(self, suffix: str) -> Path:

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 STATES = ("absent", "idle", "active")
 PLAIN = "plain"
+COUNTS_FOLDER = "TORCHTARE_COUNTS"
+"""The variable that tells callgrind, and a worker under it, where the counts go."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Launch:
     libraries: tuple[str, ...] = ()
     python: str | None = None
     """None is the running interpreter."""
+    counted: bool = False
+    """Whether it runs under callgrind."""
 
     def within(self, side: "Launch") -> "Launch":
         """A feature's launch, on top of a side's."""
@@ -71,6 +75,8 @@ class Job:
     threads: int
     fake_ranks: int | None
     prepared: Any = None
+    extra: float | None = None
+    """See `Side.extra`."""
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from torchtare.model.jobs import Launch, Reference, Watched
 
 BASE = "base"
 HEAD = "head"
+Metric = Literal["time", "instructions"]
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,7 @@ class Settings:
     results: Path
     build: str | None
     lanes: int
+    metric: Metric
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,8 @@ class Side:
     overlay: Path | None = None
     """Holds the patched torch that the side has to import."""
     watched: tuple[Watched, ...] = ()
+    extra: float | None = None
+    """In a calibration, the steps that it runs on top of each one that it is asked for."""
 
 
 class Shard(NamedTuple):

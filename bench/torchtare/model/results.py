@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from torchtare.model.plan import Budget, GroupName, Shard
+from torchtare.model.plan import Budget, GroupName, Metric, Shard
 from torchtare.model.samples import Replicate
 
 Verdict = Literal["slower", "faster", "same", "unsure", "new", "removed"]
@@ -21,9 +21,17 @@ class Interval(NamedTuple):
 class Figures:
     """One state on one side."""
 
-    seconds: Interval
+    seconds: Interval | None
     overhead: Interval | None
     events: float | None
+    instructions: Interval | None = None
+    """In place of `seconds`, where they were counted."""
+
+    @property
+    def per_step(self) -> Interval:
+        found = self.instructions or self.seconds
+        assert found
+        return found
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,11 @@ class Row:
     @property
     def id(self) -> str:
         return self.group.row_id(self.state)
+
+    @property
+    def counted(self) -> bool:
+        """Whether its figures are instructions."""
+        return any(figures.instructions for figures in self.sides.values())
 
     @property
     def regressed(self) -> bool:
@@ -121,6 +134,7 @@ class Run:
     """The functions that a torch patch changed."""
     part: Part | None = None
     asv_compare: list[str] | None = None
+    metric: Metric = "time"
 
     @property
     def is_gate(self) -> bool:

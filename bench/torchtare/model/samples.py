@@ -29,6 +29,8 @@ class Slice(NamedTuple):
     """None where the account cannot explain the wall time."""
     tail: int = 0
     """The part of `wall` that the last `lead_steps` took."""
+    instructions: int | None = None
+    """Where these were counted, nothing was timed."""
 
 
 @dataclass(frozen=True)

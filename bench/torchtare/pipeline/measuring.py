@@ -34,7 +34,14 @@ def measure(
     # A shard cannot know what the other machines skip, so it counts every row of the whole run.
     risk = Risk.of(settings.confidence, _ways_to_fail(plan, plan.groups if shard else runnable))
     with cores.claim(max([settings.threads, *(group.cores or 1 for group in runnable)])) as claimed:
-        bench = Bench(plan.workshop, plan.sides, claimed, Deadline(settings.time), settings.lanes)
+        bench = Bench(
+            plan.workshop,
+            plan.sides,
+            claimed,
+            Deadline(settings.time),
+            settings.lanes,
+            settings.metric == "instructions",
+        )
         runners = [GroupRunner(group, bench) for group in groups]
         waiting = [runner for runner in runners if not obstacles[runner.group.name.id]]
         interruption = schedule.measure(waiting, risk, bench.deadline.has_time, tell)
@@ -58,6 +65,7 @@ def measure(
         notes=plan.notes,
         patched=sorted({function.name for side in plan.sides for function in side.watched}),
         part=part,
+        metric=settings.metric,
     )
     return directory.store(run, settings.results, plan.repository)
 
@@ -73,6 +81,13 @@ def _ways_to_fail(plan: Plan, groups: list[Group]) -> int:
 
 def _obstacle(group: Group, found: dict[str, Interpreter], settings: Settings) -> Unmeasured | None:
     """What this machine lacks for the group."""
+    if group.name.device == "cuda" and settings.metric == "instructions":
+        reason = "instructions are counted on the CPU alone"
+        return (
+            Unmeasured("failed", f"'cuda' is required, and {reason}")
+            if "cuda" in settings.require
+            else Unmeasured("skipped", reason)
+        )
     lacking = [role for role, each in found.items() if group.name.device == "cuda" and not each.gpu]
     if lacking:
         reason = f"no CUDA device is available to torch {found[lacking[-1]].torch}"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchtare.errors import UsageError
-from torchtare.measure import cores, inspection
+from torchtare.measure import cores, inspection, valgrind
 from torchtare.measure.workers import Workshop
 from torchtare.model.jobs import Outline, Reference
 from torchtare.model.plan import Group, Settings, Side
@@ -55,6 +55,8 @@ def planned(request: Request, comparison: assembly.Comparison | None) -> Iterato
         # Builds wait until something needs them, so that a typo in a suite is reported at once.
         build = functools.cache(lambda: _build(settings.build, sides))
         groups = spec.select(_importer(workshop, sides[-1], build)).groups
+        if settings.metric == "instructions":
+            _check_countable(groups)
         repository = sources.repository.root if sources.repository else None
         plan = Plan(
             started, repeating.command(request, comparison, sides), settings, workshop, repository, sides, groups
@@ -65,6 +67,19 @@ def planned(request: Request, comparison: assembly.Comparison | None) -> Iterato
         for side in sides:
             workshop.parents.get(side.launch)
         yield plan
+
+
+def _check_countable(groups: list[Group]) -> None:
+    valgrind.require()
+    timed = [
+        f"{group.suite_file}: the budget of {group.name.row_id(state)} is a time, which --metric instructions "
+        "does not measure; write it as a percentage, or leave the row out with -k"
+        for group in groups
+        for state, budget in group.budgets.items()
+        if budget.in_seconds and state in group.selected
+    ]
+    if timed:
+        raise UsageError(*timed)
 
 
 def _gating(plan: Plan, pair: assembly.Pair, edition: editions.Edition) -> Plan:

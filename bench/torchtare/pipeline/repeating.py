@@ -15,6 +15,7 @@ def command(request: Request, comparison: Comparison | None, sides: list[Side]) 
         ("--config", request.config),
         ("--threshold", threshold and f"{threshold * 100:.10g}%"),
         ("--time", request.time and f"{request.time:g}s"),
+        ("--metric", request.metric != "time" and request.metric),
         *(("--device", device) for device in request.overrides.devices),
     ]
     for side in sides if comparison else ():

@@ -13,7 +13,7 @@ def header(run: Run) -> list[str]:
 
 def cells(row: Row) -> list[str]:
     word = findings.word(row)
-    times = [units.seconds(row.sides[role].seconds.estimate) if role in row.sides else "" for role in (BASE, HEAD)]
+    times = [units.cost(row.sides[role].per_step.estimate, row) if role in row.sides else "" for role in (BASE, HEAD)]
     change = [units.percent(row.change.estimate), units.span(row.change)] if row.change else ["", ""]
     return [word.upper() if row.regressed and not row.accepted else word, row.id, *times, *change]
 

@@ -56,6 +56,10 @@ def setting(run: Run) -> list[str]:
     shared = len(set(versions.values())) == 1
     parts = [versions[HEAD] if shared else None, units.plural(about.threads, "thread"), about.cpu, about.gpu]
     lines = [", ".join(filter(None, parts))]
+    if run.metric == "instructions":
+        lines.append(
+            "Figures are instructions, counted by callgrind. A count cannot see waiting, system calls or caches."
+        )
     for role, side in run.sides.items() if run.is_gate else ():
         loaded = f", from which it loaded {', '.join(sorted(side.packages.values()))}" if side.packages else ""
         lines.append(f"{role}: {side.label}{'' if shared else f' ({versions[role]})'}{loaded}")
@@ -104,11 +108,11 @@ def _blame(row: Row, absent: Row | None) -> str | None:
     if absent is None or absent.verdict not in ("same", "faster"):
         return "with no decided absent row, the workload and the feature cannot be told apart"
     head = row.sides[HEAD]
-    added = head.seconds.estimate - row.sides[BASE].seconds.estimate
+    added = head.per_step.estimate - row.sides[BASE].per_step.estimate
     each = ""
     if head.events and row.has_cost_per_event:
         events = f"each of {units.count(head.events)} events" if head.events > 1 else "each event"
-        each = f": {units.seconds(added / head.events, signed=True)} for {events}"
+        each = f": {units.cost(added / head.events, row, signed=True)} for {events}"
     return f"the absent row is not slower, so the feature got slower, not the workload{each}"
 
 
@@ -118,6 +122,6 @@ def _against_budget(row: Row) -> str | None:
     head = row.sides[HEAD]
     if head.overhead is None:
         return "it has no baseline to hold its budget against"
-    added = units.seconds(head.seconds.estimate * (1 - 1 / head.overhead.estimate), signed=True)
+    added = units.cost(head.per_step.estimate * (1 - 1 / head.overhead.estimate), row, signed=True)
     standing = "over" if row.budget == "over" else "which may or may not be within"
     return f"it adds {units.span(head.overhead)} (about {added}), {standing} its budget of {units.budget(row.limit)}"

@@ -3,19 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-from torchtare.model.plan import HEAD
+from torchtare.model.plan import HEAD, Metric
 from torchtare.model.results import Interval, Row, Run
 from torchtare.store import record
 
 VERSION = 1
 
 
-def document(run: Run | None) -> dict[str, Any]:
-    """None is a run that ended before it had rows."""
+def document(run: Run | None, metric: Metric = "time") -> dict[str, Any]:
+    """None is a run that ended before it had rows, and was to measure `metric`."""
     return {
         "version": VERSION,
         "outcome": run.outcome if run else "error",
-        "metric": "time",
+        "metric": run.metric if run else metric,
         "asv_compare": run.asv_compare if run else None,
         "rows": [_row(row) for row in run.rows] if run else [],
         "suite_changes": run.suite_changes if run else [],
@@ -39,7 +39,8 @@ def _row(row: Row) -> dict[str, Any]:
         "status": row.status,
         "reason": row.reason,
         "warnings": row.warnings,
-        "seconds": head.seconds.estimate if head else None,
+        "seconds": head.seconds.estimate if head and head.seconds else None,
+        "instructions": head.instructions.estimate if head and head.instructions else None,
         "events": int(events) if events is not None and events == int(events) else events,
         "overhead": _ratio(head.overhead if head else None),
         "budget": row.budget,

@@ -26,6 +26,7 @@ def render(run: Run) -> str:
     reproduction = findings.reproduction(run)
     blocks = [
         f"## torchtare: {outcome}\n\n**{tally}**",
+        "Figures are instructions, which cannot see waiting." if run.metric == "instructions" else "",
         _fitted(map(_fence, run.errors), 2000),
         _fitted((f"**Failed:** {_code(row.id)}\n{_fence(str(row.reason))}" for row in failed), 8000),
         _table(run, urgent, 12_000),

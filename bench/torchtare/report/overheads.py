@@ -53,19 +53,19 @@ def _effort(rows: list[Row]) -> str:
 
 def _figures(row: Row) -> list[str]:
     figures = row.sides[HEAD]
-    seconds, overhead, events = figures.seconds.estimate, figures.overhead, figures.events
+    per_step, overhead, events = figures.per_step.estimate, figures.overhead, figures.events
     counted = "" if events is None else units.count(events)
     if overhead is None:
-        return [units.seconds(seconds), "", "", "", counted, ""]
-    baseline = seconds / overhead.estimate
+        return [units.cost(per_step, row), "", "", "", counted, ""]
+    baseline = per_step / overhead.estimate
     per_event = ""
     if events and row.has_cost_per_event:
-        per_event = units.seconds((seconds - baseline) / events)
+        per_event = units.cost((per_step - baseline) / events, row)
         if overhead.low <= 1 <= overhead.high:
-            per_event = f"< {units.seconds(baseline * (overhead.high - 1) / events)}"
-    added = units.seconds(seconds - baseline, signed=True)
+            per_event = f"< {units.cost(baseline * (overhead.high - 1) / events, row)}"
+    added = units.cost(per_step - baseline, row, signed=True)
     return [
-        units.seconds(seconds),
+        units.cost(per_step, row),
         added,
         units.percent(overhead.estimate),
         units.span(overhead),

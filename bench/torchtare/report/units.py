@@ -1,7 +1,7 @@
 """Numbers as people read them."""
 
 from torchtare.model.plan import Budget
-from torchtare.model.results import Interval
+from torchtare.model.results import Interval, Row
 
 
 def seconds(value: float, *, signed: bool = False) -> str:
@@ -10,6 +10,11 @@ def seconds(value: float, *, signed: bool = False) -> str:
     scaled = size / scale
     sign = "-" if value < 0 else "+" if signed else ""
     return f"{sign}{scaled:.{0 if scaled >= 100 else 1 if scaled >= 10 else 2}f} {unit}"
+
+
+def cost(value: float, row: Row, *, signed: bool = False) -> str:
+    """In the unit that the row was measured in."""
+    return f"{value:{'+' if signed else ''},.0f}" if row.counted else seconds(value, signed=signed)
 
 
 def percent(ratio: float) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchtare.errors import UsageError, suggest
-from torchtare.model.plan import Group, Settings
+from torchtare.model.plan import Group, Metric, Settings
 from torchtare.spec import builtin, document
 from torchtare.spec.outlines import Importer
 from torchtare.spec.problems import Place
@@ -27,6 +27,7 @@ class Request:
     time: float | None = None
     strict: bool = False
     results: Path | None = None
+    metric: Metric = "time"
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Spec:
             results=(request.results or results).resolve(),
             build=config.build,
             lanes=config.lanes,
+            metric=request.metric,
         )
 
     def select(self, importer: Importer, files: list[Path] | None = None) -> Selection:

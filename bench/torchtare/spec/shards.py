@@ -13,5 +13,5 @@ def deal(groups: list[Group], shard: Shard, settings: Settings) -> tuple[set[str
     mine = set(list(ordered)[shard.number - 1 :: shard.of])
     owners = [group.name.id for group in groups for _ in group.selected]
     plan = [(group.name.id, group.selected, group.version, group.threshold, group.budgets) for group in groups]
-    digest = hashlib.sha256(repr((plan, settings.confidence, settings.threads)).encode()).hexdigest()
+    digest = hashlib.sha256(repr((plan, settings.confidence, settings.threads, settings.metric)).encode()).hexdigest()
     return mine, Part(shard, digest, [position for position, owner in enumerate(owners) if owner in mine])

@@ -36,3 +36,8 @@ def seconds_per_step(process: Process) -> float:
     """From summed times: a median would lose a flush or a collection that comes once in many steps."""
     total = sum(map(cost, process.slices))
     return max(total - refill(process) * len(process.slices), total / 2) / process.steps / 1e9
+
+
+def per_step(process: Process) -> float:
+    """In instructions where they were counted, and else in seconds."""
+    return sum(piece.instructions or 0 for piece in process.slices) / process.steps or seconds_per_step(process)

@@ -43,8 +43,9 @@ def _row(group: Group, state: str, measurement: Measurement, series: Series) -> 
             warnings.append("measuring stopped before the interval was narrow; more --time will narrow it")
         return replace(measured, verdict="new" if state in measurement.uncompared and state in group.new else None)
     change = interval(changes, series.risk)
-    base = Figures(
-        _centred(interval(series.seconds(BASE, state), series.risk.alone), head.seconds.estimate / change.estimate),
+    base = _figures(
+        measurement,
+        _centred(interval(series.per_step(BASE, state), series.risk.alone), head.per_step.estimate / change.estimate),
         series.overhead(BASE, state),
         _events(measurement, BASE, state),
     )
@@ -54,13 +55,18 @@ def _row(group: Group, state: str, measurement: Measurement, series: Series) -> 
 
 
 def _head_figures(state: str, measurement: Measurement, series: Series) -> Figures:
-    seconds = interval(series.seconds(HEAD, state), series.risk.alone)
+    per_step = interval(series.per_step(HEAD, state), series.risk.alone)
     overhead = series.overhead(HEAD, state)
     if overhead and series.baseline:
         # States stop at different times while the machine's speed drifts, so only their ratio carries over.
-        baseline = interval(series.seconds(HEAD, series.baseline), series.risk.alone)
-        seconds = _centred(seconds, baseline.estimate * overhead.estimate)
-    return Figures(seconds, overhead, _events(measurement, HEAD, state))
+        baseline = interval(series.per_step(HEAD, series.baseline), series.risk.alone)
+        per_step = _centred(per_step, baseline.estimate * overhead.estimate)
+    return _figures(measurement, per_step, overhead, _events(measurement, HEAD, state))
+
+
+def _figures(measurement: Measurement, per_step: Interval, overhead: Interval | None, events: float | None) -> Figures:
+    counted = measurement.replicates[0][0].slices[0].instructions
+    return Figures(None, overhead, events, per_step) if counted else Figures(per_step, overhead, events)
 
 
 def _centred(old: Interval, estimate: float) -> Interval:

@@ -7,7 +7,7 @@ from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.results import Interval, Standing
 from torchtare.model.samples import Measurement, Replicate
 from torchtare.stats import verdicts
-from torchtare.stats.costs import seconds_per_step
+from torchtare.stats.costs import per_step
 from torchtare.stats.intervals import Risk, interval
 
 
@@ -23,7 +23,7 @@ class Series:
         first = next((state for state in group.selected if state in (*self._alive, *failed)), None)
         self.baseline = first if first in self._alive else None
 
-    def seconds(self, side: str, state: str) -> list[float]:
+    def per_step(self, side: str, state: str) -> list[float]:
         return [times[side, state] for times in self._replicates if (side, state) in times]
 
     def changes(self, state: str) -> list[float]:
@@ -40,7 +40,7 @@ class Series:
         overhead = self.overhead(HEAD, state)
         if overhead is None or self.baseline is None:
             return "unsure"
-        baseline = interval(self.seconds(HEAD, self.baseline), self.risk)
+        baseline = interval(self.per_step(HEAD, self.baseline), self.risk)
         return verdicts.standing(overhead, baseline, self._group.budgets[state])
 
     def needs_overhead(self, state: str) -> bool:
@@ -72,5 +72,5 @@ def _by_member(replicate: Replicate) -> dict[tuple[str, str], float]:
     """By side and state. Where parents are the replicates, the forks of one parent count once."""
     forks = defaultdict(list)
     for process in replicate:
-        forks[process.side, process.state].append(seconds_per_step(process))
+        forks[process.side, process.state].append(per_step(process))
     return {member: statistics.fmean(each) for member, each in forks.items()}

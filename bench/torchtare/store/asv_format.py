@@ -12,6 +12,8 @@ from typing import Any
 from torchtare.model.results import Interval, Row, Run, SideRecord
 from torchtare.store import files
 
+UNITS = {"time": "seconds", "instructions": "instructions"}
+"""By metric."""
 _COLUMNS = [
     *("result", "params", "version", "started_at", "duration"),
     *("stats_ci_99_a", "stats_ci_99_b", "stats_q_25", "stats_q_75", "stats_number", "stats_repeat"),

@@ -27,7 +27,8 @@ def judged(run: Run, results: Path, repository: Path | None) -> Run:
     commits = _commits(run)
     asv_format.write_config(folder / "asv.conf.json", repository)
     for role, commit in commits.items():
-        points = [asv_format.Point(_name(row), row.id, "seconds", row, _half(row, role, threshold)) for row in compared]
+        unit = asv_format.UNITS[run.metric]
+        points = [asv_format.Point(_name(row), row.id, unit, row, _half(row, role, threshold)) for row in compared]
         # Both under the head's versions, since asv never compares across environments.
         asv_format.merge(folder / "asv", run, run.sides[HEAD], commit, points)
     factor = f"{1 + threshold:.15g}"
@@ -71,8 +72,8 @@ def _half(row: Row, role: str, least_threshold: float) -> Interval:
     width = math.log(estimate / low if estimate > 1 else high / estimate)  # The arm that points to no change.
     if row.threshold > least_threshold:
         width = max(width, math.log1p(row.threshold))
-    seconds = row.sides[role].seconds.estimate
-    return Interval(seconds, seconds * math.exp(-width / 2), seconds * math.exp(width / 2))
+    value = row.sides[role].per_step.estimate
+    return Interval(value, value * math.exp(-width / 2), value * math.exp(width / 2))
 
 
 def _marks(folder: Path, commits: dict[str, str], factor: float, machine: str) -> dict[str, str]:

@@ -20,7 +20,7 @@ def add(run: Run, results: Path, repository: Path | None) -> None:
             commit = side.commit or asv_format.invented_commit(run, role)
             for device in sorted({row.group.device for row in run.rows}):
                 rows = (row for row in run.rows if row.group.device == device)
-                if points := [point for row in rows for point in _points(row, role, run.is_gate)]:
+                if points := [point for row in rows for point in _points(row, role, run)]:
                     asv_format.merge(results / "asv", _as_seen_from(device, run), side, commit, points)
 
 
@@ -29,15 +29,18 @@ def _as_seen_from(device: str, run: Run) -> Run:
     return replace(run, environment=replace(run.environment, gpu=None)) if device == "cpu" else run
 
 
-def _points(row: Row, role: str, is_gate: bool) -> Iterator[Point]:
+def _points(row: Row, role: str, run: Run) -> Iterator[Point]:
     def point(quantity: str) -> tuple[str, str]:
         # asv's pages group by dots, and take a slash for part of their own address.
         parts = [*row.group.parts, row.state, quantity]
         return asv_format.safe_name(".".join(parts)), f"{row.id} {quantity}"
 
+    unit = asv_format.UNITS[run.metric]
     if figures := row.sides.get(role):
-        yield Point(*point("time"), "seconds", row, figures.seconds)
+        yield Point(*point(run.metric), unit, row, figures.per_step)
         if figures.overhead:
-            yield Point(*point("overhead"), "ratio", row, figures.overhead)
-    elif row.status == "failed" and not is_gate:  # A gate's failure may be the other side's.
-        yield Point(*point("time"), "seconds", row, None)
+            yield Point(
+                *point("overhead" if run.metric == "time" else "instruction_overhead"), "ratio", row, figures.overhead
+            )
+    elif row.status == "failed" and not run.is_gate:  # A gate's failure may be the other side's.
+        yield Point(*point(run.metric), unit, row, None)

@@ -13,7 +13,7 @@ import torch
 from torchtare.feature import Feature
 from torchtare.model.jobs import Imports, Interpreter, Job, Launch, Loaded, Outline, Reference, Survey, Watched
 from torchtare.model.samples import Slice
-from torchtare.worker import clock, loading, outputs, outreach
+from torchtare.worker import callgrind, clock, loading, outputs, outreach
 from torchtare.worker.subject import Subject
 
 _DRAIN_EVERY = 5_000_000
@@ -72,6 +72,9 @@ class Requests:
             subject.feature.drain()
             self._undrained = 0
         return piece
+
+    def count(self, steps: int) -> Slice:
+        return Slice(steps, 0, 0, 0, 0, None, instructions=callgrind.count(self._subject.step, steps))
 
     def events(self) -> int:
         return self._subject.events()

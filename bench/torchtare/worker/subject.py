@@ -39,6 +39,8 @@ class Subject:
         self.step = self._set_up(workload, job, yielded)
         if self.state != PLAIN:
             self.step = _checked(self.feature.wrap(self.step), "the feature's wrap()")
+        if job.extra is not None:
+            self.step = _with_extra(self.step, job.extra)
 
     def events(self) -> int:
         """Recorded since just before set-up."""
@@ -72,6 +74,21 @@ def _checked(step: Any, source: str) -> Step:
         raise TypeError(f"{source} gave a generator or async function, whose body a call would not run")
     checked: Step = step
     return checked
+
+
+def _with_extra(step: Step, share: float) -> Step:
+    """At a share of 0.05, every twentieth call runs the step twice. Which call that is varies with the process."""
+    owed = random.SystemRandom().random()
+
+    def slowed() -> object:
+        nonlocal owed
+        owed += share
+        while owed >= 1:
+            owed -= 1
+            step()
+        return step()
+
+    return slowed
 
 
 def _clean_up(workload: Iterator[object]) -> None:

@@ -1,0 +1,31 @@
+"""How a parent is started so that its workers can count instructions."""
+
+import platform
+import shutil
+from pathlib import Path
+
+from torchtare.errors import UsageError
+from torchtare.model.jobs import COUNTS_FOLDER
+
+SLOWDOWN = 50
+"""About how much longer a step takes there, and so how much a timeout has to grow."""
+
+COMMAND = (
+    *("valgrind", "--tool=callgrind", "--quiet", "--vgdb=no", "--instr-atstart=no", "--dump-line=no"),
+    f"--callgrind-out-file=%q{{{COUNTS_FOLDER}}}/%p.callgrind",
+)
+
+
+def environment(folder: Path) -> dict[str, str]:
+    """With one hash seed, and valgrind's fixed addresses, a parent comes out the same every time."""
+    return {COUNTS_FOLDER: str(folder), "PYTHONHASHSEED": "0"}
+
+
+def require() -> None:
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        raise UsageError("--metric instructions works only on Linux on x86-64; leave it out to measure time")
+    if not shutil.which(COMMAND[0]):
+        raise UsageError(
+            "--metric instructions needs valgrind, which is not on the PATH; "
+            "install it, as with 'apt install valgrind' or 'conda install valgrind'"
+        )
