@@ -8,7 +8,7 @@ import pytest
     ("args", "says"),
     [
         (["run", "suite.yaml", "--threshold", "3"], "ambiguous"),
-        (["run", "suite.yaml", "--metric", "instructions"], "not built yet"),
+        (["run", "suite.yaml", "--metric", "cycles"], "instructions"),
         (["run", "suite.yaml", "--base", "main"], "No such option"),
         (["run", "suit.yaml"], "did you mean 'suite.yaml'"),
         (["run", "bad.yaml"], "bad.yaml:1: 'case' is not a key of a suite; did you mean 'cases'?"),

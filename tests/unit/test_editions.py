@@ -2,7 +2,8 @@
 
 import pytest
 
-from torchtare.pipeline.planning import planned
+from torchtare.measure.workers import open_workshop
+from torchtare.pipeline import planning
 from torchtare.sides.assembly import Comparison, Wish
 from torchtare.spec.loading import Request
 
@@ -14,8 +15,8 @@ def case(name, extra=""):
 
 
 def plan(request=None, base="main", **comparison):
-    with planned(request or Request(suites=("s.yaml",)), Comparison(Wish(base), **comparison)) as made:
-        return made
+    with open_workshop() as workshop:
+        return planning.plan(request or Request(suites=("s.yaml",)), Comparison(Wish(base), **comparison), workshop)
 
 
 def test_renamed_deleted_and_loosened_cases_are_listed(project):

@@ -1,6 +1,7 @@
 """Torch patches, against a stand-in for an installed wheel."""
 
 import codecs
+import contextlib
 import subprocess
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import pytest
 
 from projects import Project
 from torchtare.errors import UsageError
-from torchtare.pipeline.planning import planned
+from torchtare.measure.workers import open_workshop
+from torchtare.pipeline import planning
 from torchtare.sides.assembly import Comparison, Wish
 from torchtare.spec.loading import Request
 
@@ -47,8 +49,10 @@ def wheel(tmp_path, monkeypatch, project):
     assert files == {**WHEEL, "torch/version.py": files["torch/version.py"]}, "the installed torch was modified"
 
 
+@contextlib.contextmanager
 def gate(**wishes):
-    return planned(Request(suites=("autotuner",)), Comparison(**wishes))
+    with open_workshop() as workshop:
+        yield planning.plan(Request(suites=("autotuner",)), Comparison(**wishes), workshop)
 
 
 def diff(project, files, *options):

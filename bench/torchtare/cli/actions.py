@@ -6,6 +6,7 @@ from typing import Any
 
 from torchtare.cli import endings
 from torchtare.cli.outputs import Outputs
+from torchtare.measure.workers import Workshop
 from torchtare.model.results import Run
 from torchtare.pipeline import planning
 from torchtare.report import progress, terminal
@@ -22,12 +23,13 @@ def list_rows(flags: Flags) -> int:
     return endings.EXIT_CODES["pass"]
 
 
-def measure(flags: Flags) -> int:
+def measure(flags: Flags, workshop: Workshop) -> int:
     comparison = Comparison(_wish(flags, "base"), _wish(flags, "head"), flags["accept"]) if "base" in flags else None
 
     def work() -> Run:
-        with progress.display() as tell, planning.planned(_request(flags), comparison) as plan:
-            from torchtare.pipeline import measuring  # SciPy and asv load while the parents load torch.
+        with progress.display() as tell:
+            plan = planning.plan(_request(flags), comparison, workshop)
+            from torchtare.pipeline import measuring  # Late, so that bad input is reported without waiting for SciPy.
 
             return measuring.measure(plan, flags["shard"], tell, endings.finish_undisturbed)
 

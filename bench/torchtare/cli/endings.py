@@ -1,6 +1,7 @@
 """How a command ends: its exit code, and what it says when it ends badly."""
 
 import contextlib
+import gc
 import io
 import signal
 import sys
@@ -38,6 +39,8 @@ def guarded() -> Iterator[None]:
         _end("error", "interrupted")
     except Exception:
         _end("error", f"torchtare itself crashed, which is a bug\n{traceback.format_exc()}")
+    finally:
+        gc.freeze()  # Or Python spends a tenth of a second collecting on its way out.
 
 
 def finish_undisturbed() -> None:

@@ -1,12 +1,18 @@
 """The commands. Each imports the engine only when it runs, so that `--help` is quick."""
 
+import contextlib
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from torchtare.cli import options
+from torchtare.model.jobs import Launch
+
+if TYPE_CHECKING:
+    from torchtare.measure.workers import Workshop
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -36,9 +42,10 @@ def list_rows(**flags: Any) -> None:
 @options.reporting(results=None)
 def run(**flags: Any) -> None:
     """Measure each feature's overhead, print it and store it."""
-    from torchtare.cli import actions
+    with _head_start() as workshop:
+        from torchtare.cli import actions
 
-    sys.exit(actions.measure(flags))
+        sys.exit(actions.measure(flags, workshop))
 
 
 @commands.command()
@@ -48,9 +55,10 @@ def run(**flags: Any) -> None:
 @options.reporting(results=None)
 def gate(**flags: Any) -> None:
     """Measure two versions of the code side by side, and fail if the head is slower."""
-    from torchtare.cli import actions
+    with _head_start() as workshop:
+        from torchtare.cli import actions
 
-    sys.exit(actions.measure(flags))
+        sys.exit(actions.measure(flags, workshop))
 
 
 @commands.command()
@@ -61,6 +69,16 @@ def merge(**flags: Any) -> None:
     from torchtare.cli import actions
 
     sys.exit(actions.merge(flags))
+
+
+@contextlib.contextmanager
+def _head_start() -> Iterator["Workshop"]:
+    """Importing torch takes longer than loading the engine and planning, so a parent begins on it first."""
+    from torchtare.measure.workers import open_workshop
+
+    with open_workshop() as workshop:
+        workshop.parents.get(Launch())
+        yield workshop
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 from multiprocessing import reduction
 from multiprocessing.connection import Connection
@@ -124,11 +125,11 @@ class Parent:
 class Parents:
     """One parent at a time for each launch, shared by every row and side that needs it."""
 
-    def __init__(self, threads: int, scratch: Path) -> None:
+    def __init__(self, scratch: Path) -> None:
+        self.threads = 1
         self._needs: dict[Launch, list[str]] = defaultdict(list)
         self.stopping = threading.Event()
         self._turn = threading.Lock()
-        self._threads = threads
         self._scratch = scratch
         self._started = 0
         self._parents: dict[Launch, Parent] = {}
@@ -144,6 +145,13 @@ class Parents:
                 self._start(launch)
             return self._parents[launch]
 
+    def keep(self, launches: Collection[Launch], threads: int) -> None:
+        """End the parents that were started on a wrong guess."""
+        for launch in list(self._parents):
+            if launch not in launches or threads != self.threads:
+                self._parents.pop(launch).close()
+        self.threads = threads
+
     def advance(self, launch: Launch, generation: int) -> None:
         """Give each generation a parent with a memory layout of its own. Does not wait for it to start."""
         if self._generations.get(launch, 0) != generation:
@@ -155,7 +163,7 @@ class Parents:
             self._parents[launch].close()
         self._started += 1
         log = self._scratch / f"parent-{self._started}.log"
-        self._parents[launch] = Parent(launch, self._threads, log, self.stopping)
+        self._parents[launch] = Parent(launch, self.threads, log, self.stopping)
         self._parents[launch].preload(self.needs(launch))
 
     def close(self) -> None:

@@ -74,7 +74,7 @@ def ready(bench: Bench, group: Group, side: Side) -> Setup:
             worker.ask("enter", imports)
             survey = worker.ask("survey", group.feature)
     name = group.name
-    job = Job(group.workload, name.params, group.feature, name.device, bench.workshop.threads, group.fake_ranks)
+    job = Job(group.workload, name.params, group.feature, name.device, bench.workshop.parents.threads, group.fake_ranks)
     setup = Setup(bench, group, side, imports, replace(job, extra=side.extra), survey)
     return _built(setup) if survey.prepares else setup
 

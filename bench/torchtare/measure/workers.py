@@ -5,8 +5,9 @@ import itertools
 import os
 import select
 import signal
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -110,10 +111,10 @@ def _without_harness(output: str) -> str:
 class Workshop:
     """Opens workers."""
 
-    def __init__(self, threads: int, scratch: Path) -> None:
-        self.threads = threads
-        self.parents = Parents(threads, scratch)
-        self._scratch = scratch
+    def __init__(self, scratch: Path) -> None:
+        self.parents = Parents(scratch)
+        self.scratch = scratch
+        self.opened = time.time()
         self._numbers = itertools.count()
 
     def worker(self, launch: Launch, timeout: float, cores: Sequence[int] = ()) -> "contextlib.closing[Worker]":
@@ -122,7 +123,12 @@ class Workshop:
         return contextlib.closing(Worker(parent, self.file("log"), list(cores), timeout, needs))
 
     def file(self, suffix: str) -> Path:
-        return self._scratch / f"{next(self._numbers)}.{suffix}"
+        return self.scratch / f"{next(self._numbers)}.{suffix}"
 
-    def close(self) -> None:
-        self.parents.close()
+
+@contextlib.contextmanager
+def open_workshop() -> Iterator[Workshop]:
+    with tempfile.TemporaryDirectory(prefix="torchtare-", ignore_cleanup_errors=True) as name:
+        workshop = Workshop(Path(name).resolve())
+        with contextlib.closing(workshop.parents):
+            yield workshop

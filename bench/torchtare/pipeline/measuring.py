@@ -23,7 +23,7 @@ def measure(
     plan: Plan, shard: Shard | None, tell: Callable[[Progress], None], before_storing: Callable[[], None]
 ) -> Run:
     """Raises UsageError before anything is measured, or SetupError when nothing can be."""
-    settings, everything = plan.settings, plan.groups + plan.removed
+    settings, started, everything = plan.settings, plan.workshop.opened, plan.groups + plan.removed
     mine, part = shards.deal(everything, shard, settings) if shard else (None, None)
     groups = [group for group in plan.groups if mine is None or group.name.id in mine]
     directory.prepare(settings.results)
@@ -50,9 +50,9 @@ def measure(
         _account_for_skips(runner, obstacles[runner.group.name.id], settings)
     removed = [group for group in plan.removed if mine is None or group.name.id in mine]
     run = Run(
-        id=run_id(plan.started),
-        started=plan.started,
-        seconds=time.time() - plan.started,
+        id=run_id(started),
+        started=started,
+        seconds=time.time() - started,
         confidence=settings.confidence,
         environment=machine.environment(settings, found[HEAD].gpu),
         sides={side.role: _side_record(side, found[side.role], runners) for side in plan.sides},

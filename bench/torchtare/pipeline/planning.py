@@ -1,16 +1,13 @@
 """Everything that is settled before anything is measured. Raises UsageError."""
 
-import contextlib
 import functools
-import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchtare.errors import UsageError
 from torchtare.measure import cores, inspection, valgrind
-from torchtare.measure.workers import Workshop
+from torchtare.measure.workers import Workshop, open_workshop
 from torchtare.model.jobs import Outline, Reference
 from torchtare.model.plan import Group, Settings, Side
 from torchtare.pipeline import repeating
@@ -23,7 +20,6 @@ from torchtare.spec.outlines import Importer
 
 @dataclass(frozen=True)
 class Plan:
-    started: float
     command: list[str]
     settings: Settings
     workshop: Workshop
@@ -37,36 +33,34 @@ class Plan:
 
 def select(request: Request) -> Selection:
     spec = Spec(request)
-    with _workplace(1) as (scratch, workshop):
-        return spec.select(_importer(workshop, Sources(spec.settings, scratch).head(None), lambda: None))
+    with open_workshop() as workshop:
+        return spec.select(_importer(workshop, Sources(spec.settings, workshop.scratch).head(None), lambda: None))
 
 
-@contextlib.contextmanager
-def planned(request: Request, comparison: assembly.Comparison | None) -> Iterator[Plan]:
-    """The plan, for as long as its checkouts and processes exist. Each side has begun to import torch."""
-    started, spec = time.time(), Spec(request)
+def plan(request: Request, comparison: assembly.Comparison | None, workshop: Workshop) -> Plan:
+    """Good for as long as the workshop is open. Each side has begun to import torch."""
+    spec = Spec(request)
     settings = spec.settings
     if settings.threads > cores.available():
         raise UsageError(f"the config asks for {settings.threads} threads; this machine has {cores.available()} cores")
-    with _workplace(settings.threads) as (scratch, workshop):
-        sources = Sources(settings, scratch)
-        pair = assembly.assemble(comparison, sources, scratch) if comparison else None
-        sides = [pair.base, pair.head] if pair else [sources.head(None)]
-        # Builds wait until something needs them, so that a typo in a suite is reported at once.
-        build = functools.cache(lambda: _build(settings.build, sides))
-        groups = spec.select(_importer(workshop, sides[-1], build)).groups
-        if settings.metric == "instructions":
-            _check_countable(groups)
-        repository = sources.repository.root if sources.repository else None
-        plan = Plan(
-            started, repeating.command(request, comparison, sides), settings, workshop, repository, sides, groups
-        )
-        if pair:
-            plan = _gating(plan, pair, editions.compare(spec, groups, pair.twin, _importer(workshop, pair.base, build)))
-        build()
-        for side in sides:
-            workshop.parents.get(side.launch)
-        yield plan
+    sources = Sources(settings, workshop.scratch)
+    pair = assembly.assemble(comparison, sources, workshop.scratch) if comparison else None
+    sides = [pair.base, pair.head] if pair else [sources.head(None)]
+    # A build may install packages, which a parent that is older would not find.
+    workshop.parents.keep([] if settings.build else [side.launch for side in sides], settings.threads)
+    # Builds wait until something needs them, so that a typo in a suite is reported at once.
+    build = functools.cache(lambda: _build(settings.build, sides))
+    groups = spec.select(_importer(workshop, sides[-1], build)).groups
+    if settings.metric == "instructions":
+        _check_countable(groups)
+    repository = sources.repository.root if sources.repository else None
+    made = Plan(repeating.command(request, comparison, sides), settings, workshop, repository, sides, groups)
+    if pair:
+        made = _gating(made, pair, editions.compare(spec, groups, pair.twin, _importer(workshop, pair.base, build)))
+    build()
+    for side in sides:
+        workshop.parents.get(side.launch)
+    return made
 
 
 def _check_countable(groups: list[Group]) -> None:
@@ -87,14 +81,6 @@ def _gating(plan: Plan, pair: assembly.Pair, edition: editions.Edition) -> Plan:
     unused = (text for text in pair.accept if not any(group.matching((text,)) for group in groups))
     notes = [*pair.notes, *(f"'{text}' is to be accepted, and no selected row's id contains it" for text in unused)]
     return replace(plan, groups=groups, removed=edition.removed, suite_changes=edition.changes, notes=notes)
-
-
-@contextlib.contextmanager
-def _workplace(threads: int) -> Iterator[tuple[Path, Workshop]]:
-    with tempfile.TemporaryDirectory(prefix="torchtare-", ignore_cleanup_errors=True) as name:
-        scratch = Path(name).resolve()
-        with contextlib.closing(Workshop(threads, scratch)) as workshop:
-            yield scratch, workshop
 
 
 def _importer(workshop: Workshop, side: Side, build: Callable[[], None]) -> Importer:
