@@ -1,4 +1,4 @@
-"""The sessions: bench, tests and lint."""
+"""The sessions: bench, peers, tests and lint."""
 
 import itertools
 import re
@@ -82,6 +82,13 @@ def bench(session: nox.Session) -> None:
     install(session)
     if code := exit_code_of([f"{session.bin}/torchtare", *bench_arguments(session)]):
         sys.exit(code)
+
+
+@nox.session
+def peers(session: nox.Session) -> None:
+    """Run torchtare, asv, pytest-benchmark and pyperf on known changes. `-- --help` lists the experiments."""
+    install(session, "peers")
+    session.run("python", "-m", "peer_benchmark", *session.posargs)
 
 
 @nox.session

@@ -1,0 +1,40 @@
+"""The benchmark's command line."""
+
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+
+from peer_benchmark import log, scoring, tables, trials
+from peer_benchmark.project import Project
+from peer_benchmark.tools import Tools
+
+
+@click.command()
+@click.argument("experiments", nargs=-1, type=click.Choice(list(trials.schedule())))
+@click.option("--share", type=click.FloatRange(0, 1), default=1.0, help="Of the usual runs. 0 only prints a log.")
+@click.option("--log", "log_file", type=click.Path(dir_okay=False, path_type=Path), help="Go on with this log.")
+def main(experiments: tuple[str, ...], share: float, log_file: Path | None) -> None:
+    """Run the experiments, or all of them, on two cores. Exits 1 when a target is missed."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-2:])
+    log_file = log_file or Path("results", "peers", time.strftime("%Y%m%dT%H%M%SZ.jsonl", time.gmtime()))
+    results, schedule = log.read(log_file), trials.schedule(share)
+    waiting = [trial for name in experiments or schedule for trial in schedule[name] if trial not in results]
+    click.echo(f"{len(waiting)} trials to run; the log is {log_file}", err=True)
+    with tempfile.TemporaryDirectory(prefix="peers-") as scratch:
+        tools = Tools(Project(Path(scratch)))
+        for done, trial in enumerate(waiting, 1):
+            ours = scoring.Tally(results, tool=trials.OURS, experiment="peers")
+            result = results[trial] = tools.run(trial, ours.median())
+            log.add(log_file, trial, result)
+            what = f"{trial.experiment}: {trial.tool}, {trial.kind} +{trial.percent}%"
+            click.echo(f"{done}/{len(waiting)} {what}: {result.verdict} in {result.seconds:.1f} s", err=True)
+    scores = scoring.scores(results)
+    click.echo(tables.render(results, scores))
+    sys.exit(any(score.met is False for score in scores))
+
+
+main()

@@ -1,0 +1,117 @@
+"""Runs each tool as its own manual says to gate a change, and reads its answer."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+
+from peer_benchmark import commands
+from peer_benchmark.project import Project
+from peer_benchmark.trials import ASV, ASV_BEST, ASV_SAME_TIME, OURS, Result, Trial
+
+
+class Tools:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._asv_is_set_up = False
+
+    def run(self, trial: Trial, our_seconds: float) -> Result:
+        project = self._project
+        shutil.rmtree(project.output, ignore_errors=True)
+        project.output.mkdir()
+        head = project.head(trial.percent, trial.form)
+        if trial.tool == OURS:
+            return self._harness() if trial.experiment == "harness" else self._torchtare(trial, head)
+        if trial.tool.startswith("asv"):
+            return self._asv(trial, head, our_seconds)
+        return self._pyperf(trial, head) if trial.tool == "pyperf" else self._pytest_benchmark(trial, head)
+
+    def _torchtare(self, trial: Trial, head: str) -> Result:
+        project, report = self._project, self._project.output / "report.json"
+        flags = ["--base", project.base, "--head", head, "--threshold", f"{trial.threshold}%"]
+        if trial.experiment == "interpreters":
+            flags += ["--base-python", str(project.other_python)]
+        if trial.experiment == "instructions":
+            flags += ["--metric", "instructions"]
+        with commands.every_core_busy() if trial.experiment == "busy" else contextlib.nullcontext():
+            done = commands.run(
+                *("torchtare", "gate", f"{trial.kind}-{trial.rows}.yaml", *flags, "--strict"),
+                *("--results", project.output, "--json", report),
+                cwd=project.root,
+                weigh=trial.experiment == "scale",
+            )
+        if done.code not in (0, 1, 4):
+            return _error(done)
+        change = json.loads(report.read_bytes())["rows"][0]["change"]["ratio"]
+        if done.code == 4:
+            return Result("undecided", done.seconds, (change - 1) * 100, done.memory)
+        return Result("slower" if done.code else "not slower", done.seconds, (change - 1) * 100, done.memory)
+
+    def _harness(self) -> Result:
+        """The step is `bool`, so the figure is the harness's loop and one call into C."""
+        output = self._project.output
+        words = ["torchtare", "run", "nothing-1.yaml", "--results", output, "--json", output / "report.json"]
+        done = commands.run(*words, cwd=self._project.root)
+        if done.code:
+            return _error(done)
+        [row] = json.loads((output / "report.json").read_bytes())["rows"]
+        return Result("not slower", done.seconds, row["seconds"] * 1e9)
+
+    def _asv(self, trial: Trial, head: str, our_seconds: float) -> Result:
+        project = self._project
+        # A home of its own, since asv keeps its machine's description there.
+        env = {"KIND": trial.kind, "HOME": str(project.scratch)}
+        if not self._asv_is_set_up:  # Not in its time: a CI job could cache the environment.
+            commands.run("asv", "setup", cwd=project.root)
+            commands.run("asv", "machine", "--yes", cwd=project.root, env=env)
+            self._asv_is_set_up = True
+        pinned = ["--cpu-affinity", str(max(os.sched_getaffinity(0)))]
+        settings: Mapping[str, list[str]] = {
+            ASV: [],
+            # Two rounds of two sides, which sample for as long as our whole command takes.
+            ASV_SAME_TIME: [*pinned, "-a", f"repeat=(5, 100000, {our_seconds / 4:.2f})"],
+            # Each round is a new process, and the sides alternate, so many short rounds come nearest to pairing.
+            ASV_BEST: [*pinned, "-a", "rounds=8", "-a", "repeat=5"],
+        }
+        flags = ["--factor", 1 + trial.threshold / 100, "--interleave-rounds", "--no-only-changed"]
+        done = commands.run(
+            "asv", "continuous", *flags, *settings[trial.tool], project.base, head, cwd=project.root, env=env
+        )
+        ratio = re.search(r"\| *(~?)([\d.]+) *\| *step\.Step\.time_step", done.output)
+        if ratio is None:
+            return _error(done)
+        if done.code:
+            return Result("slower", done.seconds)
+        # A tilde marks a ratio past the factor that its test could not confirm.
+        return Result("undecided" if ratio[1] and float(ratio[2]) > 1 else "not slower", done.seconds)
+
+    def _pytest_benchmark(self, trial: Trial, head: str) -> Result:
+        project = self._project
+        words = ["pytest", "test_step.py", f"--benchmark-storage={project.output}"]
+        env = {"KIND": trial.kind, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "pytest_benchmark.plugin"}
+        comparing = ["--benchmark-compare", f"--benchmark-compare-fail=median:{trial.threshold:g}%"]
+        first = commands.run(*words, "--benchmark-autosave", cwd=project.checkout(project.base), env=env)
+        second = commands.run(*words, *comparing, cwd=project.checkout(head), env=env)
+        slower = "Performance has regressed" in second.output
+        if first.code or "Comparing against" not in second.output or bool(second.code) != slower:
+            return _error(first if first.code else second)
+        return Result("slower" if slower else "not slower", first.seconds + second.seconds)
+
+    def _pyperf(self, trial: Trial, head: str) -> Result:
+        project, env = self._project, {"KIND": trial.kind}
+        words = ["python", "with_pyperf.py", "--inherit-environ", "KIND,OMP_NUM_THREADS", "--output"]
+        files = {commit: project.output / f"{commit}.json" for commit in (project.base, head)}
+        done = [commands.run(*words, file, cwd=project.checkout(commit), env=env) for commit, file in files.items()]
+        comparing = ["compare_to", *files.values(), "--group-by-speed", "--min-speed", trial.threshold]
+        done.append(commands.run("pyperf", *comparing, cwd=project.output))
+        if failed := [each for each in done if each.code]:
+            return _error(failed[0])
+        return Result("slower" if "Slower (" in done[-1].output else "not slower", sum(each.seconds for each in done))
+
+
+def _error(done: commands.Done) -> Result:
+    print(done.output, file=sys.stderr)
+    return Result("error", done.seconds)

@@ -1,0 +1,68 @@
+"""What is tried, how often, and in which order."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+OURS = "torchtare"
+ASV, ASV_SAME_TIME, ASV_BEST = "asv continuous", "asv, our time", "asv, best settings"
+KINDS = ("dispatch", "training", "memory")
+_HUNDRED_UNITS = ("dispatch", "memory")
+"""The training step is 20 units, so it has no exact 1% or 2%."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One whole command, on a head that is slower than its base by a known amount."""
+
+    experiment: str
+    percent: int = 0
+    tool: str = OURS
+    form: str = "work"
+    threshold: float = 3
+    rows: int = 1
+    kind: str = "dispatch"
+    number: int = 0
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: Literal["slower", "not slower", "undecided", "error"]
+    seconds: float
+    figure: float | None = None
+    """The change in per cent that torchtare estimated. For `harness`, the nanoseconds of a step."""
+    memory: int | None = None
+
+
+def schedule(share: float = 1) -> dict[str, list[Trial]]:
+    """By experiment. Within one, every series is spread evenly, so that the machine's moods hit all alike."""
+
+    def series(trial: Trial, count: int, kinds: tuple[str, ...] = KINDS) -> list[Trial]:
+        numbered = zip(range(math.ceil(count * share)), itertools.cycle(kinds))
+        return [replace(trial, kind=kind, number=number) for number, kind in numbered]
+
+    def both(trial: Trial, count: int, kinds: tuple[str, ...] = KINDS) -> list[list[Trial]]:
+        return [series(replace(trial, percent=0), count, kinds), series(trial, count, kinds)]
+
+    peers = {ASV: 9, ASV_SAME_TIME: 6, ASV_BEST: 3, "pytest-benchmark": 9, "pyperf": 3}
+    experiments = {
+        "peers": [
+            series(Trial("peers"), 100),
+            series(Trial("peers", 5), 60),
+            *(each for tool, count in peers.items() for each in both(Trial("peers", 5, tool), count)),
+        ],
+        "busy": both(Trial("busy", 5), 30),
+        "fine": both(Trial("fine", 2, threshold=1), 20, _HUNDRED_UNITS),
+        "interpreters": both(Trial("interpreters", 5), 20),
+        "instructions": both(Trial("instructions", 1, threshold=0.5), 5, _HUNDRED_UNITS),
+        "hidden": [series(Trial("hidden", 10, form=form), 10) for form in ("stall", "sleep", "thread")],
+        "harness": [series(Trial("harness"), 3, ("nothing",))],
+        "scale": [series(Trial("scale", rows=rows), 5, ("dispatch",)) for rows in (10, 100)],
+    }
+    return {name: _interleaved(each) for name, each in experiments.items()}
+
+
+def _interleaved(series: list[list[Trial]]) -> list[Trial]:
+    places = {trial: (trial.number + 0.5) / len(each) for each in series for trial in each}
+    return sorted(places, key=places.__getitem__)
