@@ -1,10 +1,8 @@
-import os
 import signal
 
 import pytest
 
 from projects import eventually
-from torchtare.measure import cores
 from torchtare.store import record
 
 WORKLOADS = """
@@ -55,11 +53,3 @@ def test_workers_die_with_a_killed_controller(project, tmp_path):
     process.kill()
     assert project.finish(process).report is None
     assert eventually(lambda: not project.processes())
-
-
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
-def test_two_runs_take_different_cores(tmp_path, monkeypatch):
-    monkeypatch.setattr(cores.tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(cores.psutil, "cpu_percent", lambda **_: [])
-    with cores.claim(1) as first, cores.claim(1) as second:
-        assert len({*first, *second}) == 2

@@ -42,6 +42,14 @@ WORKLOADS = """
                 last[0] = time.monotonic()
         return step
 
+    def sharing(device):
+        def step():
+            os.mkdir("in use")
+            sum(range(20000))
+            os.rmdir("in use")
+            count[0] += 1
+        return step
+
     def pinned(device, expected):
         assert len(os.sched_getaffinity(0)) == expected
         return int
@@ -53,6 +61,7 @@ SUITE = """
       - {name: by_feature, workload: 'w.py:flushing', features: periodic}
       - {name: ticking, workload: 'w.py:ticking', features: counted}
       - {name: sliced, workload: 'w.py:ticking', features: counted, slice: 120ms}
+      - {name: sharing, workload: 'w.py:sharing', features: counted}
       - {name: one, workload: 'w.py:pinned', params: {expected: 1}}
       - {name: two, workload: 'w.py:pinned', params: {expected: 2}, cores: 2}
       - {name: many, workload: 'w.py:pinned', params: {expected: 9999}, cores: 9999}
@@ -81,6 +90,10 @@ def test_a_run_over_budget_fails(result, shared_project):
 def test_a_feature_that_watches_the_clock_is_told_to_set_a_slice(result):
     assert "set 'slice'" in result.rows["s/ticking/counted/cpu/active"]["warnings"][0]
     assert result.rows["s/sliced/counted/cpu/active"]["warnings"] == []
+
+
+def test_steps_that_name_one_file_never_run_at_once(result):
+    assert result.rows["s/sharing/counted/cpu/active"]["status"] == "ok", result
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from torchtare.errors import SetupError
 from torchtare.measure import cores, counting, lanes, pacing, pairing, rounds
+from torchtare.measure.deadline import OutOfTime
 from torchtare.measure.members import Member, MemberFailed
 from torchtare.measure.setup import Bench, Setup
 from torchtare.measure.trial import Trial
@@ -100,6 +101,8 @@ class GroupRunner:
         with self._lanes(min(wanted, self._bench.lanes) if overlap else 1) as claimed:
             play = functools.partial(self._play, subjects, overlap)
             outcomes = lanes.side_by_side(play, claimed, parents.stopping)
+        # Time running out in one lane must not hide a crash in another.
+        outcomes.sort(key=lambda outcome: isinstance(outcome.exception(), OutOfTime))
         done = [replicate for outcome in outcomes if (replicate := self._received(outcome, states))]
         if self.needs_fresh_parents and done:
             done = [[process for replicate in done for process in replicate]]
