@@ -47,3 +47,11 @@ def test_a_shard_merges_into_a_history_that_keeps_its_points(project):
     assert merged.errors == []
     assert len(before) == 6
     assert points() == before
+
+
+def test_a_record_of_counted_instructions_opens_with_nothing_lost():
+    run = record.load(FORMAT_1 / "counted-run.json")
+    [row] = run.rows
+    assert (run.metric, row.verdict, row.sides["head"].seconds) == ("instructions", "slower", None)
+    assert round(row.sides["head"].instructions.estimate) == 4_985_272
+    assert holds(record.encode(run), json.loads((FORMAT_1 / "counted-run.json").read_text()))

@@ -12,7 +12,7 @@ from torchtare.pipeline.merging import merge
 from torchtare.report import json_report
 from torchtare.spec.shards import deal
 
-SETTINGS = SimpleNamespace(confidence=0.99, threads=1)
+SETTINGS = SimpleNamespace(confidence=0.99, threads=1, metric="time")
 ROWS = {
     "fine": row("fine", change=around(1)),
     "slow": row("slow", change=around(2)),
