@@ -17,12 +17,14 @@ from peer_benchmark.tools import Tools
 @click.argument("experiments", nargs=-1, type=click.Choice(list(trials.schedule())))
 @click.option("--share", type=click.FloatRange(0, 1), default=1.0, help="Of the usual runs. 0 only prints a log.")
 @click.option("--log", "log_file", type=click.Path(dir_okay=False, path_type=Path), help="Go on with this log.")
-def main(experiments: tuple[str, ...], share: float, log_file: Path | None) -> None:
+@click.option("--skip", multiple=True, type=click.Choice(list(trials.PEERS)), help="Leave a peer out.")
+def main(experiments: tuple[str, ...], share: float, skip: tuple[str, ...], log_file: Path | None) -> None:
     """Run the experiments, or all of them, on two cores. Exits 1 when a target is missed."""
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-2:])
     log_file = log_file or Path("results", "peers", time.strftime("%Y%m%dT%H%M%SZ.jsonl", time.gmtime()))
     results, schedule = log.read(log_file), trials.schedule(share)
-    waiting = [trial for name in experiments or schedule for trial in schedule[name] if trial not in results]
+    chosen = (trial for name in experiments or schedule for trial in schedule[name])
+    waiting = [trial for trial in chosen if trial not in results and trial.tool not in skip]
     click.echo(f"{len(waiting)} trials to run; the log is {log_file}", err=True)
     with tempfile.TemporaryDirectory(prefix="peers-") as scratch:
         tools = Tools(Project(Path(scratch)))

@@ -7,6 +7,8 @@ from typing import Literal
 
 OURS = "torchtare"
 ASV, ASV_SAME_TIME, ASV_BEST = "asv continuous", "asv, our time", "asv, best settings"
+PEERS = {ASV: 9, ASV_SAME_TIME: 3, ASV_BEST: 3, "pytest-benchmark": 9, "pyperf": 3}
+"""With the runs on each change. The slow ones get one for each kind of step."""
 KINDS = ("dispatch", "training", "memory")
 _HUNDRED_UNITS = ("dispatch", "memory")
 """The training step is 20 units, so it has no exact 1% or 2%."""
@@ -45,12 +47,11 @@ def schedule(share: float = 1) -> dict[str, list[Trial]]:
     def both(trial: Trial, count: int, kinds: tuple[str, ...] = KINDS) -> list[list[Trial]]:
         return [series(replace(trial, percent=0), count, kinds), series(trial, count, kinds)]
 
-    peers = {ASV: 9, ASV_SAME_TIME: 6, ASV_BEST: 3, "pytest-benchmark": 9, "pyperf": 3}
     experiments = {
         "peers": [
             series(Trial("peers"), 100),
             series(Trial("peers", 5), 60),
-            *(each for tool, count in peers.items() for each in both(Trial("peers", 5, tool), count)),
+            *(each for tool, count in PEERS.items() for each in both(Trial("peers", 5, tool), count)),
         ],
         "busy": both(Trial("busy", 5), 30),
         "fine": both(Trial("fine", 2, threshold=1), 20, _HUNDRED_UNITS),
