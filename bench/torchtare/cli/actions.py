@@ -4,12 +4,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from torchtare.cli import endings
-from torchtare.cli.outputs import Outputs
+from torchtare.cli import endings, outputs
 from torchtare.measure.workers import Workshop
 from torchtare.model.results import Run
 from torchtare.pipeline import planning
-from torchtare.report import progress, terminal
+from torchtare.report import calibration, progress, terminal
 from torchtare.report.text import say
 from torchtare.sides.assembly import Comparison, Wish
 from torchtare.spec.loading import Request
@@ -36,6 +35,28 @@ def measure(flags: Flags, workshop: Workshop) -> int:
     return _reported(work, flags)
 
 
+def calibrate(flags: Flags, workshop: Workshop) -> int:
+    json_file = flags["json_file"]
+    if json_file:
+        outputs.check_writable(json_file)
+    with progress.display() as tell:
+        plan = planning.plan(_request(flags | {"time": None}), None, workshop)
+        from torchtare.pipeline import calibrating
+
+        found = calibrating.calibrate(
+            plan,
+            tell,
+            seconds=flags["time"],
+            gate_seconds=flags["gate_time"],
+            runs=flags["runs"],
+            threshold=flags["threshold"],
+        )
+    say(calibration.render(found), sys.stdout)
+    if json_file:
+        outputs.write_json(json_file, calibration.document(found))
+    return endings.EXIT_CODES[found.outcome]
+
+
 def merge(flags: Flags) -> int:
     from torchtare.pipeline import merging
 
@@ -43,14 +64,14 @@ def merge(flags: Flags) -> int:
 
 
 def _reported(work: Callable[[], Run], flags: Flags) -> int:
-    outputs = Outputs(flags["json_file"], flags["markdown_file"], flags.get("metric", "time"))
+    files = outputs.Outputs(flags["json_file"], flags["markdown_file"], flags.get("metric", "time"))
     try:
         run = work()
     except BaseException as error:
-        outputs.write_failure(error)
+        files.write_failure(error)
         raise
     say(terminal.render(run), sys.stdout)
-    outputs.write(run)
+    files.write(run)
     return endings.EXIT_CODES[run.outcome]
 
 

@@ -62,6 +62,17 @@ def gate(**flags: Any) -> None:
 
 
 @commands.command()
+@options.selecting
+@options.calibrating
+def calibrate(**flags: Any) -> None:
+    """Gate the working tree against itself, as it is and slowed down, to find the threshold and time to use."""
+    with _head_start() as workshop:
+        from torchtare.cli import actions
+
+        sys.exit(actions.calibrate(flags, workshop))
+
+
+@commands.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(path_type=Path))
 @options.reporting(results="results")
 def merge(**flags: Any) -> None:

@@ -12,6 +12,7 @@ from torchtare.spec import values
 
 F = TypeVar("F", bound=Callable[..., Any])
 _FILE = click.Path(dir_okay=False, path_type=Path)
+_JSON = click.option("--json", "json_file", type=_FILE, help="Also write the outcome as JSON.")
 
 
 class _Typed(click.ParamType[Any]):
@@ -79,6 +80,29 @@ measuring = _together(
     ),
 )
 
+calibrating = _together(
+    click.option("--threshold", type=_Typed("percent", values.threshold), help="Try only this one."),
+    click.option(
+        "--time",
+        type=_Typed("time", values.duration),
+        default="10min",
+        help="The most to spend in all. [default: 10min]",
+    ),
+    click.option(
+        "--gate-time",
+        type=_Typed("time", values.duration),
+        help="What a gate of all the rows gets. [default: 10s a row]",
+    ),
+    click.option(
+        "--runs",
+        type=click.IntRange(min=1),
+        default=10,
+        metavar="N",
+        help="Gates of each kind at each threshold. [default: 10]",
+    ),
+    _JSON,
+)
+
 
 def reporting(results: str | None) -> Callable[[F], F]:
     return _together(
@@ -90,7 +114,7 @@ def reporting(results: str | None) -> Callable[[F], F]:
             metavar="DIR",
             help="Where to store the run. [default: results]",
         ),
-        click.option("--json", "json_file", type=_FILE, help="Also write the outcome as JSON."),
+        _JSON,
         click.option("--markdown", "markdown_file", type=_FILE, help="Also write a summary for a pull request."),
     )
 

@@ -20,7 +20,7 @@ class Outputs:
         summary = os.environ.get("GITHUB_STEP_SUMMARY")
         self._summary = Path(summary) if summary and Path(summary) != markdown_file else None
         for path in filter(None, (self._json, self._markdown, self._summary)):
-            _check_writable(path)
+            check_writable(path)
 
     def write(self, run: Run) -> None:
         self._write_json(run)
@@ -33,9 +33,7 @@ class Outputs:
 
     def _write_json(self, run: Run | None) -> None:
         if self._json:
-            _write(
-                self._json, "w", json.dumps(json_report.document(run, self._metric), indent=2, allow_nan=False) + "\n"
-            )
+            write_json(self._json, json_report.document(run, self._metric))
 
     def _write_markdown(self, text: str) -> None:
         for path, mode in ((self._markdown, "w"), (self._summary, "a")):
@@ -43,7 +41,7 @@ class Outputs:
                 _write(path, mode, text)
 
 
-def _check_writable(path: Path) -> None:
+def check_writable(path: Path) -> None:
     existed = path.exists()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -53,6 +51,10 @@ def _check_writable(path: Path) -> None:
         raise UsageError(f"cannot write {path}: {error.strerror}; name another file") from None
     if not existed:
         path.unlink()
+
+
+def write_json(path: Path, document: object) -> None:
+    _write(path, "w", json.dumps(document, indent=2, allow_nan=False) + "\n")
 
 
 def _write(path: Path, mode: str, text: str) -> None:

@@ -10,6 +10,7 @@ from torchtare.model.samples import Measurement, Progress, Unmeasured
 from torchtare.stats.intervals import FIRST_LOOK, Risk, looks
 from torchtare.stats.series import Series
 
+OUT_OF_TIME = "not measured: time ran out first; raise --time or select fewer rows"
 _FEWEST_PROCESSES = 3
 """Fewer give no interval worth the name."""
 
@@ -38,9 +39,7 @@ def measure(
         pass
     except KeyboardInterrupt:
         interruption = "the run was interrupted"
-    why = Unmeasured(
-        "failed", f"not measured: {interruption or 'time ran out first; raise --time or select fewer rows'}"
-    )
+    why = Unmeasured("failed", f"not measured: {interruption}" if interruption else OUT_OF_TIME)
     for runner in runners:
         series = Series(runner.group, runner.measurement, risk)
         short = (state for state in runner.group.selected if len(series.per_step(HEAD, state)) < _FEWEST_PROCESSES)

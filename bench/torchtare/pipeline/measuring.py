@@ -9,9 +9,10 @@ from torchtare.measure.deadline import Deadline
 from torchtare.measure.groups import GroupRunner
 from torchtare.measure.setup import Bench
 from torchtare.model.jobs import Interpreter
-from torchtare.model.plan import BASE, HEAD, Group, Settings, Shard, Side
+from torchtare.model.plan import HEAD, Group, Settings, Shard, Side
 from torchtare.model.results import Row, Run, SideRecord
 from torchtare.model.samples import Progress, Unmeasured
+from torchtare.pipeline.obstacles import obstacle
 from torchtare.pipeline.planning import Plan
 from torchtare.spec import shards
 from torchtare.stats.intervals import Risk
@@ -29,11 +30,11 @@ def measure(
     directory.prepare(settings.results)
     with_gpu = any(group.name.device == "cuda" for group in groups)
     found = inspection.interpreters(plan.workshop, plan.sides, with_gpu=with_gpu)
-    obstacles = {group.name.id: _obstacle(group, found, settings) for group in groups}
+    obstacles = {group.name.id: obstacle(group, found, settings) for group in groups}
     runnable = [group for group in groups if not obstacles[group.name.id]]
     # A shard cannot know what the other machines skip, so it counts every row of the whole run.
     risk = Risk.of(settings.confidence, _ways_to_fail(plan, plan.groups if shard else runnable))
-    with cores.claim(max([settings.threads, *(group.cores or 1 for group in runnable)])) as claimed:
+    with cores.claim(plan.cores_for(runnable)) as claimed:
         bench = Bench(
             plan.workshop,
             plan.sides,
@@ -46,6 +47,7 @@ def measure(
         waiting = [runner for runner in runners if not obstacles[runner.group.name.id]]
         interruption = schedule.measure(waiting, risk, bench.deadline.has_time, tell)
     before_storing()
+    plan.workshop.parents.close()  # Storing the samples of many rows needs their memory.
     for runner in runners:
         _account_for_skips(runner, obstacles[runner.group.name.id], settings)
     removed = [group for group in plan.removed if mine is None or group.name.id in mine]
@@ -79,32 +81,10 @@ def _ways_to_fail(plan: Plan, groups: list[Group]) -> int:
     return changes + sum(state in group.budgets for group in groups for state in group.selected)
 
 
-def _obstacle(group: Group, found: dict[str, Interpreter], settings: Settings) -> Unmeasured | None:
-    """What this machine lacks for the group."""
-    if group.name.device == "cuda" and settings.metric == "instructions":
-        reason = "instructions are counted on the CPU alone"
-        return (
-            Unmeasured("failed", f"'cuda' is required, and {reason}")
-            if "cuda" in settings.require
-            else Unmeasured("skipped", reason)
-        )
-    lacking = [role for role, each in found.items() if group.name.device == "cuda" and not each.gpu]
-    if lacking:
-        reason = f"no CUDA device is available to torch {found[lacking[-1]].torch}"
-        if "cuda" in settings.require:
-            return Unmeasured("failed", f"'cuda' is required, and {reason}")
-        if lacking == [HEAD] and BASE in found:
-            return Unmeasured("failed", f"skipped on the head alone: {reason}")
-        return Unmeasured("skipped", reason)
-    if (group.cores or 1) > cores.available():
-        return Unmeasured("skipped", f"the case needs {group.cores} cores, and this machine has {cores.available()}")
-    return None
-
-
-def _account_for_skips(runner: GroupRunner, obstacle: Unmeasured | None, settings: Settings) -> None:
+def _account_for_skips(runner: GroupRunner, hindrance: Unmeasured | None, settings: Settings) -> None:
     group, unmeasured = runner.group, runner.measurement.unmeasured
-    if obstacle:
-        runner.measurement.drop(group.states, obstacle)
+    if hindrance:
+        runner.measurement.drop(group.states, hindrance)
     elif group.name.feature in settings.require and not runner.measurement.alive(group.selected):
         for state, why in unmeasured.items():
             if why.status == "skipped":

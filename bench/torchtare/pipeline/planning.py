@@ -30,6 +30,9 @@ class Plan:
     suite_changes: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def cores_for(self, groups: list[Group]) -> int:
+        return max([self.settings.threads, *(group.cores or 1 for group in groups)])
+
 
 def select(request: Request) -> Selection:
     spec = Spec(request)
@@ -64,7 +67,6 @@ def plan(request: Request, comparison: assembly.Comparison | None, workshop: Wor
 
 
 def _check_countable(groups: list[Group]) -> None:
-    valgrind.require()
     timed = [
         f"{group.suite_file}: the budget of {group.name.row_id(state)} is a time, which --metric instructions "
         "does not measure; write it as a percentage, or leave the row out with -k"
@@ -74,6 +76,7 @@ def _check_countable(groups: list[Group]) -> None:
     ]
     if timed:
         raise UsageError(*timed)
+    valgrind.require()
 
 
 def _gating(plan: Plan, pair: assembly.Pair, edition: editions.Edition) -> Plan:
