@@ -76,7 +76,7 @@ measuring = _together(
         "--metric",
         type=_Typed("name", partial(values.choice, valid=get_args(Metric))),
         default="time",
-        help="time, or instructions: exact, slow to start, and blind to waiting. [default: time]",
+        help="time, or instructions: finer, slow to start, and blind to waiting. [default: time]",
     ),
 )
 

@@ -1,16 +1,15 @@
 """Takes one group through verification and replicates, and turns whatever goes wrong into rows."""
 
-import contextlib
 import functools
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import NamedTuple
 
 from torchtare.errors import SetupError
-from torchtare.measure import cores, counting, lanes, pacing, pairing, rounds
+from torchtare.measure import counting, lanes, pacing, pairing, rounds
 from torchtare.measure.deadline import OutOfTime
 from torchtare.measure.members import Member, MemberFailed
 from torchtare.measure.setup import Bench, Setup
@@ -98,7 +97,7 @@ class GroupRunner:
                 parents.advance(subject.setup.launch(subject.runs_as), len(measurement.replicates))
             wanted = self._bench.lanes
         overlap = lanes.can_overlap([subject.trial for subject in subjects.values()], self.group.timeout)
-        with self._lanes(min(wanted, self._bench.lanes) if overlap else 1) as claimed:
+        with lanes.opened(self._leader, wanted if overlap else 1) as claimed:
             play = functools.partial(self._play, subjects, overlap)
             outcomes = lanes.side_by_side(play, claimed, parents.stopping)
         # Time running out in one lane must not hide a crash in another.
@@ -109,14 +108,6 @@ class GroupRunner:
         for replicate in done:
             measurement.replicates.append(replicate)
             self._check_fired(replicate)
-
-    @contextlib.contextmanager
-    def _lanes(self, wanted: int) -> Iterator[list[list[int]]]:
-        if wanted > 1:
-            with cores.borrow(self._bench.cores, wanted - 1) as borrowed:
-                yield [[core] for core in borrowed]
-        else:
-            yield [self._leader.cores]
 
     @property
     def _leader(self) -> Setup:

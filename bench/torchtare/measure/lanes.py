@@ -1,13 +1,16 @@
 """Runs replicates at the same time, each on cores of its own."""
 
+import contextlib
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import psutil
 
+from torchtare.measure import cores
+from torchtare.measure.setup import Setup
 from torchtare.measure.trial import Trial
 
 T = TypeVar("T")
@@ -27,19 +30,29 @@ def can_overlap(trials: Sequence[Trial], timeout: float) -> bool:
     return len(trials) > 1 and fits and in_time and all(each.only_computes and not each.reached_out for each in trials)
 
 
+@contextlib.contextmanager
+def opened(setup: Setup, wanted: int) -> Iterator[list[list[int]]]:
+    """The cores of each lane that can be had just now."""
+    if (more := min(wanted, setup.bench.lanes) - 1) > 0:
+        with cores.borrow(setup.bench.cores, more) as borrowed:
+            yield [[core] for core in borrowed]
+    else:
+        yield [setup.cores]
+
+
 def side_by_side(
     task: Callable[[Sequence[int]], T], lanes: Sequence[Sequence[int]], stopping: threading.Event
 ) -> list[Future[T]]:
     """The task's outcome on each lane. An interruption sets `stopping`, on which the tasks have to end."""
 
-    def on_lane(cores: Sequence[int]) -> T:
-        if cores:  # This thread runs between its own workers' turns, and so never during another lane's.
-            os.sched_setaffinity(0, cores)
-        return task(cores)
+    def on_lane(lane: Sequence[int]) -> T:
+        if lane:  # This thread runs between its own workers' turns, and so never during another lane's.
+            os.sched_setaffinity(0, lane)
+        return task(lane)
 
     with ThreadPoolExecutor(len(lanes)) as pool:
         try:
-            outcomes = [pool.submit(on_lane, cores) for cores in lanes]
+            outcomes = [pool.submit(on_lane, lane) for lane in lanes]
             wait(outcomes)
         except KeyboardInterrupt:
             stopping.set()

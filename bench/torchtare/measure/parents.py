@@ -44,7 +44,7 @@ class Parent:
             **(valgrind.environment(log.parent) if launch.counted else {}),
             **dict(launch.env),
         }
-        python = [*(valgrind.COMMAND if launch.counted else ()), launch.python or sys.executable]
+        python = [*(valgrind.command() if launch.counted else ()), launch.python or sys.executable]
         ours, theirs = socket.socketpair()
         with theirs, log.open("wb") as output:
             self._process = subprocess.Popen(

@@ -10,22 +10,20 @@ from torchtare.model.jobs import COUNTS_FOLDER
 SLOWDOWN = 50
 """About how much longer a step takes there, and so how much a timeout has to grow."""
 
-COMMAND = (
-    *("valgrind", "--tool=callgrind", "--quiet", "--vgdb=no", "--instr-atstart=no", "--dump-line=no"),
-    f"--callgrind-out-file=%q{{{COUNTS_FOLDER}}}/%p.callgrind",
-)
+
+def command() -> list[str]:
+    """By its path, since a side may have a PATH of its own. Raises UsageError."""
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        raise UsageError("--metric instructions works only on Linux on x86-64; leave it out to measure time")
+    if not (program := shutil.which("valgrind")):
+        raise UsageError(
+            "--metric instructions needs valgrind, which is not on the PATH; "
+            "install it, as with 'apt install valgrind' or 'conda install valgrind'"
+        )
+    options = ["--tool=callgrind", "--quiet", "--vgdb=no", "--instr-atstart=no", "--dump-line=no"]
+    return [program, *options, f"--callgrind-out-file=%q{{{COUNTS_FOLDER}}}/%p.callgrind"]
 
 
 def environment(folder: Path) -> dict[str, str]:
     """With one hash seed, and valgrind's fixed addresses, a parent comes out the same every time."""
     return {COUNTS_FOLDER: str(folder), "PYTHONHASHSEED": "0"}
-
-
-def require() -> None:
-    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
-        raise UsageError("--metric instructions works only on Linux on x86-64; leave it out to measure time")
-    if not shutil.which(COMMAND[0]):
-        raise UsageError(
-            "--metric instructions needs valgrind, which is not on the PATH; "
-            "install it, as with 'apt install valgrind' or 'conda install valgrind'"
-        )

@@ -76,7 +76,7 @@ def _check_countable(groups: list[Group]) -> None:
     ]
     if timed:
         raise UsageError(*timed)
-    valgrind.require()
+    valgrind.command()  # Says now if there is none.
 
 
 def _gating(plan: Plan, pair: assembly.Pair, edition: editions.Edition) -> Plan:
