@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Callable
 
 import torchtare
+from torchtare.commands import planning
 from torchtare.model.plan import Group
-from torchtare.pipeline import planning
 from torchtare.spec.loading import Request
 from torchtare.store import asv_format
 

@@ -5,14 +5,15 @@ import pkgutil
 import pytest
 
 import torchtare
-from torchtare.measure import recording, setup
-from torchtare.measure.deadline import Deadline
-from torchtare.measure.verification import verify
-from torchtare.measure.workers import open_workshop
-from torchtare.pipeline import planning
+from torchtare.commands import planning
+from torchtare.diagnose import traces as recording
+from torchtare.process.workers import open_pool
+from torchtare.sampling import setup
+from torchtare.sampling.context import Deadline
 from torchtare.spec.catalogue import BUILTIN
 from torchtare.spec.loading import Request
-from torchtare.worker.loading import outline
+from torchtare.verify.proofs import verify
+from torchtare.worker.loading import signature
 from torchtare_features.availability import need
 
 DENSE = {
@@ -43,9 +44,9 @@ DENSE = {
 
 @pytest.fixture(scope="module")
 def planned():
-    with open_workshop() as workshop:
-        plan = planning.plan(Request(config="nightly"), None, workshop)
-        yield plan, setup.Bench(workshop, plan.sides, [], Deadline(600), lanes=1)
+    with open_pool() as pool:
+        plan = planning.plan(Request(config="nightly"), None, pool)
+        yield plan, setup.RunContext(pool, plan.sides, [], Deadline(600), lanes=1)
 
 
 @pytest.mark.parametrize("case", DENSE)
@@ -72,7 +73,7 @@ def test_every_feature_has_two_cases_or_more(planned):
 @pytest.mark.parametrize("name", BUILTIN)
 def test_the_table_of_features_agrees_with_the_class(name):
     described = BUILTIN[name]
-    found = outline(pkgutil.resolve_name(f"torchtare_features.{described.target}"))
+    found = signature(pkgutil.resolve_name(f"torchtare_features.{described.target}"))
     assert (found.states, found.constructor.parameters) == (described.states, tuple(described.arguments))
 
 

@@ -6,11 +6,11 @@ import random
 
 import pytest
 
-from torchtare.measure import profiling
-from torchtare.measure.members import Member
-from torchtare.measure.pacing import Pace, Rhythm
-from torchtare.measure.workers import Hung, hung
+from torchtare.diagnose import profiles as profiling
 from torchtare.model.profiles import Origin, Profile, Share, Spot
+from torchtare.process.workers import Hung, hung
+from torchtare.sampling.pacing import Pace, Rhythm
+from torchtare.sampling.participants import Member
 from torchtare.stats import causes
 
 US = 1e-6

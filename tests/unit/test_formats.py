@@ -8,8 +8,8 @@ import pytest
 from asv.results import iter_results
 
 from projects import REPOSITORY
+from torchtare.commands.merge import merge
 from torchtare.model.plan import Budget
-from torchtare.pipeline.merging import merge
 from torchtare.report import page
 from torchtare.store import record
 

@@ -8,13 +8,14 @@ from dataclasses import replace
 import pytest
 
 import builders
-from torchtare.measure import cores, lanes
-from torchtare.measure.pacing import Pace
-from torchtare.measure.trial import Trial
 from torchtare.model.jobs import Loaded
 from torchtare.model.samples import Measurement
+from torchtare.process import cores
+from torchtare.sampling import lanes
+from torchtare.sampling.pacing import Pace
 from torchtare.stats.intervals import Risk
 from torchtare.stats.series import Series
+from torchtare.verify.dry_run import DryRun
 
 
 @pytest.fixture
@@ -47,7 +48,7 @@ def test_a_loan_gives_way_to_another_run(machine):
         other_run.__exit__(None, None, None)
 
 
-QUIET = Trial(
+QUIET = DryRun(
     None, Pace(3, 0.001, alone=True, start_up=1), 0, 0, Loaded({}, {}, {}, False, 1, 1 << 20), {}, [], True, False
 )
 
@@ -77,7 +78,7 @@ def test_one_unfit_process_keeps_its_replicate_to_itself(change):
     ],
 )
 def test_a_file_by_name_is_noticed_and_an_import_is_not(tmp_path, code, expected):
-    script = f"from torchtare.worker.outreach import Watch; watch = Watch(); {code}; print(watch.reached_out)"
+    script = f"from torchtare.worker.io_audit import Watch; watch = Watch(); {code}; print(watch.reached_out)"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.split() == [str(expected)]
 

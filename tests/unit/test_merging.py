@@ -6,9 +6,9 @@ import pytest
 
 import builders
 from builders import around, row, run
+from torchtare.commands.merge import merge
 from torchtare.errors import SetupError
 from torchtare.model.plan import Shard
-from torchtare.pipeline.merging import merge
 from torchtare.report import json_report
 from torchtare.spec.shards import deal
 

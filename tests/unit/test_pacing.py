@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from builders import piece
-from torchtare.measure import pacing, rounds
-from torchtare.measure.deadline import OutOfTime
-from torchtare.measure.members import Member
-from torchtare.measure.pacing import Pace, Rhythm
 from torchtare.model.jobs import STATES
 from torchtare.model.samples import Usage
+from torchtare.sampling import pacing
+from torchtare.sampling import turns as rounds
+from torchtare.sampling.context import OutOfTime
+from torchtare.sampling.pacing import Pace, Rhythm
+from torchtare.sampling.participants import Member
 from torchtare.stats.costs import seconds_per_step
 
 

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 import builders
-from torchtare.measure.pairing import Pairing, pair
-from torchtare.measure.verification import Verified
-from torchtare.measure.workers import Failed, Skipped
 from torchtare.model.jobs import Survey
+from torchtare.process.workers import Failed, Skipped
+from torchtare.verify.pairing import Pairing, pair
+from torchtare.verify.proofs import Verified
 
 
 def firing(events):

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from projects import Project
+from torchtare.commands import planning
 from torchtare.errors import UsageError
-from torchtare.measure.workers import open_workshop
-from torchtare.pipeline import planning
-from torchtare.sides.assembly import Comparison, Wish
+from torchtare.process.workers import open_pool
+from torchtare.sides.assembly import Comparison, SideSpec
 from torchtare.spec.loading import Request
 
 OPTIMIZER = '''\
@@ -50,9 +50,9 @@ def wheel(tmp_path, monkeypatch, project):
 
 
 @contextlib.contextmanager
-def gate(**wishes):
-    with open_workshop() as workshop:
-        yield planning.plan(Request(suites=("autotuner",)), Comparison(**wishes), workshop)
+def gate(**specs):
+    with open_pool() as pool:
+        yield planning.plan(Request(suites=("autotuner",)), Comparison(**specs), pool)
 
 
 def diff(project, files, *options):
@@ -78,7 +78,7 @@ def test_a_patch_goes_to_an_overlay_of_links(project, wheel, options, saved):
     changed = OPTIMIZER.replace("return 1", "return 10")
     patch = diff(project, {FILE: changed, "torch/new/a.py": "def f(): pass\n", "test/test_optim.py": "x\n"}, *options)
     patch.write_bytes(saved(patch.read_bytes()))
-    with gate(head=Wish(patch=patch)) as plan:
+    with gate(head=SideSpec(patch=patch)) as plan:
         base, head = plan.sides
         assert [(side.overlay / FILE).read_text() for side in plan.sides] == [OPTIMIZER, changed]
         assert (head.overlay / "torch/lib").is_symlink()
@@ -101,7 +101,7 @@ def test_a_patch_goes_to_an_overlay_of_links(project, wheel, options, saved):
     ],
 )
 def test_only_changed_code_is_watched(project, wheel, old, new, watched, note):
-    with gate(head=Wish(patch=diff(project, {FILE: OPTIMIZER.replace(old, new)}))) as plan:
+    with gate(head=SideSpec(patch=diff(project, {FILE: OPTIMIZER.replace(old, new)}))) as plan:
         assert [each.name.split(":")[1] for side in plan.sides for each in side.watched] == watched
         assert plan.notes == ([note] if note else [])
 
@@ -110,14 +110,14 @@ def test_a_patch_may_come_through_a_pipe(project, wheel):
     changed = OPTIMIZER.replace("return 1", "return 10")
     with subprocess.Popen(["cat", diff(project, {FILE: changed})], stdout=subprocess.PIPE) as cat:
         pipe = Path(f"/dev/fd/{cat.stdout.fileno()}")
-        with gate(head=Wish(patch=pipe)) as plan:
+        with gate(head=SideSpec(patch=pipe)) as plan:
             assert (plan.sides[1].overlay / FILE).read_text() == changed
 
 
 def test_a_rename_and_a_deletion(project, wheel):
     project.git("mv", FILE, "torch/optim/moved.py")
     project.git("rm", "-q", "torch/optim/other.py")
-    with gate(head=Wish(patch=diff(project, {}))) as plan:
+    with gate(head=SideSpec(patch=diff(project, {}))) as plan:
         folder = plan.sides[1].overlay / "torch/optim"
         assert {path.name: path.read_text() for path in folder.glob("*.py")} == {"moved.py": OPTIMIZER}
 
@@ -143,7 +143,7 @@ def test_a_rename_and_a_deletion(project, wheel):
 def test_a_patch_that_cannot_be_used_is_refused_with_the_cause(project, wheel, files, spoil, says):
     patch = diff(project, files)
     patch.write_bytes(patch.read_bytes().replace(*(spoil or (b"", b""))))
-    with pytest.raises(UsageError) as caught, gate(head=Wish(patch=patch)):
+    with pytest.raises(UsageError) as caught, gate(head=SideSpec(patch=patch)):
         pass
     assert says in str(caught.value)
 
@@ -153,7 +153,7 @@ def test_in_a_pytorch_checkout_a_ref_derives_the_patch(project, wheel):
     project.write({"aten/src/Add.cpp": "int x;\n"}).commit()
     project.write({FILE: OPTIMIZER + "x = 1\n", "torch/untracked.py": "y = 1\n"})
     status = project.git("status", "--porcelain")
-    with gate(base=Wish("main")) as plan:
+    with gate(base=SideSpec("main")) as plan:
         base, head = plan.sides
         assert (base.overlay / FILE).read_text() == OPTIMIZER
         assert (head.overlay / FILE).read_text().endswith("x = 1\n")
@@ -166,11 +166,11 @@ def test_a_stack_of_python_changes_is_applied_from_the_wheels_own_commit(project
     wheel.write({"torch/version.py": f"git_version = '{project.git('rev-parse', 'HEAD')}'\n"})
     project.write({FILE: OPTIMIZER + "x = 1\n"}).commit()
     project.write({FILE: OPTIMIZER + "x = 2\n"}).commit()
-    with gate(base=Wish("HEAD~1")) as plan:
+    with gate(base=SideSpec("HEAD~1")) as plan:
         assert [(side.overlay / FILE).read_text()[-6:] for side in plan.sides] == ["x = 1\n", "x = 2\n"]
 
 
 def test_a_torch_that_runs_from_the_checkout_is_refused(project, wheel, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(project.root))
-    with pytest.raises(UsageError, match="this checkout itself"), gate(base=Wish("main")):
+    with pytest.raises(UsageError, match="this checkout itself"), gate(base=SideSpec("main")):
         pass

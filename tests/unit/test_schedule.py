@@ -6,10 +6,10 @@ import random
 import pytest
 
 import builders
-from torchtare.measure import schedule
-from torchtare.measure.deadline import Deadline
 from torchtare.model.plan import Budget
 from torchtare.model.samples import Measurement, Unmeasured
+from torchtare.sampling.context import Deadline
+from torchtare.scheduling import schedule
 from torchtare.stats.intervals import Risk
 from torchtare.stats.rows import rows
 

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from torchtare.measure.members import MemberFailed
-from torchtare.measure.sharing import Sharing, batches
-from torchtare.measure.workers import Failed
 from torchtare.model.jobs import STATES
+from torchtare.process.workers import Failed
+from torchtare.sampling.gpu_memory import Sharing, batches
+from torchtare.sampling.participants import MemberFailed
 
 MEMBERS = [SimpleNamespace(side=side, state=state) for state in STATES for side in ("base", "head")]
 

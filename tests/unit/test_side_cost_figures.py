@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 import builders
-from torchtare.measure import audit
-from torchtare.measure.pacing import Pace, Rhythm
+from torchtare.metrics import audit
 from torchtare.model.jobs import Compilation
 from torchtare.model.samples import Cycle, Growth, Process, Spread
+from torchtare.sampling.pacing import Pace, Rhythm
 from torchtare.stats import memory, paths, side_costs
 
 

@@ -5,9 +5,9 @@ import textwrap
 
 import pytest
 
+from torchtare.commands import planning
 from torchtare.errors import UsageError
 from torchtare.model.plan import Budget
-from torchtare.pipeline import planning
 from torchtare.spec.loading import Request, Spec
 from torchtare.spec.suites import Overrides
 

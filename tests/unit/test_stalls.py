@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from builders import piece
-from torchtare.measure import stalls
+from torchtare.verify import stalls
 
 
 class Look(NamedTuple):

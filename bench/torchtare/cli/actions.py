@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from torchtare.cli import endings, outputs
+from torchtare.commands import planning
+from torchtare.commands import trace as tracing
 from torchtare.errors import EXIT_CODES
-from torchtare.measure.workers import Workshop
 from torchtare.model.results import Run
-from torchtare.pipeline import planning, tracing
+from torchtare.process.workers import WorkerPool
 from torchtare.report import calibration, guidance, perfetto, progress, terminal, tree
 from torchtare.report.text import say
-from torchtare.sides.assembly import Comparison, Wish
+from torchtare.sides.assembly import Comparison, SideSpec
 from torchtare.sides.git import Repository
 from torchtare.spec.loading import Request
 from torchtare.spec.suites import Overrides
@@ -26,26 +27,30 @@ def list_rows(flags: Flags) -> int:
     return EXIT_CODES["pass"]
 
 
-def measure(flags: Flags, workshop: Workshop) -> int:
-    comparison = Comparison(_wish(flags, "base"), _wish(flags, "head"), flags["accept"]) if "base" in flags else None
+def measure(flags: Flags, pool: WorkerPool) -> int:
+    comparison = (
+        Comparison(_side_spec(flags, "base"), _side_spec(flags, "head"), flags["accept"]) if "base" in flags else None
+    )
 
     def work() -> Run:
         with progress.display() as tell:
-            plan = planning.plan(_request(flags), comparison, workshop)
-            from torchtare.pipeline import measuring  # Late, so that bad input is reported without waiting for SciPy.
+            plan = planning.plan(_request(flags), comparison, pool)
+            from torchtare.commands import (
+                measure as measuring,  # Late, so that bad input is reported without waiting for SciPy.
+            )
 
             return measuring.measure(plan, flags["shard"], tell, endings.finish_undisturbed)
 
     return _reported(work, flags)
 
 
-def calibrate(flags: Flags, workshop: Workshop) -> int:
+def calibrate(flags: Flags, pool: WorkerPool) -> int:
     json_file = flags["json_file"]
     if json_file:
         outputs.check_writable(json_file)
     with progress.display() as tell:
-        plan = planning.plan(_request(flags | {"time": None}), None, workshop)
-        from torchtare.pipeline import calibrating
+        plan = planning.plan(_request(flags | {"time": None}), None, pool)
+        from torchtare.commands import calibrate as calibrating
 
         found = calibrating.calibrate(
             plan,
@@ -61,10 +66,10 @@ def calibrate(flags: Flags, workshop: Workshop) -> int:
     return EXIT_CODES[found.outcome]
 
 
-def trace(flags: Flags, workshop: Workshop) -> int:
+def trace(flags: Flags, pool: WorkerPool) -> int:
     if file := flags["perfetto"]:
         outputs.check_writable(file)
-    found = tracing.trace(planning.plan(_request(flags), None, workshop))
+    found = tracing.trace(planning.plan(_request(flags), None, pool))
     say(tree.render(found), sys.stdout)
     if file:
         outputs.write_json(file, perfetto.document(found))
@@ -72,14 +77,14 @@ def trace(flags: Flags, workshop: Workshop) -> int:
 
 
 def merge(flags: Flags) -> int:
-    from torchtare.pipeline import merging
+    from torchtare.commands import merge as merging
 
     return _reported(lambda: merging.merge(flags["files"], flags["results"].resolve(), strict=flags["strict"]), flags)
 
 
 def report(flags: Flags) -> int:
     from torchtare.cli import serving
-    from torchtare.pipeline import publishing
+    from torchtare.commands import report as publishing
 
     folder, commits, has_run = publishing.publish(Request(config=flags["config"], results=flags["results"]))
 
@@ -128,5 +133,5 @@ def _request(flags: Flags) -> Request:
     )
 
 
-def _wish(flags: Flags, role: str) -> Wish:
-    return Wish(flags[role], flags[f"{role}_python"], flags[f"{role}_patch"], flags[f"{role}_env"])
+def _side_spec(flags: Flags, role: str) -> SideSpec:
+    return SideSpec(flags[role], flags[f"{role}_python"], flags[f"{role}_patch"], flags[f"{role}_env"])

@@ -12,7 +12,7 @@ from torchtare.cli import options
 from torchtare.model.jobs import Launch
 
 if TYPE_CHECKING:
-    from torchtare.measure.workers import Workshop
+    from torchtare.process.workers import WorkerPool
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -42,10 +42,10 @@ def list_rows(**flags: Any) -> None:
 @options.reporting(results=None)
 def run(**flags: Any) -> None:
     """Measure each feature's overhead, print it and store it."""
-    with _head_start() as workshop:
+    with _head_start() as pool:
         from torchtare.cli import actions
 
-        sys.exit(actions.measure(flags, workshop))
+        sys.exit(actions.measure(flags, pool))
 
 
 @commands.command()
@@ -55,10 +55,10 @@ def run(**flags: Any) -> None:
 @options.reporting(results=None)
 def gate(**flags: Any) -> None:
     """Measure two versions of the code side by side, and fail if the head is slower."""
-    with _head_start() as workshop:
+    with _head_start() as pool:
         from torchtare.cli import actions
 
-        sys.exit(actions.measure(flags, workshop))
+        sys.exit(actions.measure(flags, pool))
 
 
 @commands.command()
@@ -66,10 +66,10 @@ def gate(**flags: Any) -> None:
 @options.calibrating
 def calibrate(**flags: Any) -> None:
     """Gate the working tree against itself, as it is and slowed down, to find the threshold and time to use."""
-    with _head_start() as workshop:
+    with _head_start() as pool:
         from torchtare.cli import actions
 
-        sys.exit(actions.calibrate(flags, workshop))
+        sys.exit(actions.calibrate(flags, pool))
 
 
 @commands.command()
@@ -77,10 +77,10 @@ def calibrate(**flags: Any) -> None:
 @options.tracing
 def trace(**flags: Any) -> None:
     """Print what one step of a row records while its feature is active."""
-    with _head_start() as workshop:
+    with _head_start() as pool:
         from torchtare.cli import actions
 
-        sys.exit(actions.trace(flags, workshop))
+        sys.exit(actions.trace(flags, pool))
 
 
 @commands.command()
@@ -120,13 +120,13 @@ def schema(kind: str) -> None:
 
 
 @contextlib.contextmanager
-def _head_start() -> Iterator["Workshop"]:
+def _head_start() -> Iterator["WorkerPool"]:
     """Importing torch takes longer than loading the engine and planning, so a parent begins on it first."""
-    from torchtare.measure.workers import open_workshop
+    from torchtare.process.workers import open_pool
 
-    with open_workshop() as workshop:
-        workshop.parents.get(Launch())
-        yield workshop
+    with open_pool() as pool:
+        pool.parents.get(Launch())
+        yield pool
 
 
 def main() -> None:

@@ -47,7 +47,7 @@ FeatureSource = Reference | Declaration
 
 
 @dataclass(frozen=True)
-class WorkloadOutline:
+class CallableSignature:
     parameters: tuple[str, ...]
     required: tuple[str, ...]
     takes_any: bool
@@ -55,13 +55,13 @@ class WorkloadOutline:
 
 
 @dataclass(frozen=True)
-class FeatureOutline:
+class FeatureSignature:
     states: tuple[str, ...]
     counts_events: bool
-    constructor: WorkloadOutline = WorkloadOutline((), (), takes_any=False)
+    constructor: CallableSignature = CallableSignature((), (), takes_any=False)
 
 
-Outline = WorkloadOutline | FeatureOutline
+Signature = CallableSignature | FeatureSignature
 
 
 @dataclass(frozen=True)

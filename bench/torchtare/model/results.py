@@ -156,7 +156,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class CardRecord:
+class GpuRecord:
     """Clocks are in MHz."""
 
     driver: str | None
@@ -180,7 +180,7 @@ class Environment:
     gpu: str | None
     torchtare: str
     method: int
-    card: CardRecord | None = None
+    card: GpuRecord | None = None
 
 
 @dataclass(frozen=True)

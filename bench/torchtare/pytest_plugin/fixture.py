@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 import pytest
 
 import torchtare
+from torchtare.commands import smoke_test
 from torchtare.errors import SetupError, UsageError
 from torchtare.model.samples import Unmeasured
-from torchtare.pipeline import rehearsing
 from torchtare.pytest_plugin import suite
 from torchtare.report import findings
 from torchtare.spec.loading import Request
@@ -56,7 +56,7 @@ class Overhead:
         """A skip, since a budget that was not measured has not passed."""
         __tracebackhide__ = True
         self._benchmark(int)  # Or pytest-benchmark warns that it was not used.
-        why = rehearsing.rehearse(request) or Unmeasured("skipped", "benchmarks are disabled, so each step ran once")
+        why = smoke_test.rehearse(request) or Unmeasured("skipped", "benchmarks are disabled, so each step ran once")
         _end(why.status, why.reason)
 
     def _judged(self, result: torchtare.Result, strict: bool) -> torchtare.Row:

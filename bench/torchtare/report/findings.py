@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 
 from torchtare.model.plan import BASE, HEAD
-from torchtare.model.results import CardRecord, Row, Run
+from torchtare.model.results import GpuRecord, Row, Run
 from torchtare.report import units
 
 _WORDS = {"pass": "PASS", "regression": "FAIL", "error": "ERROR", "undecided": "UNDECIDED"}
@@ -106,7 +106,7 @@ def reproduction(run: Run) -> str:
     return shlex.join([*run.command, *(part for group in groups for part in ("-k", group))]) if groups else ""
 
 
-def _card(card: CardRecord) -> str:
+def _card(card: GpuRecord) -> str:
     parts = [
         card.driver and f"driver {card.driver}",
         card.cuda and f"CUDA {card.cuda}",

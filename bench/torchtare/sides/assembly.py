@@ -15,7 +15,7 @@ from torchtare.sides.sources import Sources, digest
 
 
 @dataclass(frozen=True)
-class Wish:
+class SideSpec:
     """A side as it was typed."""
 
     source: str | None = None
@@ -26,8 +26,8 @@ class Wish:
 
 @dataclass(frozen=True)
 class Comparison:
-    base: Wish = field(default_factory=Wish)
-    head: Wish = field(default_factory=Wish)
+    base: SideSpec = field(default_factory=SideSpec)
+    head: SideSpec = field(default_factory=SideSpec)
     accept: tuple[str, ...] = ()
 
 
@@ -46,7 +46,7 @@ class Pair:
 
 
 def assemble(comparison: Comparison, sources: Sources, scratch: Path) -> Pair:
-    wishes = {BASE: comparison.base, HEAD: comparison.head}
+    specs = {BASE: comparison.base, HEAD: comparison.head}
     head = sources.head(comparison.head.source)
     differ_otherwise = replace(comparison.base, source=None) != replace(comparison.head, source=None)
     same_source = comparison.base.source is None and differ_otherwise
@@ -54,8 +54,8 @@ def assemble(comparison: Comparison, sources: Sources, scratch: Path) -> Pair:
     accept = comparison.accept
     if sources.repository and base.ref:
         accept += tuple(sources.repository.trailers("Perf-Accept", base.ref, head.ref or "HEAD"))
-    diffs = {role: patches.read(wish.patch) for role, wish in wishes.items() if wish.patch}
-    sides = {side.role: _launched(side, wishes[side.role], diffs.get(side.role), scratch) for side in (base, head)}
+    diffs = {role: patches.read(spec.patch) for role, spec in specs.items() if spec.patch}
+    sides = {side.role: _launched(side, specs[side.role], diffs.get(side.role), scratch) for side in (base, head)}
     derived = sources.repository if sources.in_pytorch and not same_source else None
     if not (derived or diffs):
         return Pair(sides[BASE], sides[HEAD], accept, [])
@@ -70,14 +70,14 @@ def assemble(comparison: Comparison, sources: Sources, scratch: Path) -> Pair:
     return _overlaid(sides, overlays, accept)
 
 
-def _launched(side: Side, wish: Wish, patch: patches.Patch | None, scratch: Path) -> Side:
-    python = interpreters.executable(side.role, wish.python) if wish.python is not None else None
-    launch = Launch(tuple(sorted(dict(wish.env).items())), python=python)
+def _launched(side: Side, spec: SideSpec, patch: patches.Patch | None, scratch: Path) -> Side:
+    python = interpreters.executable(side.role, spec.python) if spec.python is not None else None
+    launch = Launch(tuple(sorted(dict(spec.env).items())), python=python)
     if python:
         interpreters.installed_torch(side.role, launch, scratch)
-    extras = [*filter(None, [wish.python, wish.patch]), *(f"{key}={value}" for key, value in launch.env)]
+    extras = [*filter(None, [spec.python, spec.patch]), *(f"{key}={value}" for key, value in launch.env)]
     side = replace(side, launch=launch, label=" with ".join([side.label, *map(str, extras)]))
-    if patch or wish.env:  # No longer that commit's results.
+    if patch or spec.env:  # No longer that commit's results.
         changes = patch.changes if patch else None
         return replace(side, commit=None, revision=f"{side.revision}+{digest(repr((changes, launch.env)))}")
     return side

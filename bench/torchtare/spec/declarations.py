@@ -4,15 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from torchtare.errors import suggest
-from torchtare.model.jobs import STATES, Declaration, DeclaredState, Reference, WorkloadOutline
-from torchtare.spec import outlines
+from torchtare.model.jobs import STATES, CallableSignature, Declaration, DeclaredState, Reference
+from torchtare.spec import signatures
 from torchtare.spec.problems import Place
 from torchtare.spec.schema import Events, Feature, State
 
 _AS_IT_STANDS = DeclaredState({}, {}, {}, None, ())
 
 
-def read(place: Place, known: outlines.Outlines) -> Declaration | None:
+def read(place: Place, known: signatures.Signatures) -> Declaration | None:
     """None once it has complained."""
     before = len(place.problems)
     feature = place.validate(Feature)
@@ -33,16 +33,16 @@ def read(place: Place, known: outlines.Outlines) -> Declaration | None:
     return Declaration(states, events)
 
 
-def check_arguments(place: Place, callee: str, outline: WorkloadOutline, args: dict[str, Any]) -> None:
-    unknown = [key for key in args if key not in outline.parameters and not outline.takes_any]
+def check_arguments(place: Place, callee: str, signature: CallableSignature, args: dict[str, Any]) -> None:
+    unknown = [key for key in args if key not in signature.parameters and not signature.takes_any]
     for key in unknown:
-        place.complain(f"{callee}() has no parameter '{key}'; {suggest(key, outline.parameters)}", "args", key)
-    for key in () if unknown else outline.required:
+        place.complain(f"{callee}() has no parameter '{key}'; {suggest(key, signature.parameters)}", "args", key)
+    for key in () if unknown else signature.required:
         if key not in args:
             place.complain(f"{callee}() needs '{key}'; give it under 'args:'")
 
 
-def _state(place: Place, known: outlines.Outlines) -> DeclaredState:
+def _state(place: Place, known: signatures.Signatures) -> DeclaredState:
     state = place.validate(State)
     assert state
     for dotted in state.set:
@@ -50,11 +50,11 @@ def _state(place: Place, known: outlines.Outlines) -> DeclaredState:
     manager = None
     if state.manager:
         try:
-            manager = outlines.reference(state.manager, place.path)
-            outline = known.of(manager, place.path)
-            if not isinstance(outline, WorkloadOutline):
+            manager = signatures.reference(state.manager, place.path)
+            signature = known.of(manager, place.path)
+            if not isinstance(signature, CallableSignature):
                 raise ValueError(f"'{manager.name}' is a whole feature; write 'use:' in place of the states")
-            check_arguments(place, manager.name, outline, state.args)
+            check_arguments(place, manager.name, signature, state.args)
         except ValueError as error:
             place.complain(str(error), "with")
     elif state.args and not place.has("with"):
@@ -63,7 +63,7 @@ def _state(place: Place, known: outlines.Outlines) -> DeclaredState:
     return DeclaredState(state.env, state.set, state.log, manager, tuple(state.drop_labels))
 
 
-def _events(place: Place, known: outlines.Outlines) -> tuple[str, str] | None:
+def _events(place: Place, known: signatures.Signatures) -> tuple[str, str] | None:
     before = len(place.problems)
     events = place.validate(Events)
     assert events
@@ -75,12 +75,12 @@ def _events(place: Place, known: outlines.Outlines) -> tuple[str, str] | None:
     return given[0] if given else None
 
 
-def _look_up(place: Place, known: outlines.Outlines, dotted: str, *steps: str) -> bool | None:
+def _look_up(place: Place, known: signatures.Signatures, dotted: str, *steps: str) -> bool | None:
     """Whether the name can be called. None when it is not there."""
     try:
-        outline = known.of(Reference("", dotted), place.path)
+        signature = known.of(Reference("", dotted), place.path)
     except ValueError as error:
         place.complain(str(error), *steps)
         return None
-    assert isinstance(outline, WorkloadOutline)
-    return outline.takes_any
+    assert isinstance(signature, CallableSignature)
+    return signature.takes_any

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from torchtare.errors import suggest
-from torchtare.model.jobs import Declaration, FeatureOutline, FeatureSource, Reference
+from torchtare.model.jobs import Declaration, FeatureSignature, FeatureSource, Reference
 from torchtare.model.plan import spell
-from torchtare.spec import catalogue, declarations, outlines
+from torchtare.spec import catalogue, declarations, signatures
 from torchtare.spec.document import Mapping, Node
 from torchtare.spec.problems import Place
 from torchtare.spec.schema import Use
@@ -26,8 +26,8 @@ Own = dict[str, Named | None]
 
 
 class Features:
-    def __init__(self, known: outlines.Outlines) -> None:
-        self._outlines = known
+    def __init__(self, known: signatures.Signatures) -> None:
+        self._signatures = known
         self._installed = catalogue.installed()
         self.summaries = {name: each.summary for name, each in catalogue.BUILTIN.items()}
         self.summaries |= {name: f"{points[0].value}, installed" for name, points in self._installed.items()}
@@ -63,7 +63,7 @@ class Features:
             raise ValueError("a feature is a class, as in features.py:Spans, or lines of states and 'events:'")
         if place.has("use") or place.has("args"):
             return self._configured(name, place, own)
-        declared = declarations.read(place, self._outlines)
+        declared = declarations.read(place, self._signatures)
         return Named(name, declared, tuple(declared.states), spell(place.node)) if declared else None
 
     def _configured(self, name: str, place: Place, own: Own) -> Named | None:
@@ -81,9 +81,9 @@ class Features:
     def _arguments(self, source: Reference, use: Use, place: Place) -> dict[str, Any]:
         builtin = next((each for each in catalogue.BUILTIN.values() if each.reference == source), None)
         if builtin is None:
-            outline = self._outlines.of(source, place.path)
-            assert isinstance(outline, FeatureOutline)
-            declarations.check_arguments(place, source.name, outline.constructor, source.args | use.args)
+            signature = self._signatures.of(source, place.path)
+            assert isinstance(signature, FeatureSignature)
+            declarations.check_arguments(place, source.name, signature.constructor, source.args | use.args)
             return use.args
         read = {}
         for key, value in use.args.items():
@@ -96,12 +96,12 @@ class Features:
         return read
 
     def _class(self, name: str, typed: str, place: Place) -> Named:
-        reference = outlines.reference(typed, place.path)
-        outline = self._outlines.of(reference, place.path)
-        if not isinstance(outline, FeatureOutline):
+        reference = signatures.reference(typed, place.path)
+        signature = self._signatures.of(reference, place.path)
+        if not isinstance(signature, FeatureSignature):
             raise ValueError(f"'{reference.name}' is not a feature; make it a subclass of torchtare.Feature")
-        if len(outline.states) < 2:
+        if len(signature.states) < 2:
             raise ValueError(f"'{reference.name}' needs two of the states absent, idle and active; add one")
-        if "active" in outline.states and not outline.counts_events:
+        if "active" in signature.states and not signature.counts_events:
             raise ValueError(f"'{reference.name}' cannot prove that it fired; give it an events() method")
-        return Named(name, reference, outline.states)
+        return Named(name, reference, signature.states)

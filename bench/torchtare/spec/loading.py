@@ -9,9 +9,9 @@ from pathlib import Path
 from torchtare.errors import UsageError, suggest
 from torchtare.model.plan import Group, Metric, Settings
 from torchtare.spec import builtin, document
-from torchtare.spec.outlines import Importer
 from torchtare.spec.problems import Place
 from torchtare.spec.schema import Config
+from torchtare.spec.signatures import Importer
 from torchtare.spec.suites import Overrides, SuiteReader
 from torchtare.spec.values import DEVICES
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from torchtare.errors import UsageError, suggest
-from torchtare.model.jobs import FAKE, PLAIN, Reference, WorkloadOutline, World
+from torchtare.model.jobs import FAKE, PLAIN, CallableSignature, Reference, World
 from torchtare.model.plan import Group, GroupName, spell
-from torchtare.spec import document, outlines
+from torchtare.spec import document, signatures
 from torchtare.spec.features import Features, Named, Own
 from torchtare.spec.problems import Place
 from torchtare.spec.schema import Case, Config, Suite
@@ -32,12 +32,12 @@ class Overrides:
 class SuiteReader:
     """Reads suites one after another into `groups`, and what is wrong with them into `problems`."""
 
-    def __init__(self, config: Config, flags: Overrides, importer: outlines.Importer, problems: list[str]):
+    def __init__(self, config: Config, flags: Overrides, importer: signatures.Importer, problems: list[str]):
         self.groups: list[Group] = []
         self._config = config
         self._flags = flags
-        self._outlines = outlines.Outlines(importer)
-        self.features = Features(self._outlines)
+        self._signatures = signatures.Signatures(importer)
+        self.features = Features(self._signatures)
         self._problems = problems
         self._defined_at: dict[str, str] = {}
         self._rows = 0
@@ -70,15 +70,15 @@ class SuiteReader:
         if len(features) == max(1, len(case.features)):
             _check_budgets(place, case, features)
         try:
-            workload = outlines.reference(case.workload, place.path)
-            outline = self._outlines.of(workload, place.path)
-            if not isinstance(outline, WorkloadOutline):
+            workload = signatures.reference(case.workload, place.path)
+            signature = self._signatures.of(workload, place.path)
+            if not isinstance(signature, CallableSignature):
                 raise ValueError(f"'{workload.name}' is a feature; name a function that returns the step")
         except ValueError as error:
             place.complain(str(error), "workload")
             return
-        _check_parameters(place, case, workload.name, outline)
-        self._expand(place, suite, case, features, workload, outline)
+        _check_parameters(place, case, workload.name, signature)
+        self._expand(place, suite, case, features, workload, signature)
 
     def _features_of(self, place: Place, case: Case, own: Own) -> Iterator[Named]:
         if not case.features:
@@ -96,7 +96,7 @@ class SuiteReader:
         case: Case,
         features: list[Named],
         workload: Reference,
-        outline: WorkloadOutline,
+        signature: CallableSignature,
     ) -> None:
         devices = list(dict.fromkeys(self._flags.devices or case.devices or self._config.devices))
         states = sum(len(feature.states) for feature in features)
@@ -110,7 +110,7 @@ class SuiteReader:
         for feature, device, *values in itertools.product(features, devices, *case.params.values()):
             params = dict(zip(case.params, values, strict=True))
             world = _world(case, device)
-            definition = (workload.name, outline.code, world and world.size, case.period, case.slice, case.cores)
+            definition = (workload.name, signature.code, world and world.size, case.period, case.slice, case.cores)
             # What is not set adds nothing, so that stored histories keep their versions.
             further = filter(None, [feature.definition, first_step, world and world.is_real and world.backend])
             version = hashlib.sha256(repr((*definition, *further)).encode()).hexdigest()
@@ -171,9 +171,9 @@ def _check_budgets(place: Place, case: Case, features: list[Named]) -> None:
             place.complain(f"this case has no overhead in a state '{state}' to set a budget on; {fix}", "budget", state)
 
 
-def _check_parameters(place: Place, case: Case, function: str, outline: WorkloadOutline) -> None:
-    settable = [name for name in outline.parameters if name not in _SUPPLIED]
-    unknown = [key for key in case.params if key not in settable and not outline.takes_any]
+def _check_parameters(place: Place, case: Case, function: str, signature: CallableSignature) -> None:
+    settable = [name for name in signature.parameters if name not in _SUPPLIED]
+    unknown = [key for key in case.params if key not in settable and not signature.takes_any]
     for key in case.params:
         if key in _SUPPLIED:
             place.complain(f"torchtare passes '{key}' itself; rename the parameter", "params", key)
@@ -181,6 +181,6 @@ def _check_parameters(place: Place, case: Case, function: str, outline: Workload
             place.complain(f"{function}() has no parameter '{key}'; {suggest(key, settable)}", "params", key)
     if unknown or (place.has("params") and "params" not in case.model_fields_set):
         return
-    for name in outline.required:
+    for name in signature.required:
         if name in settable and name not in case.params:
             place.complain(f"{function}() needs '{name}'; give it under 'params:'", "workload")

@@ -10,13 +10,13 @@ from asv.util import get_cpu_info
 
 from torchtare.model.jobs import Gpu
 from torchtare.model.plan import Settings
-from torchtare.model.results import CardRecord, Environment
+from torchtare.model.results import Environment, GpuRecord
 
 METHOD = 2
 """Raise it when a change to sampling makes new times unlike old ones. Each method is a series of its own."""
 
 
-def environment(settings: Settings, gpu: Gpu | None, card: CardRecord | None) -> Environment:
+def environment(settings: Settings, gpu: Gpu | None, card: GpuRecord | None) -> Environment:
     cpu, cores = get_cpu_info() or platform.machine(), os.cpu_count() or 1
     hardware = re.sub(r"\((R|TM)\)|@.*", "", cpu)
     return Environment(

@@ -13,7 +13,7 @@ from typing import Any
 
 from torchtare.errors import suggest
 from torchtare.feature import Feature
-from torchtare.model.jobs import STATES, FeatureOutline, Imports, Outline, Reference, WorkloadOutline
+from torchtare.model.jobs import STATES, CallableSignature, FeatureSignature, Imports, Reference, Signature
 from torchtare.taps import names
 
 HARNESS = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -116,19 +116,19 @@ def states_of(feature: object) -> tuple[str, ...]:
     return tuple(state for state in STATES if getattr(feature, state, None) is not None)
 
 
-def outline(target: Any) -> Outline:
+def signature(target: Any) -> Signature:
     if isinstance(target, type) and issubclass(target, Feature):
-        return FeatureOutline(states_of(target), target.events is not Feature.events, _signature(target))
+        return FeatureSignature(states_of(target), target.events is not Feature.events, _signature(target))
     return _signature(target)
 
 
-def _signature(target: Any) -> WorkloadOutline:
+def _signature(target: Any) -> CallableSignature:
     try:
         parameters = inspect.signature(target).parameters.values()
     except ValueError:  # Much that is written in C does not tell.
-        return WorkloadOutline((), (), takes_any=True)
+        return CallableSignature((), (), takes_any=True)
     named = [each for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
-    return WorkloadOutline(
+    return CallableSignature(
         parameters=tuple(each.name for each in named),
         required=tuple(each.name for each in named if each.default is each.empty),
         takes_any=any(each.kind is each.VAR_KEYWORD for each in parameters),

@@ -13,6 +13,7 @@ import torch
 
 from torchtare.feature import Feature, Step
 from torchtare.model.jobs import (
+    CallableSignature,
     Compilation,
     FeatureSource,
     Imports,
@@ -20,11 +21,10 @@ from torchtare.model.jobs import (
     Job,
     Launch,
     Loaded,
-    Outline,
     Reference,
+    Signature,
     Survey,
     Watched,
-    WorkloadOutline,
 )
 from torchtare.model.profiles import Profile
 from torchtare.model.samples import Host, Slice, Synchronizing
@@ -36,12 +36,12 @@ from torchtare.worker import (
     compilation,
     devices,
     heap,
+    io_audit,
     loading,
     outputs,
-    outreach,
+    process_group,
     profiling,
     waits,
-    worlds,
 )
 from torchtare.worker.subject import Subject, make_feature
 
@@ -52,7 +52,7 @@ _DRAIN_EVERY = 5_000_000
 class Requests:
     _loader: loading.Loader
     _subject: Subject
-    _watch: outreach.Watch
+    _watch: io_audit.Watch
     _compiler: compilation.Watch
 
     def __init__(self, one_core: bool) -> None:
@@ -63,7 +63,9 @@ class Requests:
 
     def describe(self, with_gpu: bool) -> Interpreter:
         gpu = devices.gpu() if with_gpu else None
-        return Interpreter(platform.python_version(), str(torch.__version__), torch.__file__, gpu, worlds.backends())
+        return Interpreter(
+            platform.python_version(), str(torch.__version__), torch.__file__, gpu, process_group.backends()
+        )
 
     def at(self, instant: float, method: str, args: tuple[object, ...]) -> Any:
         """Another request, which every rank begins at the same time."""
@@ -79,9 +81,9 @@ class Requests:
     def empty_caches(self, folder: str) -> None:
         compilation.keep_caches_in(folder)
 
-    def outline(self, reference: Reference) -> Outline:
+    def signature(self, reference: Reference) -> Signature:
         target = self._loader.load(reference)
-        return loading.outline(target) if reference.source else WorkloadOutline((), (), takes_any=callable(target))
+        return loading.signature(target) if reference.source else CallableSignature((), (), takes_any=callable(target))
 
     def survey(self, source: FeatureSource) -> Survey:
         feature = make_feature(self._loader, source)
@@ -189,7 +191,7 @@ class Requests:
         return [profiling.operators(self._subject.step, steps, self._subject.device)]
 
     def watch(self) -> None:
-        self._watch = outreach.Watch()
+        self._watch = io_audit.Watch()
 
     def reached_out(self) -> bool:
         return self._watch.reached_out

@@ -12,7 +12,7 @@ import torch
 
 from torchtare.feature import Feature, Step
 from torchtare.model.jobs import PLAIN, Declaration, FeatureSource, Job
-from torchtare.worker import devices, worlds
+from torchtare.worker import devices, process_group
 from torchtare.worker.declared import Declared
 from torchtare.worker.loading import Loader
 
@@ -39,7 +39,7 @@ class Subject:
         # Such a workload builds the state into its step, which then cannot follow a change of state.
         self.is_told_the_state = not {"feature", "state"}.isdisjoint(self._wanted)
         if job.world:
-            worlds.join(job, self.device)
+            process_group.join(job, self.device)
         self._set_up(self._enter(states))
         self._wrap()
 

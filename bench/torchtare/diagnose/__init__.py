@@ -1,0 +1,1 @@
+"""Profiles and traces, which explain a result and never decide one."""

@@ -1,0 +1,74 @@
+"""Gets what one step records, in a process that is never timed."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from torchtare.model.traces import Entry, Trace
+from torchtare.process.workers import Answers, Failed, Skipped
+from torchtare.sampling.pacing import MIN_WARM_UP
+from torchtare.sampling.setup import Setup
+
+_PATIENCE = 100
+"""The steps that a feature with no period gets to record something."""
+
+
+def record(setup: Setup) -> Trace:
+    """A warm step that records something, or else the first, where a feature of the compiler acts."""
+    state = setup.group.states[-1]
+    if reason := setup.unavailable(state):
+        raise Skipped(reason)
+    trace = None if setup.group.first_step else _warm_step(setup, state)
+    trace = trace or _first_step(setup, state)
+    if trace.events == 0:
+        hint = f"; it needs {setup.survey.fires_on}" if setup.survey.fires_on else ""
+        raise Failed(f"the feature did not fire in its '{state}' state{hint}")
+    return trace
+
+
+@contextlib.contextmanager
+def _started(setup: Setup, state: str) -> Iterator[Answers]:
+    with setup.opened(state, cores=()) as worker:
+        worker.ask("start", replace(setup.job, verifying=True), (state,))
+        yield worker
+        worker.ask("finish")
+
+
+def _warm_step(setup: Setup, state: str) -> Trace | None:
+    with _started(setup, state) as worker:
+        for _ in range(setup.rhythm.whole(MIN_WARM_UP)):
+            worker.ask("time", 1)
+        gap, events = _until_it_fires(worker, max(_PATIENCE, setup.rhythm.period))
+        if events == 0:
+            return None
+        notes = worker.ask("notes") if gap == 1 else []
+        if gap == 1:
+            _next_step(worker)  # The first step under a profiler is much slower than the rest.
+        for _ in range(2 * gap):
+            entries, recorded = _next_step(worker)
+            if recorded != 0:
+                break
+        # Where a feature keeps a profile of its own, tracing takes it over, and the count is the earlier step's.
+        return Trace(setup.group.name.row_id(state), entries, recorded or events, False, notes)
+
+
+def _first_step(setup: Setup, state: str) -> Trace:
+    with _started(setup, state) as worker:
+        entries, events = _next_step(worker)
+    return Trace(setup.group.name.row_id(state), entries, events, True, [])
+
+
+def _until_it_fires(worker: Answers, most: int) -> tuple[int, int | None]:
+    """How many steps that took, and the events of the last. They are None where nothing counts them."""
+    if (before := worker.ask("events")) is None:
+        return 1, None
+    for steps in range(1, most + 1):
+        worker.ask("time", 1)
+        if events := worker.ask("events") - before:
+            return steps, events
+    return most, 0
+
+
+def _next_step(worker: Answers) -> tuple[list[Entry], int | None]:
+    before, entries = worker.ask("events"), worker.ask("entries")
+    return entries, None if before is None else worker.ask("events") - before

@@ -1,1 +1,0 @@
-"""Parents, forks, rounds and when to stop. The controlling process never imports torch."""

@@ -1,0 +1,1 @@
+"""The quantities that a row reports and that a gate can fail on."""

@@ -1,0 +1,73 @@
+"""Reads a GPU through NVML, which needs no CUDA context. Nothing here changes a setting."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import pynvml
+
+from torchtare.model.jobs import Gpu
+from torchtare.model.results import GpuRecord
+
+T = TypeVar("T")
+
+_SLOWDOWNS = {
+    0x04: "its power cap",
+    0x08: "a hardware slowdown",
+    0x10: "another GPU of its sync group",
+    0x20: "its temperature",
+    0x40: "its temperature",
+    0x80: "the power brake",
+}
+"""NVML's reasons for a low clock, without idling and without a clock that someone has set."""
+_EVERY = 0.25
+"""Seconds."""
+UNWATCHED = "NVML cannot read this GPU, so throttling and other processes on it would go unseen"
+SHARED = "another process is using the GPU, so these times include its work"
+
+
+class GpuMonitor:
+    """Whatever NVML cannot say, as in a container or on a slice of a GPU, is None."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._handle = None
+        self._clocks: list[int] = []
+        self._last_look = -_EVERY
+        with contextlib.suppress(pynvml.NVMLError):
+            pynvml.nvmlInit()
+            self._handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{gpu.uuid}")
+
+    def free(self) -> int:
+        """Bytes. The whole memory where it is not known, so that what others hold counts against each worker."""
+        info = self._read(pynvml.nvmlDeviceGetMemoryInfo)
+        return int(info.free) if info else self._gpu.memory
+
+    def troubles(self, ours: int) -> list[str]:
+        """As warnings, just after a turn. Processes are counted, since a container does not know its own ids."""
+        if self._handle is None:
+            return [UNWATCHED]
+        if time.monotonic() < self._last_look + _EVERY:
+            return []
+        self._last_look = time.monotonic()
+        self._clocks += filter(None, [self._read(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_SM)])
+        reasons = self._read(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
+        processes = {each.pid for each in self._read(pynvml.nvmlDeviceGetComputeRunningProcesses) or ()}
+        throttled = [f"the GPU's clock was held down by {why}" for bit, why in _SLOWDOWNS.items() if reasons & bit]
+        return throttled + [SHARED] * (len(processes) > ours)
+
+    def record(self) -> GpuRecord:
+        return GpuRecord(
+            driver=self._read(lambda _: pynvml.nvmlSystemGetDriverVersion()),
+            cuda=self._gpu.cuda,
+            memory=self._gpu.memory,
+            clocks=(min(self._clocks), max(self._clocks)) if self._clocks else None,
+            top_clock=self._read(pynvml.nvmlDeviceGetMaxClockInfo, pynvml.NVML_CLOCK_SM),
+            memory_clock=self._read(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_MEM),
+        )
+
+    def _read(self, query: Callable[..., T], *args: object) -> T | None:
+        with contextlib.suppress(pynvml.NVMLError):
+            return query(self._handle, *args) if self._handle else None
+        return None

@@ -1,0 +1,188 @@
+"""Starts, shares and ends the warm parent processes that workers are forked from."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import replace
+from multiprocessing import reduction
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from torchtare.errors import SetupError
+from torchtare.model.jobs import Launch
+from torchtare.process import valgrind
+
+_BOOT = Path(__file__).resolve().parents[1] / "worker" / "boot.py"
+_PATIENCE = 600.0
+POLL = 0.2
+
+
+class Parent:
+    """Lanes share it, one request at a time."""
+
+    def __init__(self, launch: Launch, threads: int, log: Path, stopping: threading.Event) -> None:
+        self._log = log
+        self._stopping = stopping
+        self._turn = threading.RLock()
+        self._preloaded: set[str] = set()
+        self._unreaped: list[int] = []
+        self._unanswered = 0
+        env = {
+            **os.environ,
+            "OMP_NUM_THREADS": str(threads),
+            # Lets an import ask whether there is a GPU without starting the driver, which forks cannot inherit.
+            "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+            **(valgrind.environment(log.parent) if launch.counted else {}),
+            **dict(launch.env),
+        }
+        python = [*(valgrind.command() if launch.counted else ()), launch.python or sys.executable]
+        ours, theirs = socket.socketpair()
+        with theirs, log.open("wb") as output:
+            self._process = subprocess.Popen(
+                [*python, str(_BOOT), str(theirs.fileno()), *launch.libraries],
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._connection = Connection(ours.detach())
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def preload(self, modules: list[str]) -> None:
+        """Does not wait, so that several parents can import at once."""
+        with self._turn, contextlib.suppress(ConnectionError):
+            if missing := [module for module in modules if module not in self._preloaded]:
+                self._preloaded.update(missing)
+                self._connection.send(("preload", (missing,)))
+                self._unanswered += 1
+
+    def wait_until_ready(self) -> None:
+        self._ask("preload", [])
+
+    def fork(self, log: Path, cores: list[int], preload: list[str]) -> tuple[int, Connection]:
+        """A new worker's process id, which is also its group's, and the line to it."""
+        ours, theirs = socket.socketpair()
+        with self._turn, ours, theirs:
+            self.reap()
+            self.preload(preload)
+            return self._ask("fork", str(log), cores, handle=theirs.fileno()), Connection(ours.detach())
+
+    def exit_code(self, pid: int) -> int:
+        return int(self._ask("end", pid))
+
+    def release(self, pid: int) -> None:
+        """Reap a killed worker before the next fork. Asking now could stall a Ctrl-C."""
+        self._unreaped.append(pid)
+
+    def reap(self) -> None:
+        with self._turn:
+            while self._unreaped and self.alive:
+                self.exit_code(self._unreaped.pop())
+
+    def check_for_stop(self) -> None:
+        """Only the main thread gets a signal, so a lane learns of one here."""
+        if self._stopping.is_set():
+            raise KeyboardInterrupt
+
+    def close(self) -> None:
+        # The parent adopts orphans, so this reaches even a daemon that left its worker's group.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for process in psutil.Process(self._process.pid).children(recursive=True) if self.alive else []:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+        self._process.kill()
+        self._process.wait()
+        self._connection.close()
+
+    def _ask(self, method: str, *args: object, handle: int | None = None) -> Any:
+        self.check_for_stop()
+        with self._turn, contextlib.suppress(EOFError, OSError):
+            self._connection.send((method, args))
+            if handle is not None:
+                reduction.send_handle(self._connection, handle, self._process.pid)
+            deadline = time.monotonic() + _PATIENCE
+            while time.monotonic() < deadline:
+                self.check_for_stop()
+                if self._connection.poll(POLL):
+                    answer = self._connection.recv()
+                    if not self._unanswered:
+                        return answer
+                    self._unanswered -= 1
+        self.close()
+        raise SetupError(f"the process that imports torch and forks the workers has ended\n{tail(self._log)}".strip())
+
+
+class Parents:
+    """One parent at a time for each launch, shared by every row and side that needs it."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.threads = 1
+        self._needs: dict[Launch, list[str]] = defaultdict(list)
+        self.stopping = threading.Event()
+        self._turn = threading.Lock()
+        self._scratch = scratch
+        self._started = 0
+        self._parents: dict[Launch, Parent] = {}
+        self._generations: dict[Launch, int] = {}
+
+    def needs(self, launch: Launch) -> list[str]:
+        """The parts of torch that a launch's workers have imported, which its parents import for the next."""
+        return self._needs[replace(launch, counted=False)]
+
+    def get(self, launch: Launch) -> Parent:
+        with self._turn:
+            if launch not in self._parents or not self._parents[launch].alive:
+                self._start(launch)
+            return self._parents[launch]
+
+    def reap(self) -> None:
+        """Wait until the workers that were killed have let go of what they held."""
+        for parent in list(self._parents.values()):
+            parent.reap()
+
+    def keep(self, launches: Collection[Launch], threads: int) -> None:
+        """End the parents that were started on a wrong guess."""
+        for launch in list(self._parents):
+            if launch not in launches or threads != self.threads:
+                self._parents.pop(launch).close()
+        self.threads = threads
+
+    def advance(self, launch: Launch, generation: int) -> None:
+        """Give each generation a parent with a memory layout of its own. Does not wait for it to start."""
+        if self._generations.get(launch, 0) != generation:
+            self._generations[launch] = generation
+            self._start(launch)
+
+    def _start(self, launch: Launch) -> None:
+        if launch in self._parents:
+            self._parents[launch].close()
+        self._started += 1
+        log = self._scratch / f"parent-{self._started}.log"
+        self._parents[launch] = Parent(launch, self.threads, log, self.stopping)
+        self._parents[launch].preload(self.needs(launch))
+
+    def close(self) -> None:
+        while self._parents:
+            self._parents.popitem()[1].close()
+
+
+def tail(log: Path, start: int = 0) -> str:
+    """The last lines that a process wrote."""
+    with contextlib.suppress(FileNotFoundError), log.open("rb") as file:
+        file.seek(max(start, log.stat().st_size - 8000))
+        return file.read().decode(errors="replace").strip()
+    return ""

@@ -1,0 +1,92 @@
+"""Compares the head's suites with the base's own edition of them, so that a change cannot quietly drop its guard."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from torchtare.errors import UsageError
+from torchtare.model.jobs import Declaration
+from torchtare.model.plan import CHECKS, Budget, Group
+from torchtare.spec.loading import Spec
+from torchtare.spec.signatures import Importer
+
+Twin = Callable[[Path], Path]
+"""Where the base has its copy of a file. A file outside the sides is its own twin."""
+
+
+@dataclass(frozen=True)
+class SuiteDiff:
+    groups: list[Group]
+    """The head's, with their new states marked."""
+    removed: list[Group]
+    changes: list[str]
+
+
+def compare(spec: Spec, groups: list[Group], twin: Twin, importer: Importer) -> SuiteDiff:
+    """`importer` looks on the base."""
+    try:
+        base, old_groups = _base_suites(spec, twin, importer)
+    except UsageError as error:
+        return SuiteDiff(
+            groups, [], [f"the base's suites cannot be read, so no row counts as new: {error.problems[0]}"]
+        )
+    old = {group.name.id: group for group in old_groups}
+    now = {group.name.id: group for group in groups}
+    marked = [replace(group, new=_lacking(group, old)) for group in groups]
+    keywords = spec.request.keywords or ("",)
+    chosen = (replace(group, selected=group.matching(keywords)) for group in old_groups)
+    gone = (replace(group, selected=_lacking(group, now)) for group in chosen)
+    removed = [group for group in gone if group.selected]
+    changes = [f"removed: {name}" for group in removed for name in _names(group, group.selected)]
+    if base.settings.strict and not spec.settings.strict:
+        changes.append("loosened: the config no longer fails on an unsure row")
+    for check in CHECKS:
+        if any(check in group.fail_on for group in old_groups) and not any(check in group.fail_on for group in groups):
+            changes.append(f"loosened: the config no longer fails on {check}")
+    for group in groups:
+        changes += (f"loosened: {how}" for how in _loosened(old.get(group.name.id, group), group))
+    changes += (f"new: {name}" for group in marked for name in _names(group, group.new))
+    return SuiteDiff(marked, removed, changes)
+
+
+def _base_suites(spec: Spec, twin: Twin, importer: Importer) -> tuple[Spec, list[Group]]:
+    config = twin(spec.config_file.resolve()) if spec.config_file else None
+    own_config = config is not None and config.is_file()
+    base = Spec(replace(spec.request, keywords=(), config=str(config) if own_config else spec.request.config))
+    twins = (twin(path.resolve()) for path in base.suite_files(must_exist=False))
+    files = [path for path in twins if path.is_file()]
+    return base, base.select(importer, files).groups if files else []
+
+
+def _lacking(group: Group, others: dict[str, Group]) -> tuple[str, ...]:
+    other = others.get(group.name.id)
+    return tuple(state for state in group.selected if other is None or state not in other.states)
+
+
+def _names(group: Group, states: tuple[str, ...]) -> list[str]:
+    whole = len(states) == len(group.states) > 1
+    return [group.name.row_id(state) for state in (("*",) if whole else states)]
+
+
+def _loosened(old: Group, new: Group) -> Iterator[str]:
+    if new.threshold > old.threshold:
+        yield f"{new.name.id}: the threshold went from {old.threshold * 100:g}% to {new.threshold * 100:g}%"
+    if old.check_output and not new.check_output:
+        yield f"{new.name.id}: outputs are no longer compared"
+    if _is_counted(old) and not _is_counted(new):
+        yield f"{new.name.id}: events are no longer counted"
+    for state, before in old.budgets.items():
+        after = new.budgets.get(state, Budget(math.inf, before.in_seconds))
+        if state in new.selected and (after.limit > before.limit or after.in_seconds != before.in_seconds):
+            yield f"{new.name.row_id(state)}: the budget went from {_spelled(before)} to {_spelled(after)}"
+
+
+def _is_counted(group: Group) -> bool:
+    return not isinstance(group.feature, Declaration) or group.feature.events is not None
+
+
+def _spelled(budget: Budget) -> str:
+    if budget.limit == math.inf:
+        return "none"
+    return f"{budget.limit * 1e6:g}us" if budget.in_seconds else f"{budget.limit * 100:g}%"

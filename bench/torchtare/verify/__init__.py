@@ -1,0 +1,1 @@
+"""The proofs that a timing will mean what it says, which come before any timing."""

@@ -1,0 +1,160 @@
+"""Proves, before a group is timed on a side, that the timing will mean what it says."""
+
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchtare.errors import SetupError
+from torchtare.model.plan import HEAD, Group, Side
+from torchtare.process.workers import Failed, Hung, Skipped
+from torchtare.sampling import setup
+from torchtare.sides import isolation
+from torchtare.verify import dry_run
+
+Problem = Failed | Skipped | SetupError
+
+
+@dataclass
+class Verified:
+    """What one side can run of a group. The mappings are by state."""
+
+    setups: dict[str, setup.Setup] = field(default_factory=dict)
+    trials: dict[str, dry_run.DryRun] = field(default_factory=dict)
+    problems: dict[str, Problem] = field(default_factory=dict)
+    warnings: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
+    """Each with the states that it is about."""
+    packages: dict[str, str] = field(default_factory=dict)
+    silence: str | None = None
+    """How the head's feature failed to fire. Whether that can be accepted depends on the base."""
+    at_compile_time: bool = False
+
+    @property
+    def witness(self) -> dry_run.DryRun | None:
+        """The trial of the state whose events are counted."""
+        return next((self.trials[state] for state, each in self.setups.items() if state == each.survey.witness), None)
+
+
+def verify(bench: setup.RunContext, group: Group, side: Side) -> Verified:
+    """A state that breaks costs its own row. A proof that fails costs them all."""
+    verified = Verified()
+    try:
+        _Checks(setup.ready(bench, group, side), verified).run()
+    except (Failed, Skipped, SetupError) as error:
+        if isinstance(error, Hung):
+            bench.deadline.extend(group.timeout)  # One hang must not starve the other rows.
+        verified.problems = dict.fromkeys(group.states, error) | verified.problems
+    for done in verified.trials.values():
+        if done.output:
+            shutil.rmtree(done.output, ignore_errors=True)
+    return verified
+
+
+class _Checks:
+    def __init__(self, ready: setup.Setup, verified: Verified) -> None:
+        self._setup = ready
+        self._group = ready.group
+        self._verified = verified
+        self._trials = verified.trials
+
+    def run(self) -> None:
+        for state in self._group.states:
+            if state in (*self._group.selected, self._setup.survey.witness):
+                self._try(state)
+        self._check_code()
+        self._check_cores()
+        if self._group.feature and self._trials:
+            if self._setup.side.role == HEAD:
+                self._check_events()
+            self._check_outputs()
+
+    def _try(self, state: str) -> None:
+        group, verified = self._group, self._verified
+        if reason := self._setup.unavailable(state):
+            verified.problems[state] = Skipped(reason)
+            return
+        try:
+            self._trials[state] = dry_run.run(
+                self._setup, state, keep_output=group.check_output and bool(group.feature)
+            )
+        except Failed as error:
+            # Each hang costs a whole timeout, and a state that is no row could not fail the run by itself.
+            if isinstance(error, Hung) or (state not in group.selected and self._setup.side.role == HEAD):
+                raise type(error)(f"in its '{state}' state: {error}") from None
+            verified.problems[state] = error
+        else:
+            verified.setups[state] = self._setup
+            verified.warnings += (((state,), note) for note in self._trials[state].notes)
+
+    def _check_code(self) -> None:
+        side, threads = self._setup.side, self._setup.job.threads
+        for state, done in self._trials.items():
+            if reason := isolation.leak(self._group, side, self._setup.bench.sides, done.loaded):
+                raise Failed(reason)
+            self._verified.packages.update(isolation.own_packages(self._group, side, done.loaded))
+            if done.loaded.threads != threads:
+                self._warn(f"the workload runs {done.loaded.threads} threads, not {threads}; set 'threads'", state)
+
+    def _check_cores(self) -> None:
+        group, had = self._group, len(self._setup.cores)
+        if group.processes > 1 and 0 < had < (wanted := group.cores_wanted(self._setup.job.threads)):
+            self._warn(f"its {group.processes} ranks want {wanted} cores and share {had}, so they queue", *group.states)
+
+    def _check_events(self) -> None:
+        verified, state = self._verified, self._setup.survey.witness
+        if (witness := verified.witness) is None:
+            why = f"no '{state}' state ran to show that the feature fires" if state else "its events are not counted"
+            self._warn(f"unverified: {why}", *self._group.states)
+            return
+        if witness.events_per_step <= 0:
+            if self._group.first_step or not (witness.early_events > 0 and witness.loaded.compiled):
+                verified.silence = self._silence(witness)
+                return
+            verified.at_compile_time = True
+            self._warn("it acts at compile time: events are the total of set-up and warm-up", "idle", "active")
+        if "absent" in self._trials:
+            self._check_removed()
+
+    def _silence(self, witness: dry_run.DryRun) -> str:
+        survey, first_step = self._setup.survey, self._group.first_step
+        when = "at all" if witness.early_events <= 0 else "after set-up" if first_step else "after warm-up"
+        hints = [f"it needs {survey.fires_on}"] if survey.fires_on else []
+        hints += [] if first_step else ["if it fires only rarely, set 'period' or 'slice'"]
+        silence = f"the feature did not fire: it recorded no event {when} in its '{survey.witness}' state"
+        return "; ".join([silence, *hints])
+
+    def _check_removed(self) -> None:
+        witness = self._setup.survey.witness
+        assert witness
+        try:
+            both = dry_run.run(self._setup, witness, "absent")
+        except Hung:
+            raise
+        except (Failed, Skipped) as error:
+            cause = str(error).splitlines()[-1]
+            self._warn(f"unverified: 'absent' cannot be entered within '{witness}' ({cause})", "absent")
+            return
+        if both.early_events or both.events_per_step:
+            raise Failed(f"the feature was not removed: its 'absent' state recorded events when '{witness}' listened")
+
+    def _check_outputs(self) -> None:
+        (first, reference), *others = self._trials.items()
+        for state, done in others:
+            if difference := self._difference(reference.output, done.output):
+                if self._difference(reference.output, dry_run.first_output(self._setup, first)):
+                    message = "the step's output differs from one run to the next, so states were not compared"
+                    self._warn(message, *self._group.states)
+                    return
+                raise Failed(
+                    f"the step's output differs between '{first}' and '{state}' ({difference}); "
+                    "if that is meant, set 'check_output: false'"
+                )
+
+    def _difference(self, expected: Path | None, actual: Path | None) -> str | None:
+        if expected is None:
+            return None
+        with self._setup.bench.pool.worker(self._setup.side.launch, self._group.timeout) as worker:
+            difference: str | None = worker.ask("difference", str(expected), str(actual))
+        return difference
+
+    def _warn(self, warning: str, *states: str) -> None:
+        self._verified.warnings.append((states, warning))
