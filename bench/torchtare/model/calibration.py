@@ -5,7 +5,10 @@ from typing import Literal, NamedTuple
 
 
 class Gate(NamedTuple):
-    """One group, gated once. It is right when every row is: `slower` if it was slowed down, and else not."""
+    """The result of gating one group once.
+
+    The answer is right if every row is `slower` in a group that was slowed down, or none is in a group that was not.
+    """
 
     group: str
     answer: Literal["right", "wrong", "undecided"]
@@ -20,7 +23,7 @@ class Level:
     change: float
     threshold: float
     runs: int
-    """Of each kind, for the level to count."""
+    """How many identical gates, and how many slowed ones, the level needs before it counts as reliable."""
     identical: list[Gate] = field(default_factory=list)
     slowed: list[Gate] = field(default_factory=list)
 
@@ -38,7 +41,10 @@ class Level:
 
     @property
     def reliable(self) -> bool | None:
-        """No false alarm, and nine in ten right of each kind. None while that is still open."""
+        """Whether there was no false alarm, and nine in ten gates of each kind were right.
+
+        This is None until enough gates have run to tell.
+        """
         misses = max(len(self.identical) - self.cleared, len(self.slowed) - self.found)
         if self.false_alarms or misses > self.runs // 10:
             return False
@@ -55,12 +61,12 @@ class Advice(NamedTuple):
 class Calibration:
     levels: list[Level]
     gate_seconds: float
-    """What a gate of all the rows was given."""
+    """The time limit for one gate over all the rows."""
     false_alarm_limit: float
-    """The highest rate that the identical gates leave possible, at 95% confidence."""
+    """The highest rate of false alarms that is consistent with the identical gates, at 95% confidence."""
     advice: Advice | None
     skipped: dict[str, str]
-    """By group, the reason."""
+    """Maps each group that was left out to the reason."""
     cut_short: str | None
 
     @property

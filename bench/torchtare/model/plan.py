@@ -10,7 +10,7 @@ BASE = "base"
 HEAD = "head"
 Metric = Literal["time", "instructions"]
 CHECKS = ("memory", "host")
-"""What a gate can fail on, besides its metric."""
+"""The quantities that can fail a gate, besides its metric."""
 USUAL_CHECKS = ("memory",)
 
 
@@ -41,7 +41,7 @@ class GroupName:
 
 
 def spell(value: object) -> str:
-    """A parameter's value as YAML would have it, with no spaces added."""
+    """Writes a parameter's value as YAML does, without spaces."""
     if isinstance(value, list):
         return f"[{','.join(map(spell, value))}]"
     if isinstance(value, dict):
@@ -74,7 +74,7 @@ class Group:
     world: World | None
     check_output: bool
     version: str
-    """Changes when the definition does, so that a history never joins unlike things."""
+    """A hash that changes with the group's definition, so that a history never joins results of different ones."""
     budgets: dict[str, Budget] = field(default_factory=dict)
     period: int = 1
     slice: float | None = None
@@ -87,7 +87,7 @@ class Group:
 
     @property
     def processes(self) -> int:
-        """Of one worker."""
+        """The number of processes in one worker, which is more than one only with real ranks."""
         return self.world.size if self.world and self.world.is_real else 1
 
     def cores_wanted(self, threads: int) -> int:
@@ -128,18 +128,18 @@ class Side:
     root: Path
     import_path: tuple[Path, ...]
     commit: str | None = None
-    """Set only when the files are exactly that commit's."""
+    """The commit, which is set only when the files are exactly that commit's."""
     committed_at: int | None = None
     ref: str | None = None
     """The commit, when the side was checked out from one."""
     revision: str = ""
-    """Equal for equal code, on whichever machine."""
+    """An identifier that is the same for the same code on any machine."""
     launch: Launch = field(default_factory=Launch)
     overlay: Path | None = None
-    """Holds the patched torch that the side has to import."""
+    """The folder with the patched torch that the side has to import."""
     watched: tuple[Watched, ...] = ()
     extra: float | None = None
-    """In a calibration, the steps that it runs on top of each one that it is asked for."""
+    """In a calibration, the extra steps that the side runs for each requested one, such as 0.05."""
 
 
 class Shard(NamedTuple):

@@ -1,11 +1,11 @@
-"""Where a step's time goes under a profiler. Calls and seconds are for each step."""
+"""Describes where a step's time goes under a profiler. All calls and seconds are per step."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 
 class Spot(NamedTuple):
-    """Named alike on both sides, wherever its file is and whichever line it moved to."""
+    """A function, operator or label. It has no path or line, so that it matches across sides when code has moved."""
 
     kind: Literal["function", "operator", "label"]
     name: str
@@ -16,21 +16,21 @@ class Share(NamedTuple):
     calls: float = 0
     own: float = 0
     whole: float = 0
-    """With all that it calls."""
+    """The seconds including everything that it calls."""
 
 
 class Origin(NamedTuple):
     file: str
     line: int
     is_users: bool
-    """Whether it is code under test, and not an installed library's."""
+    """True for code under test, and False for an installed library."""
 
 
 @dataclass(frozen=True)
 class Profile:
     shares: dict[Spot, Share]
     callers: dict[Spot, dict[Spot, Share]] = field(default_factory=dict)
-    """A function's share, split by who called it."""
+    """Each function's share, split by caller."""
     origins: dict[Spot, Origin] = field(default_factory=dict)
 
 
@@ -39,11 +39,14 @@ class Cause:
     """Something that the head calls more often than the base, or for longer."""
 
     kind: Literal["function", "library", "operator", "label"]
-    """A `function` is in the code under test, and answers for the libraries that it calls."""
+    """A `function` is in the code under test, and is also charged for the library code that it calls."""
     name: str
     file: str | None
     line: int | None
     base_calls: float
     head_calls: float
     seconds: float | None
-    """What it adds to a step under the profiler. None for a label, whose time is that of whatever it encloses."""
+    """The seconds that it adds to a step under the profiler.
+
+    This is None for a label, whose time belongs to what it encloses.
+    """

@@ -1,4 +1,4 @@
-"""What one step recorded."""
+"""Describes what a feature recorded during one step."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,15 @@ from dataclasses import dataclass
 class Entry:
     name: str
     start: int | None = None
-    """Nanoseconds since 1970. None where the feature records no time."""
+    """The time in nanoseconds since 1970, or None if the feature records no time."""
     duration: int | None = None
-    """None for a moment, such as a line of a log."""
+    """The length in nanoseconds, or None for an instant such as a log line."""
     thread: int = 1
-    """As torch's profiler numbers them."""
+    """The thread's number, as torch's profiler gives it."""
     depth: int = 0
-    """For an entry with no time to nest it by."""
+    """The nesting depth, which is used when the entry has no times to nest it by."""
     counted: bool = True
-    """Whether it is one of the feature's events, and not the work around them."""
+    """True for one of the feature's events, and False for the work around them."""
 
 
 @dataclass(frozen=True)

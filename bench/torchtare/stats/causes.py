@@ -7,37 +7,37 @@ from collections.abc import Iterable, Sequence
 from torchtare.model.profiles import Cause, Origin, Profile, Share, Spot
 
 Round = tuple[Profile, Profile]
-"""The base's and the head's, taken one right after the other."""
+"""A round is a profile of the base and one of the head, taken one right after the other."""
 
-_MOST_OF_A_KIND = 3
-_MORE_CALLS = 1.01
-_MORE_TIME = 1.1
-"""One pair of processes differs by a few per cent in everything, by its layout alone."""
-_USUALLY = 0.8
-_CRUMB = 0.05
-"""Of all that grew."""
-_DEEPEST = 100
+_MAX_CAUSES_PER_KIND = 3
+_MIN_CALL_RATIO = 1.01
+_MIN_TIME_RATIO = 1.1
+"""Memory layout alone makes two processes differ by a few per cent in everything, so less than this is noise."""
+_MIN_SHARE_OF_ROUNDS = 0.8
+_MIN_SHARE_OF_GROWTH = 0.05
+_MAX_CALLER_DEPTH = 100
 
 
 def between(rounds: Sequence[Round], known: Sequence[Cause] = ()) -> list[Cause]:
-    """Of one process, in rounds of one profiler.
+    """Returns what grew between the sides, given one rank's rounds under one profiler.
 
-    Operators slow down a little when new code crowds their caches, so they are held against the `known` functions too.
+    Operators slow down a little when new code crowds them out of the caches. An operator's growth therefore counts only
+    if it is also notable beside that of the `known` functions.
     """
     growth = _Growth(rounds)
     grown = {spot: seconds for spot in growth.spots if (seconds := growth.of(spot))}
     here = sum(seconds for spot, seconds in grown.items() if spot.kind != "label")
-    least = _CRUMB * max(here, sum(cause.seconds or 0 for cause in known if cause.kind == "function"))
+    least = _MIN_SHARE_OF_GROWTH * max(here, sum(cause.seconds or 0 for cause in known if cause.kind == "function"))
     charged = grown | growth.charged_to_users(grown)
     return [growth.cause(spot, seconds) for spot, seconds in charged.items() if seconds > least or spot.kind == "label"]
 
 
 def leading(causes: Iterable[Cause]) -> list[Cause]:
-    """The worst few of each kind. What several ranks show stands once."""
+    """Returns the few largest causes of each kind. A cause that several ranks show is listed once."""
     kinds: dict[str, dict[tuple[str, str | None], Cause]] = {"function": {}, "library": {}, "operator": {}, "label": {}}
     for cause in sorted(causes, key=lambda each: (each.seconds or 0, each.head_calls - each.base_calls), reverse=True):
         kinds[cause.kind].setdefault((cause.name, cause.file), cause)
-    return [cause for found in kinds.values() for cause in list(found.values())[:_MOST_OF_A_KIND]]
+    return [cause for found in kinds.values() for cause in list(found.values())[:_MAX_CAUSES_PER_KIND]]
 
 
 class _Growth:
@@ -47,21 +47,21 @@ class _Growth:
         self.spots = list(dict.fromkeys(spot for _, head in rounds for spot in head.shares))
 
     def of(self, spot: Spot) -> float:
-        """The seconds that its own time grew by. 0 unless that stands out from the noise."""
+        """Returns the seconds by which the spot's own time grew, or 0 if that is within the noise."""
         pairs = [
             (base.shares.get(spot, Share()).own, head.shares.get(spot, Share()).own) for base, head in self._rounds
         ]
         base_calls, head_calls = self._calls(spot)
-        if head_calls > base_calls * _MORE_CALLS:
+        if head_calls > base_calls * _MIN_CALL_RATIO:
             by_calls = statistics.fmean(head for _, head in pairs) * (1 - base_calls / head_calls)
             return by_calls + (self._longer(pairs, head_calls / base_calls) if base_calls else 0)
         return 0 if spot.kind == "label" else self._longer(pairs, 1)
 
     def charged_to_users(self, grown: dict[Spot, float]) -> dict[Spot, float]:
-        """What grew in a library goes up its callers, until it reaches a function of the code under test."""
+        """Charges growth in a library to the nearest callers that are in the code under test."""
         charged: dict[Spot, float] = defaultdict(float)
         climbing = grown
-        for depth in range(_DEEPEST):
+        for depth in range(_MAX_CALLER_DEPTH):
             above: dict[Spot, float] = defaultdict(float)
             for spot, seconds in climbing.items():
                 if self._is_users(spot):
@@ -80,8 +80,8 @@ class _Growth:
 
     @staticmethod
     def _longer(pairs: list[tuple[float, float]], scale: float) -> float:
-        """Beyond what so many times the calls account for."""
-        longer = sum(head > base * scale * _MORE_TIME for base, head in pairs) >= _USUALLY * len(pairs)
+        """Returns the growth in time that is left after allowing for `scale` times as many calls."""
+        longer = sum(head > base * scale * _MIN_TIME_RATIO for base, head in pairs) >= _MIN_SHARE_OF_ROUNDS * len(pairs)
         return statistics.median(head / scale - base for base, head in pairs) if longer else 0
 
     def _calls(self, spot: Spot) -> tuple[float, float]:
@@ -95,7 +95,10 @@ class _Growth:
         return self._origins.get(spot, Origin("", 0, is_users=False)).is_users
 
     def _parts(self, spot: Spot, time: str) -> dict[Spot, float]:
-        """Each caller's part in the growth. Where some call it more often than they did, it is theirs alone."""
+        """Splits the spot's growth among its callers.
+
+        If some of them call it more often than before, the growth is charged to those alone.
+        """
         seconds, calls = defaultdict[Spot, float](float), defaultdict[Spot, float](float)
         for pair in self._rounds:
             for sign, profile in zip((-1, 1), pair, strict=True):

@@ -11,37 +11,44 @@ from scipy.special import stdtrit
 from torchtare.model.results import Interval
 
 FIRST_LOOK = 6
-_WIDEST = math.log(1e6)
-"""A millionfold already says nothing, and an infinity would hang asv."""
+_MAX_LOG_HALF_WIDTH = math.log(1e6)
+"""An interval is capped at a factor of a million each way, because an infinite bound would hang asv."""
 
 
 def looks() -> Iterator[int]:
-    """The numbers of replicates at which a row may stop: 6, 8, 12, 16, 24, 34 and so on. Even, for two lanes."""
+    """Yields the numbers of replicates at which a row may stop: 6, 8, 12, 16, 24, 34 and so on.
+
+    They are even so that two lanes can share the work equally.
+    """
     return (2 * round(FIRST_LOOK / 2 * 2 ** (index / 2)) for index in itertools.count())
 
 
 class Risk(NamedTuple):
-    """The chance that the truth lies below an interval, and above it, at any look at all."""
+    """The accepted chances that the true value lies below an interval and above it, summed over all looks."""
 
     below: float
     above: float
 
     @staticmethod
     def of(confidence: float, gated_rows: int) -> "Risk":
-        """One false alarm fails a whole run, so its rows share the risk below. A miss hides only its own row."""
+        """Returns the risk for each row of a run.
+
+        One false alarm fails the whole run, so the rows divide the risk below among them. A miss hides only its own
+        row, so each row keeps the whole risk above.
+        """
         return Risk((1 - confidence) / 2 / max(1, gated_rows), (1 - confidence) / 2)
 
     @property
     def alone(self) -> "Risk":
-        """For a figure that cannot fail the run."""
+        """The undivided risk, which suits a figure that cannot fail the run."""
         return Risk(self.above, self.above)
 
 
 def interval(values: Sequence[float], risk: Risk) -> Interval:
-    """Student's interval on the geometric mean of two or more positive values.
+    """Returns Student's interval on the geometric mean of two or more positive values.
 
-    The first five looks each spend a sixth of the risk, and later ones 1/12, 1/36 and so on, which sum to the
-    last sixth. A row that time cuts short between two looks takes the share of the look that it never reached.
+    The first five looks each spend a sixth of the risk, and later ones 1/12, 1/36 and so on, which sum to the last
+    sixth. If time runs out between two looks, the row spends the share of the next one.
     """
     count = len(values)
     look = next(index for index, size in enumerate(looks()) if size >= count)
@@ -49,5 +56,5 @@ def interval(values: Sequence[float], risk: Risk) -> Interval:
     logs = [math.log(value) for value in values]
     centre = statistics.fmean(logs)
     error = math.sqrt(math.fsum((each - centre) ** 2 for each in logs) / (count - 1) / count)
-    down, up = (min(-float(stdtrit(count - 1, tail * share)) * error, _WIDEST) for tail in risk)
+    down, up = (min(-float(stdtrit(count - 1, tail * share)) * error, _MAX_LOG_HALF_WIDTH) for tail in risk)
     return Interval(math.exp(centre), math.exp(centre - down), math.exp(centre + up))

@@ -1,4 +1,7 @@
-"""Finds the rank that the others wait for. Collectives give all ranks one wall time, so it is their own that tells."""
+"""Finds the rank that the others wait for.
+
+Collectives give all ranks the same wall time, so we compare the time that each rank spends outside its waits.
+"""
 
 import statistics
 from collections.abc import Sequence
@@ -8,14 +11,14 @@ from torchtare.model.results import Straggler
 from torchtare.model.samples import Host, Replicate
 from torchtare.stats.intervals import Risk, interval
 
-_NOTABLE = 0.05
-"""Of a step."""
+_MIN_SHARE_OF_STEP = 0.05
 
 
 def suspect(replicates: Sequence[Replicate], state: str, risk: Risk) -> Straggler | None:
-    """It is proven once its interval is above 1.
+    """Returns the rank that is notably behind the others, if any.
 
-    CPU time comes second, for waits that Python does not see, such as those in DDP's backward pass.
+    It is a proven straggler once its ratio's interval lies above 1. CPU time is tried second, because Python does not
+    see some waits, such as those in DDP's backward pass.
     """
     worlds = [
         process.hosts
@@ -33,6 +36,6 @@ def _slowest(worlds: Sequence[Sequence[Host]], field: str, risk: Risk) -> Stragg
     pairs = [(each[rank], statistics.median(each[:rank] + each[rank + 1 :])) for each in times]
     behind = statistics.fmean(own - others for own, others in pairs)
     step = statistics.fmean((hosts[rank].own + hosts[rank].waited) / hosts[rank].steps / 1e9 for hosts in worlds)
-    # The worst of several was picked, so they share the risk.
+    # We picked the slowest of several ranks, so the risk is divided among them.
     ratio = interval([own / others for own, others in pairs], Risk(risk.above / len(times[0]), risk.above))
-    return Straggler(rank, behind, ratio) if behind > _NOTABLE * step else None
+    return Straggler(rank, behind, ratio) if behind > _MIN_SHARE_OF_STEP * step else None

@@ -10,8 +10,8 @@ from pathlib import Path
 from torchtare.feature import Step
 from torchtare.model.jobs import COUNTS_FOLDER
 
-# A client request is a run of instructions that does nothing on a real CPU, and that valgrind answers.
-# Its headers offer them to C alone, so this is the x86-64 function `void request(size_t arguments[6])`.
+# A client request is a run of instructions that does nothing on a real CPU, and that valgrind answers. Valgrind's
+# headers offer requests only to C, so these bytes are the x86-64 function `void request(size_t arguments[6])`.
 _REQUEST = bytes.fromhex(
     "4889f8"  # mov rax, rdi
     "48c1c703 48c1c70d 48c1c73d 48c1c733"  # rol rdi by 3, 13, 61 and 51
@@ -23,7 +23,10 @@ _DUMP, _ZERO, _START, _STOP = _TOOL, _TOOL + 1, _TOOL + 4, _TOOL + 5
 
 
 def count(step: Step, steps: int) -> int:
-    """In all threads. Only these steps are instrumented, which is what makes importing torch bearable."""
+    """Returns the instructions that the steps execute, in all threads.
+
+    Only these steps are instrumented, because importing torch under callgrind would be far too slow.
+    """
     code = mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
     code.write(_REQUEST)
     request = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(ctypes.addressof(ctypes.c_char.from_buffer(code)))

@@ -1,4 +1,4 @@
-"""Times a run of steps, and reads the scheduler's account of it."""
+"""Times a run of steps, and reads what the kernel's scheduler counted during it."""
 
 import array
 import itertools
@@ -22,9 +22,9 @@ def time_steps(
     now: Callable[[], int] = time.perf_counter_ns,
     at_least: int = 0,
 ) -> Slice:
-    """The device is idle when the clock starts and when it stops, and never made to wait in between.
+    """Times one slice of steps, and repeats them until `at_least` nanoseconds have passed.
 
-    The steps are run over again until `at_least` nanoseconds have passed.
+    The device is synchronized before the clock starts and before it stops, and never in between.
     """
     first, middle, last = (itertools.repeat(None, size) for size in (lead_steps, steps - 2 * lead_steps, lead_steps))
     synchronize()
@@ -59,7 +59,10 @@ def time_each(
     now: Callable[[], int] = time.perf_counter_ns,
     busy: Callable[[], int] = time.process_time_ns,
 ) -> list[int]:
-    """Nanoseconds, after one step that refills the caches. Nothing is allocated in between, to stir the collector."""
+    """Returns the nanoseconds of each step, after one untimed step that refills the caches.
+
+    The arrays are made beforehand, because allocating between steps could set off the garbage collector.
+    """
     walls, cpus = (array.array("q", bytes(8 * steps)) for _ in range(2))
     step()
     synchronize()
@@ -71,7 +74,7 @@ def time_each(
         synchronize()
         walls[index], cpus[index] = now() - start, busy() - used
     usage = account.close() if account else None
-    # If it never waited, any time off the core went to a stranger.
+    # If the thread never blocked, any time off the core went to an unrelated process, so CPU time is the truer figure.
     return list(map(min, walls, cpus) if usage and usage.waits == 0 else walls)
 
 
@@ -83,7 +86,10 @@ def time_host(
     now: Callable[[], int] = time.perf_counter_ns,
     busy: Callable[[], int] = time.thread_time_ns,
 ) -> Host:
-    """In a run of steps, a host that is ahead fills the device's queue, and then seems as slow as the device."""
+    """Times the host's part of each step, starting each on an idle device.
+
+    In an unbroken run of steps, a fast host would fill the device's queue and then seem as slow as the device.
+    """
     lasted = waiting = cpu = 0
     for _ in range(steps):
         synchronize()
@@ -97,14 +103,17 @@ def time_host(
 
 
 class Account:
-    """What the scheduler counts for the calling thread. The CPU clocks are read closest to the steps."""
+    """Reads the scheduler's counters for the calling thread.
+
+    The CPU clocks are read last on opening and first on closing, so that they leave out the other readings.
+    """
 
     def __init__(self) -> None:
         self._schedstat = os.open(_SCHEDSTAT, os.O_RDONLY)
 
     @staticmethod
     def if_sound() -> "Account | None":
-        """None unless this kernel counts a sleep and has a fine CPU clock. Some sandboxes only pretend to."""
+        """Returns an account if the kernel counts a sleep and has a fine CPU clock, which some sandboxes lack."""
         if not os.path.exists(_SCHEDSTAT):
             return None
         account = Account()
@@ -118,7 +127,10 @@ class Account:
         self._clocks = time.process_time_ns(), time.thread_time_ns()
 
     def close(self) -> Usage | None:
-        """None while there is a child process, whose turns on the core would look like a stranger's."""
+        """Returns the usage since `open`, or None while a child process exists.
+
+        A live child's time on the core cannot be told from that of an unrelated process.
+        """
         thread, process = time.thread_time_ns() - self._clocks[1], time.process_time_ns() - self._clocks[0]
         reaped, queued, waits = (b - a for a, b in zip(self._counters, self._read_counters(), strict=True))
         try:

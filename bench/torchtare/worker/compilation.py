@@ -1,4 +1,4 @@
-"""Watches `torch.compile`, and keeps its caches apart."""
+"""Counts what `torch.compile` does, and redirects its caches to a given folder."""
 
 import os
 import sys
@@ -7,19 +7,22 @@ from typing import Any
 
 from torchtare.model.jobs import Compilation
 
-_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "CUDA_CACHE_PATH")
+_CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "CUDA_CACHE_PATH")
 
 
 def keep_caches_in(folder: str) -> None:
-    os.environ.update({name: os.path.join(folder, name.lower()) for name in _CACHES})
-    # Inductor's precompiled headers ignore those, and their place is fixed when it is imported.
+    os.environ.update({name: os.path.join(folder, name.lower()) for name in _CACHE_VARIABLES})
+    # Inductor's precompiled headers ignore these variables, and their folder is fixed when Inductor is imported.
     if codecache := sys.modules.get("torch._inductor.codecache"):
         headers = os.path.join(folder, "headers")
         vars(codecache).update(_HEADER_DIR=headers, _HEADER_LOCK_DIR=os.path.join(headers, "locks"))
 
 
 class Watch:
-    """It slows each call of a compiled graph, so this is for a process whose steps are not timed."""
+    """Counts compilations and calls of compiled graphs.
+
+    Counting slows each call, so use it only in a process whose steps are not timed.
+    """
 
     def __init__(self) -> None:
         from torch._dynamo.output_graph import OutputGraph

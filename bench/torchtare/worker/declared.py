@@ -14,7 +14,11 @@ from torchtare.worker.loading import Loader
 
 
 class Declared(Feature):
-    """Its events are counted from outside, which costs time, and so only in processes that are not timed."""
+    """A feature that is declared in YAML.
+
+    Its events are counted by watching it from outside. That costs time, so it happens only in processes that are not
+    timed.
+    """
 
     def __init__(self, declaration: Declaration, loader: Loader) -> None:
         self._states = declaration.states

@@ -1,4 +1,4 @@
-"""The device that a worker steps on."""
+"""Chooses and describes the device on which a worker runs its steps."""
 
 import torch
 
@@ -6,7 +6,7 @@ from torchtare.model.jobs import Gpu, Job
 
 
 def chosen(job: Job) -> torch.device:
-    """Real ranks each take a GPU of their own, as far as there are any."""
+    """Returns the job's device. Real ranks each get their own GPU, and share when there are too few."""
     if job.device != "cuda" or job.rendezvous is None:
         return torch.device(job.device)
     device = torch.device("cuda", job.rank % torch.cuda.device_count())
@@ -22,7 +22,7 @@ def gpu() -> Gpu | None:
 
 
 def least_free(device: torch.device) -> int | None:
-    """The bytes of the GPU that nobody held when this process held the most."""
+    """Returns the bytes of GPU memory that were free when this process was at its peak."""
     if device.type != "cuda":
         return None
     return torch.cuda.mem_get_info()[0] - (torch.cuda.max_memory_reserved() - torch.cuda.memory_reserved())

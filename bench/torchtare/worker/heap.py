@@ -1,4 +1,7 @@
-"""How much memory is in use, to the byte. Resident size moves in pages, and not at all while a leak fills holes."""
+"""Measures the memory in use, to the byte.
+
+Resident size would not do: it moves in whole pages, and not at all while a leak fills holes in the heap.
+"""
 
 import ctypes
 import functools
@@ -10,7 +13,7 @@ import tempfile
 
 import torch
 
-_PROBE = 1 << 20
+_PROBE_BYTES = 1 << 20
 _SMALL_OBJECTS = re.compile(rb"# bytes in allocated blocks\s*=\s*([\d,]+)")
 
 
@@ -33,21 +36,24 @@ class _MallocInfo(ctypes.Structure):
 
 
 def in_use(device: torch.device) -> int | None:
-    """By malloc, by Python's allocator of small objects, and on the device. None where malloc does not tell."""
-    if not _malloc_tells():
+    """Returns the bytes held by malloc, by Python's allocator of small objects, and on the device.
+
+    It returns None where malloc keeps no statistics.
+    """
+    if not _malloc_has_statistics():
         return None
     gc.collect()
-    sys._clear_type_cache()  # It keeps the last few thousand names that were looked up.
+    sys._clear_type_cache()  # This cache keeps a few thousand names alive, which would look like a leak.
     return _by_malloc() + _by_python() + (torch.cuda.memory_allocated() if device.type == "cuda" else 0)
 
 
 @functools.cache
-def _malloc_tells() -> bool:
-    """Only glibc's does, and not when another has been preloaded."""
+def _malloc_has_statistics() -> bool:
+    """Only glibc's malloc keeps statistics, and they stand still if another allocator was preloaded."""
     if not hasattr(_libc(), "mallinfo2"):
         return False
     _libc().mallinfo2.restype = _MallocInfo
-    before, probe = _by_malloc(), bytes(_PROBE)
+    before, probe = _by_malloc(), bytes(_PROBE_BYTES)
     return _by_malloc() - before > len(probe) / 2
 
 

@@ -17,14 +17,18 @@ from torchtare.model.jobs import STATES, CallableSignature, FeatureSignature, Im
 from torchtare.taps import names
 
 HARNESS = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_INSTALLED = tuple(
+_INSTALLED_FOLDERS = tuple(
     os.path.realpath(folder) + os.sep
     for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 )
 
 
 class Loader:
-    """Also an import hook, so that a suite's file is one module however it is reached."""
+    """Imports what a suite refers to.
+
+    It is also an import hook, so that a suite's file becomes one module whether the suite names it or another file
+    imports it.
+    """
 
     def __init__(self, imports: Imports) -> None:
         self._first = list(imports.first)
@@ -54,7 +58,7 @@ class Loader:
         return getattr(module, reference.name)
 
     def files(self) -> dict[str, str]:
-        """The files of the modules imported since the fork, apart from installed ones."""
+        """Returns the file of each module that was imported since the fork, leaving out installed libraries."""
         return {name: file for name, file in self._imported().items() if not is_installed(file)}
 
     def packages(self) -> dict[str, tuple[str, tuple[str, ...]]]:
@@ -73,14 +77,14 @@ class Loader:
         return {name: file for name in sorted(set(sys.modules) - self._inherited) if (file := _file_of(name))}
 
     def shadowed(self) -> dict[str, str]:
-        """The side's own packages that were already imported from elsewhere, with that file."""
+        """Returns the side's packages that the parent had already imported from elsewhere, each with that file."""
         tops = {name for name in self._inherited if "." not in name}
         tops -= {*sys.stdlib_module_names, "torchtare", "__main__", "__mp_main__"}
         specs = (PathFinder.find_spec(name, self._first) for name in sorted(tops))
         return {spec.name: _file_of(spec.name) for spec in specs if spec and spec.origin}
 
     def _name(self, file: str, twin: str) -> str:
-        """The file's stem, unless that would hide some other module."""
+        """Returns a module name for the file: its stem, or a made-up name if the stem would hide another module."""
         for name, known in self._files.items():
             if known == file:
                 return name
@@ -94,11 +98,11 @@ class Loader:
 
 
 def is_installed(real_path: str) -> bool:
-    return real_path.startswith(_INSTALLED)
+    return real_path.startswith(_INSTALLED_FOLDERS)
 
 
 def module_files() -> dict[str, str]:
-    """Each file as its code objects spell it."""
+    """Returns each module's file with links unresolved, so that it matches the module's code objects."""
     return {name: file for name in list(sys.modules) if (file := _declared_file(name))}
 
 
@@ -125,7 +129,7 @@ def signature(target: Any) -> Signature:
 def _signature(target: Any) -> CallableSignature:
     try:
         parameters = inspect.signature(target).parameters.values()
-    except ValueError:  # Much that is written in C does not tell.
+    except ValueError:  # Many callables that are written in C have no signature.
         return CallableSignature((), (), takes_any=True)
     named = [each for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
     return CallableSignature(

@@ -8,10 +8,10 @@ from torch import distributed
 
 from torchtare.model.jobs import BACKENDS, FAKE, Job
 
-_NEVER = datetime.timedelta(days=1)
-"""The controller keeps the time, and a rank may stay frozen for long."""
-_ON_THIS_MACHINE = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "NCCL_RAS_ENABLE": "0"}
-"""NCCL's health service would take a frozen rank for a dead one."""
+_COLLECTIVE_TIMEOUT = datetime.timedelta(days=1)
+"""This is long because a rank may stay frozen between its turns, and the controller has a timeout of its own."""
+_LOOPBACK_ENV = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "NCCL_RAS_ENABLE": "0"}
+"""NCCL's health service (RAS) is off, because it would take a frozen rank for a dead one."""
 
 
 def backends() -> tuple[str, ...]:
@@ -32,13 +32,13 @@ def join(job: Job, device: torch.device) -> None:
     from torch._C._distributed_c10d import FileStore
 
     assert job.rendezvous
-    os.environ.update(_ON_THIS_MACHINE)
+    os.environ.update(_LOOPBACK_ENV)
     os.environ.update(RANK=str(job.rank), LOCAL_RANK=str(job.rank), WORLD_SIZE=str(size), LOCAL_WORLD_SIZE=str(size))
     distributed.init_process_group(
         backend,
         store=FileStore(job.rendezvous, size),
         rank=job.rank,
         world_size=size,
-        timeout=_NEVER,
+        timeout=_COLLECTIVE_TIMEOUT,
         device_id=device if backend == "nccl" else None,
     )

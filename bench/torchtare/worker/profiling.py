@@ -1,4 +1,4 @@
-"""Profiles steps, once for their Python functions and once for their operators. Neither is ever a timing."""
+"""Profiles steps by Python function and by operator. A profile explains a result and never decides one."""
 
 import cProfile
 import os
@@ -18,7 +18,7 @@ from torchtare.worker import loading
 
 
 def functions(step: Step, steps: int, roots: Sequence[str]) -> Profile:
-    """What is written in C counts as its caller's own time. `roots` hold the code under test."""
+    """Profiles Python functions, counting time in C as the caller's own. `roots` hold the code under test."""
     with cProfile.Profile(builtins=False) as profiler:
         for _ in range(steps):
             step()
@@ -37,7 +37,7 @@ def functions(step: Step, steps: int, roots: Sequence[str]) -> Profile:
 
 
 def operators(step: Step, steps: int, device: torch.device) -> Profile:
-    """Ends any profiler that the feature has running."""
+    """Profiles operators, after ending any profiler that the feature has running."""
     profiles.stop()
     with torch.autograd.profiler.profile(use_kineto=True, use_device="cuda" if device.type == "cuda" else None) as ran:
         for _ in range(steps):
@@ -54,7 +54,7 @@ def _spot(code: CodeType, modules: dict[str, str]) -> Spot:
 
 
 def _add(known: dict[Spot, Share], spot: Spot, entry: Any, steps: int) -> None:
-    """Several functions can have one name, as lambdas do."""
+    """Adds the entry to the spot's share, because several functions can have one name, as lambdas do."""
     calls, own, whole = known.get(spot, Share())
     known[spot] = Share(
         calls + entry.callcount / steps, own + entry.inlinetime / steps, whole + entry.totaltime / steps
@@ -63,7 +63,7 @@ def _add(known: dict[Spot, Share], spot: Spot, entry: Any, steps: int) -> None:
 
 def _origin(code: CodeType, roots: Sequence[str]) -> Origin:
     if not os.path.isabs(code.co_filename):
-        # Generated code. torch.fx adds where it was generated.
+        # This is generated code. torch.fx appends where it was generated, which differs between the sides.
         return Origin(code.co_filename.partition(" from ")[0], code.co_firstlineno, is_users=False)
     file = Path(code.co_filename).resolve()
     root = (

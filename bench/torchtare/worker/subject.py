@@ -1,4 +1,4 @@
-"""A workload, set up in a feature's state: the thing that is timed."""
+"""Sets a workload up in one of a feature's states, which gives the step that is timed."""
 
 import inspect
 import random
@@ -26,7 +26,10 @@ def make_feature(loader: Loader, source: FeatureSource | None) -> Feature:
 
 
 class Subject:
-    """Enters `states` from the outside in. The workload is told of the last."""
+    """A workload that is set up inside `states`, the first of which is outermost.
+
+    A workload that takes `feature` or `state` as an argument is given those of the innermost.
+    """
 
     def __init__(self, loader: Loader, job: Job, states: tuple[str, ...]) -> None:
         torch.set_num_threads(job.threads)
@@ -44,7 +47,7 @@ class Subject:
         self._wrap()
 
     def events(self) -> int | None:
-        """Recorded since just before set-up. None where they are not counted."""
+        """Returns the events recorded since just before set-up, or None if this process does not count them."""
         return int(self.feature.events() - self._events_before) if self._counting else None
 
     def synchronize(self) -> None:
@@ -52,7 +55,7 @@ class Subject:
             torch.cuda.synchronize()
 
     def leave(self) -> int:
-        """Returns the nanoseconds that the state took to end."""
+        """Leaves the state, and returns the nanoseconds that this took."""
         if self.is_told_the_state:
             self._clean_up.close()
         self.synchronize()
@@ -61,7 +64,7 @@ class Subject:
         return time.perf_counter_ns() - start
 
     def go_on(self, state: str) -> None:
-        """After `leave`, with the same step if it can."""
+        """Enters another state after `leave`. The workload is set up again only if it depends on the state."""
         self._new_feature()
         yielded = self._enter((state,))
         if self.is_told_the_state:
@@ -122,7 +125,11 @@ def _checked(step: Any, source: str) -> Step:
 
 
 def _with_extra(step: Step, share: float, rendezvous: str | None) -> Step:
-    """At a share of 0.05, every twentieth call runs the step twice. Which varies with the worker, and not by rank."""
+    """Slows the step down by a known share, for calibration.
+
+    At a share of 0.05, every twentieth call runs the step twice. Which call that is varies between workers, but the
+    ranks of one worker agree on it, so that their collectives still match.
+    """
     owed = random.Random(rendezvous).random()
 
     def slowed() -> object:

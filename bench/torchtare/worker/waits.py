@@ -11,16 +11,17 @@ from torchtare.feature import Step
 from torchtare.model.samples import Synchronizing
 from torchtare.taps import names
 
-_FASTEST_CLOCK = 3e9
-"""No GPU counts more cycles in a second."""
-_MARGIN = 0.05
-"""Seconds."""
+_MAX_GPU_CYCLES_PER_SECOND = 3e9
+_MARGIN_SECONDS = 0.05
 
 Call = tuple[Any, str]
 
 
 def for_the_device() -> list[Call]:
-    """The ways in which Python asks to wait. `torch.cuda.synchronize` looks its C function up with each call."""
+    """Lists the calls with which Python waits for the GPU.
+
+    `torch.cuda.synchronize` looks up its C function on each call, so patching that function catches every alias.
+    """
     functions = [(torch._C, name) for name in ("_cuda_synchronize", "_accelerator_synchronizeDevice")]
     return [*functions, (torch.cuda.Stream, "synchronize"), (torch.cuda.Event, "synchronize")]
 
@@ -30,7 +31,7 @@ def for_the_ranks() -> list[Call]:
 
 
 class Waits:
-    """The calls so far, and their nanoseconds."""
+    """Counts the calls that wait, and adds up their nanoseconds."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -55,10 +56,14 @@ class Waits:
 
 
 def synchronizing(step: Step, steps: int, seconds_per_step: float) -> Synchronizing:
-    """torch's GPU trace cannot be turned off again, so this is for a process that is never timed."""
+    """Counts how often a step waits for the GPU.
+
+    torch's GPU trace cannot be turned off again, so call this only in a process that is never timed.
+    """
     from torch.cuda import _gpu_trace
 
-    # Twice, since a host that loses its core looks blocked too. Always twice, since all ranks run the same steps.
+    # A host that loses its core looks blocked too, so we try twice. The second try runs whatever the first found,
+    # because all ranks must run the same steps.
     blocked = [_blocks(step, seconds_per_step) for _ in range(2)]
     heard: list[object] = []
     torch._C._activate_gpu_trace()
@@ -72,9 +77,9 @@ def synchronizing(step: Step, steps: int, seconds_per_step: float) -> Synchroniz
 
 
 def _blocks(step: Step, seconds: float) -> bool:
-    """Whether a step outlasts a kernel that was queued before it, and that takes much longer than a step does."""
+    """Queues a kernel that takes much longer than a step, and returns whether the step waited for it."""
     torch.cuda.synchronize()
-    torch.cuda._sleep(round(_FASTEST_CLOCK * (_MARGIN + 3 * seconds)))
+    torch.cuda._sleep(round(_MAX_GPU_CYCLES_PER_SECOND * (_MARGIN_SECONDS + 3 * seconds)))
     ahead = torch.cuda.Event()
     ahead.record()
     step()
