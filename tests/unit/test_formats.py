@@ -12,6 +12,7 @@ from torchtare.commands.merge import merge
 from torchtare.model.plan import Budget
 from torchtare.report import page
 from torchtare.store import record
+from torchtare.store.files import DamagedFile
 
 FORMAT_1 = REPOSITORY / "tests" / "data" / "format-1"
 
@@ -54,8 +55,9 @@ def test_a_shard_merges_into_a_history_that_keeps_its_points(project):
 def test_a_record_of_counted_instructions_opens_with_nothing_lost():
     run = record.load(FORMAT_1 / "counted-run.json")
     [row] = run.rows
-    assert (run.metric, row.verdict, row.sides["head"].seconds) == ("instructions", "slower", None)
-    assert round(row.sides["head"].instructions.estimate) == 4_985_272
+    assert (run.metric, row.metric, row.verdict) == ("instructions", "instructions", "slower")
+    assert record.encode(run)["rows"][0]["sides"]["head"]["seconds"] is None
+    assert round(row.sides["head"].per_step.estimate) == 4_985_272
     assert holds(record.encode(run), json.loads((FORMAT_1 / "counted-run.json").read_text()))
 
 
@@ -72,3 +74,10 @@ def test_a_record_with_hosts_and_causes_opens_with_nothing_lost(name, field, val
 @pytest.mark.parametrize("file", sorted(FORMAT_1.glob("*run.json")), ids=lambda file: file.name)
 def test_every_stored_run_can_be_shown_as_a_page(file):
     assert 'id="samples-' in page.render(record.load(file))
+
+
+def test_a_record_with_no_cost_for_a_step_is_refused():
+    stored = json.loads((FORMAT_1 / "run.json").read_text())
+    stored["rows"][0]["sides"]["head"]["seconds"] = None
+    with pytest.raises(DamagedFile, match=r"rows\.0\.sides\.head: .*neither seconds nor instructions"):
+        record.decode(stored, FORMAT_1 / "run.json")

@@ -65,14 +65,14 @@ def test_a_full_queue_does_not_count_as_the_hosts_time():
 )
 def test_overhead_is_hidden_until_the_headroom_is_gone(host, bound, step, hidden, headroom):
     row = active_row(host)
-    found = row.host.seconds, row.sides[HEAD].seconds.estimate, row.host.hidden, row.host.headroom
+    found = row.host.seconds, row.sides[HEAD].per_step.estimate, row.host.hidden, row.host.headroom
     assert microseconds(*found) == [host, step, hidden, headroom]
     assert (row.host.bound, row.warnings) == (bound, [])
 
 
 def test_a_synchronize_exposes_all_of_the_hosts_time():
     row = active_row(25, synchronizes=True)
-    assert microseconds(row.host.seconds, row.host.waited, row.sides[HEAD].seconds.estimate) == [25, 100, 125]
+    assert microseconds(row.host.seconds, row.host.waited, row.sides[HEAD].per_step.estimate) == [25, 100, 125]
     assert row.warnings == ["it adds a synchronization: 1 a step, against 0 in 'idle'"]
 
 

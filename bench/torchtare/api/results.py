@@ -1,9 +1,8 @@
-"""The JSON report, typed."""
+"""The types that `run` and `gate` return. They are public, and hold the contents of the JSON report."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from torchtare.model.profiles import Cause
 from torchtare.model.results import Outcome, Standing, Verdict
 
 
@@ -14,6 +13,20 @@ class Ratio:
     ratio: float
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Something that the head calls more often than the base does, or that takes longer there."""
+
+    kind: Literal["function", "library", "operator", "label"]
+    name: str
+    file: str | None
+    line: int | None
+    base_calls: float
+    head_calls: float
+    seconds: float | None
+    """The time that it adds to a step under the profiler. A label has none."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +54,7 @@ class Row:
     accepted: bool
     causes: list[Cause] | None
     json: dict[str, Any] = field(repr=False)
-    """The whole row, with its checks and side costs."""
+    """The whole row as the report has it, including its checks and side costs."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a run concluded. These classes are also the format of the stored run record."""
+"""What a run concluded. The stored form of these classes is defined apart from them, in `store/format_1.py`."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -20,19 +20,14 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Figures:
-    """One state on one side."""
+    """What one state cost on one side."""
 
-    seconds: Interval | None
+    per_step: Interval
+    """The cost of a step, in the unit of the row's metric: seconds or instructions."""
     overhead: Interval | None
+    """The ratio of that cost to the baseline state's."""
     events: float | None
-    instructions: Interval | None = None
-    """In place of `seconds`, where they were counted."""
-
-    @property
-    def per_step(self) -> Interval:
-        found = self.instructions or self.seconds
-        assert found
-        return found
+    """How many events the feature recorded in a step."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +41,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Tail:
-    """In seconds, among so many steps."""
+    """The slowest steps, in seconds, out of `steps` steps that were timed one by one."""
 
     p99: float
     longest: float
@@ -55,11 +50,11 @@ class Tail:
 
 @dataclass(frozen=True)
 class Memory:
-    """The bytes that stay in use."""
+    """How many bytes each step allocates and never frees."""
 
     per_step: float
     per_event: float | None
-    """Over what the baseline keeps."""
+    """The bytes that each event keeps, beyond what the baseline state keeps."""
     base_per_step: float | None = None
 
 
@@ -69,7 +64,7 @@ class Switching:
 
     enter: float
     leave: float
-    """When nothing was recorded."""
+    """The time to leave when nothing was recorded. The next two fields say how it grows."""
     leave_per_step: float | None
     leave_per_event: float | None
 
@@ -82,19 +77,19 @@ class Enqueue:
     waited: float
     synchronizes: float
     bound: Literal["host", "device"] | None
-    """None where waiting cannot be told from the host's own time."""
+    """Which of the two limits the step. It is None where waiting cannot be told from the host's own time."""
     headroom: float | None
-    """What the host can add before the step gets slower."""
+    """How much time the host can add before the step gets slower."""
     overhead: Interval | None = None
     hidden: float | None = None
-    """What the state adds to the host's time and not to the step's."""
+    """The time that the state adds on the host without making the step longer."""
     change: Interval | None = None
     verdict: Verdict | None = None
 
 
 @dataclass(frozen=True)
 class Straggler:
-    """A rank's own time in a step, against that of the others."""
+    """The slowest rank: its own time in a step, and the ratio of that time to the other ranks'."""
 
     rank: int
     seconds: float
@@ -114,9 +109,9 @@ class Row:
     change: Interval | None = None
     verdict: Verdict | None = None
     processes: int = 0
-    """On each side."""
+    """How many processes were timed on each side."""
     steps: int = 0
-    """The fewest that any of them was timed for."""
+    """The fewest steps for which any of those processes was timed."""
     has_cost_per_event: bool = False
     limit: Budget | None = None
     budget: Standing | None = None
@@ -131,7 +126,8 @@ class Row:
     host: Enqueue | None = None
     straggler: Straggler | None = None
     causes: list[Cause] | None = None
-    """None unless the row was profiled."""
+    """What a profiler blames for a slowdown. It is None unless the row was profiled."""
+    metric: Metric = "time"
 
     @property
     def id(self) -> str:
@@ -139,8 +135,8 @@ class Row:
 
     @property
     def counted(self) -> bool:
-        """Whether its figures are instructions."""
-        return any(figures.instructions for figures in self.sides.values())
+        """Whether the row's figures are counts of instructions."""
+        return self.metric == "instructions"
 
     @property
     def verdicts(self) -> list[Verdict | None]:
@@ -157,13 +153,13 @@ class Row:
 
 @dataclass(frozen=True)
 class GpuRecord:
-    """Clocks are in MHz."""
+    """The GPU that a run used. Its clock speeds are in MHz."""
 
     driver: str | None
     cuda: str | None
     memory: int
     clocks: tuple[int, int] | None
-    """The lowest and the highest between turns."""
+    """The lowest and the highest clock speed that was read between turns."""
     top_clock: int | None
     memory_clock: int | None
 
@@ -180,7 +176,7 @@ class Environment:
     gpu: str | None
     torchtare: str
     method: int
-    card: GpuRecord | None = None
+    gpu_record: GpuRecord | None = None
 
 
 @dataclass(frozen=True)
@@ -196,13 +192,13 @@ class SideRecord:
 
 @dataclass(frozen=True)
 class Part:
-    """Where a shard belongs."""
+    """Where a shard's rows belong in the whole run."""
 
     shard: Shard
     plan: str
     """A digest of all that the shards of one run have in common, apart from the code."""
     positions: list[int]
-    """Of its rows, among the whole run's."""
+    """The index of each of the shard's rows among the rows of the whole run."""
 
 
 @dataclass(frozen=True)
@@ -215,12 +211,12 @@ class Run:
     sides: dict[str, SideRecord]
     rows: list[Row]
     samples: dict[str, list[Replicate]]
-    """By group."""
+    """The raw samples, by the id of their group."""
     errors: list[str]
     """What went wrong with the run as a whole."""
     strict: bool
     command: list[str]
-    """What repeats the run, once `-k` is added."""
+    """The command line that repeats the run. A report adds `-k` to it to repeat one row."""
     suite_changes: list[str] = field(default_factory=list)
     """Rows that the head adds, removes or loosens."""
     notes: list[str] = field(default_factory=list)
@@ -241,7 +237,7 @@ class Run:
 
     @property
     def outcome(self) -> Outcome:
-        """A shard answers for its own rows. Whether anything at all ran is a question for the whole."""
+        """A shard is judged on its own rows alone. Only a whole run fails because nothing was measured."""
         whole = self.part is None
         statuses = {row.status for row in self.rows}
         binding = [row for row in self.rows if not row.accepted]

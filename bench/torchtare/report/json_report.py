@@ -1,27 +1,28 @@
-"""The JSON of `--json`. Its fields are a promise: they may be added to, never changed."""
+"""Builds the report that `--json` writes. Users' scripts read it, so a field may be added but never changed."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from torchtare.model.plan import HEAD, Metric
-from torchtare.model.results import Enqueue, Interval, Row, Run, Straggler
+from torchtare.model.profiles import Cause
+from torchtare.model.results import Enqueue, Environment, Interval, Memory, Row, Run, Straggler, Switching, Tail
 from torchtare.store import record
 
 VERSION = 1
 
 
 def document(run: Run | None, metric: Metric = "time") -> dict[str, Any]:
-    """None is a run that ended before it had rows, and was to measure `metric`."""
+    """`run` is None when the command ended before it had rows. `metric` then says what it was going to measure."""
     return {
         "version": VERSION,
         "outcome": run.outcome if run else "error",
         "metric": run.metric if run else metric,
         "asv_compare": run.asv_compare if run else None,
         "rows": [_row(row) for row in run.rows] if run else [],
-        "gpu": {"name": about.gpu, **asdict(about.card)} if run and (about := run.environment).card else None,
+        "gpu": _gpu(run.environment) if run else None,
         "suite_changes": run.suite_changes if run else [],
         "not_exercised": run.not_exercised if run else [],
-        # What `merge` needs. Its insides are no promise, but every later release can merge them.
+        # `merge` reads this field. Scripts must not rely on its contents, but every later release can merge it.
         "shard": record.encode(replace(run, samples={})) if run and run.part else None,
     }
 
@@ -40,8 +41,8 @@ def _row(row: Row) -> dict[str, Any]:
         "status": row.status,
         "reason": row.reason,
         "warnings": row.warnings,
-        "seconds": head.seconds.estimate if head and head.seconds else None,
-        "instructions": head.instructions.estimate if head and head.instructions else None,
+        "seconds": head.per_step.estimate if head and row.metric == "time" else None,
+        "instructions": head.per_step.estimate if head and row.metric == "instructions" else None,
         "events": int(events) if events is not None and events == int(events) else events,
         "overhead": _ratio(head.overhead if head else None),
         "budget": row.budget,
@@ -49,20 +50,75 @@ def _row(row: Row) -> dict[str, Any]:
         "change": _ratio(row.change),
         "verdict": row.verdict,
         "checks": [{"name": each.name, "change": _ratio(each.change), "verdict": each.verdict} for each in row.checks],
-        "tail": row.tail and asdict(row.tail),
-        "memory": row.memory and asdict(row.memory),
-        "switching": row.switching and asdict(row.switching),
-        "host": _with_ratios(row.host),
-        "straggler": _with_ratios(row.straggler),
-        "causes": row.causes and [asdict(cause) for cause in row.causes],
+        "tail": _tail(row.tail) if row.tail else None,
+        "memory": _memory(row.memory) if row.memory else None,
+        "switching": _switching(row.switching) if row.switching else None,
+        "host": _host(row.host) if row.host else None,
+        "straggler": _straggler(row.straggler) if row.straggler else None,
+        "causes": None if row.causes is None else list(map(_cause, row.causes)),
         "accepted": row.accepted,
     }
 
 
-def _with_ratios(figures: Enqueue | Straggler | None) -> dict[str, Any] | None:
-    if figures is None:
+def _gpu(environment: Environment) -> dict[str, Any] | None:
+    if not (gpu := environment.gpu_record):
         return None
-    return {name: _ratio(each) if isinstance(each, Interval) else each for name, each in vars(figures).items()}
+    return {
+        "name": environment.gpu,
+        "driver": gpu.driver,
+        "cuda": gpu.cuda,
+        "memory": gpu.memory,
+        "clocks": gpu.clocks,
+        "top_clock": gpu.top_clock,
+        "memory_clock": gpu.memory_clock,
+    }
+
+
+def _tail(tail: Tail) -> dict[str, Any]:
+    return {"p99": tail.p99, "longest": tail.longest, "steps": tail.steps}
+
+
+def _memory(memory: Memory) -> dict[str, Any]:
+    return {"per_step": memory.per_step, "per_event": memory.per_event, "base_per_step": memory.base_per_step}
+
+
+def _switching(switching: Switching) -> dict[str, Any]:
+    return {
+        "enter": switching.enter,
+        "leave": switching.leave,
+        "leave_per_step": switching.leave_per_step,
+        "leave_per_event": switching.leave_per_event,
+    }
+
+
+def _host(host: Enqueue) -> dict[str, Any]:
+    return {
+        "seconds": host.seconds,
+        "waited": host.waited,
+        "synchronizes": host.synchronizes,
+        "bound": host.bound,
+        "headroom": host.headroom,
+        "overhead": _ratio(host.overhead),
+        "hidden": host.hidden,
+        "change": _ratio(host.change),
+        "verdict": host.verdict,
+    }
+
+
+def _straggler(straggler: Straggler) -> dict[str, Any]:
+    return {"rank": straggler.rank, "seconds": straggler.seconds, "ratio": _ratio(straggler.ratio)}
+
+
+def _cause(cause: Cause) -> dict[str, Any]:
+    return {
+        "kind": cause.kind,
+        "name": cause.name,
+        "file": cause.file,
+        "line": cause.line,
+        "base_calls": cause.base_calls,
+        "head_calls": cause.head_calls,
+        "seconds": cause.seconds,
+    }
 
 
 def _ratio(interval: Interval | None) -> dict[str, float] | None:

@@ -47,14 +47,14 @@ def _row(group: Group, state: str, measurement: Measurement, series: Series) -> 
         accepted=state in group.accepted,
         calls=measurement.calls.get(state, {}),
         causes=measurement.causes.get(state),
+        metric="instructions" if measurement.replicates[0][0].slices[0].instructions else "time",
     )
     if not (changes := series.changes(state)):
         if series.needs_overhead(state) and not measured.budget:
             warnings.append("measuring stopped before the interval was narrow; more --time will narrow it")
         return replace(measured, verdict="new" if state in measurement.uncompared and state in group.new else None)
     change = interval(changes, series.risk)
-    base = _figures(
-        measurement,
+    base = Figures(
         _centred(interval(series.per_step(BASE, state), series.risk.alone), head.per_step.estimate / change.estimate),
         series.overhead(BASE, state),
         _events(measurement, BASE, state),
@@ -71,12 +71,7 @@ def _head_figures(state: str, measurement: Measurement, series: Series) -> Figur
         # States stop at different times while the machine's speed drifts, so only their ratio carries over.
         baseline = interval(series.per_step(HEAD, series.baseline), series.risk.alone)
         per_step = _centred(per_step, baseline.estimate * overhead.estimate)
-    return _figures(measurement, per_step, overhead, _events(measurement, HEAD, state))
-
-
-def _figures(measurement: Measurement, per_step: Interval, overhead: Interval | None, events: float | None) -> Figures:
-    counted = measurement.replicates[0][0].slices[0].instructions
-    return Figures(None, overhead, events, per_step) if counted else Figures(per_step, overhead, events)
+    return Figures(per_step, overhead, _events(measurement, HEAD, state))
 
 
 def _centred(old: Interval, estimate: float) -> Interval:

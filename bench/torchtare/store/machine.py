@@ -31,5 +31,5 @@ def environment(settings: Settings, gpu: Gpu | None, card: GpuRecord | None) -> 
         gpu=gpu.name if gpu else None,
         torchtare=importlib.metadata.version("torchtare"),
         method=METHOD,
-        card=card,
+        gpu_record=card,
     )

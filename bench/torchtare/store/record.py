@@ -1,4 +1,4 @@
-"""The run record: everything that a run measured and concluded, raw samples included."""
+"""Saves and loads the run record, which holds everything that a run measured and concluded, raw samples included."""
 
 from pathlib import Path
 from typing import Any
@@ -6,10 +6,9 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from torchtare.model.results import Run
-from torchtare.store import files
+from torchtare.store import files, format_1, from_format, to_format
 
-VERSION = 1
-_FORMAT = TypeAdapter(Run)
+_FORMAT = TypeAdapter(format_1.Run)
 
 
 def save(run: Run, results: Path) -> Path:
@@ -19,16 +18,16 @@ def save(run: Run, results: Path) -> Path:
 
 
 def load(path: Path) -> Run:
-    return decode(files.read(path, VERSION), path)
+    return decode(files.read(path, format_1.VERSION), path)
 
 
 def encode(run: Run) -> dict[str, Any]:
-    return {"version": VERSION, **_FORMAT.dump_python(run, mode="json")}
+    return {"version": format_1.VERSION, **_FORMAT.dump_python(to_format.convert(run), mode="json")}
 
 
 def decode(data: object, source: Path) -> Run:
     try:
-        return _FORMAT.validate_python(data)
+        return from_format.convert(_FORMAT.validate_python(data))
     except ValidationError as error:
         first = error.errors()[0]
         raise files.DamagedFile(source, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None

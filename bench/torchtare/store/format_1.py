@@ -1,0 +1,246 @@
+"""Version 1 of the run record, as it is laid out in the file. Pydantic checks a file against these classes.
+
+Users keep their records, so no field here is ever renamed or removed, and a new field needs a default. A named tuple
+is stored as a JSON array, so it may grow only at its end. This module imports nothing from torchtare, which keeps a
+change to the engine's own types from reaching the file. To add a field, name it here, in `to_format.py` and in
+`from_format.py`.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+VERSION = 1
+Verdict = Literal["slower", "faster", "same", "unsure", "new", "removed"]
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+class Budget(NamedTuple):
+    limit: float
+    in_seconds: bool
+
+
+class Shard(NamedTuple):
+    number: int
+    of: int
+
+
+class Usage(NamedTuple):
+    thread_cpu: int
+    process_cpu: int
+    queued: int
+    waits: int
+
+
+class Slice(NamedTuple):
+    steps: int
+    wall: int
+    enqueue: int
+    lead_steps: int
+    lead: int
+    usage: Usage | None
+    tail: int = 0
+    instructions: int | None = None
+
+
+class Spread(NamedTuple):
+    steps: int
+    slowest: list[int]
+
+
+class HostSample(NamedTuple):
+    steps: int
+    own: int
+    waited: int
+    cpu: int
+
+
+@dataclass
+class Process:
+    side: str
+    state: str
+    slices: list[Slice]
+    events: int | None = None
+    spread: Spread | None = None
+    afterwards: list[Slice] = field(default_factory=list)
+    hosts: list[HostSample] = field(default_factory=list)
+
+
+@dataclass
+class Group:
+    suite: str
+    case: str
+    params: dict[str, Any]
+    feature: str | None
+    device: str
+
+
+@dataclass
+class Figures:
+    """A step's cost is in `seconds` or in `instructions`, according to the run's metric. The other is null."""
+
+    seconds: Interval | None
+    overhead: Interval | None
+    events: float | None
+    instructions: Interval | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.seconds or self.instructions):
+            raise ValueError("it has neither seconds nor instructions")
+
+
+@dataclass
+class Check:
+    name: str
+    change: Interval
+    verdict: Verdict
+
+
+@dataclass
+class Tail:
+    p99: float
+    longest: float
+    steps: int
+
+
+@dataclass
+class Memory:
+    per_step: float
+    per_event: float | None
+    base_per_step: float | None = None
+
+
+@dataclass
+class Switching:
+    enter: float
+    leave: float
+    leave_per_step: float | None
+    leave_per_event: float | None
+
+
+@dataclass
+class Host:
+    seconds: float
+    waited: float
+    synchronizes: float
+    bound: Literal["host", "device"] | None
+    headroom: float | None
+    overhead: Interval | None = None
+    hidden: float | None = None
+    change: Interval | None = None
+    verdict: Verdict | None = None
+
+
+@dataclass
+class Straggler:
+    rank: int
+    seconds: float
+    ratio: Interval
+
+
+@dataclass
+class Cause:
+    kind: Literal["function", "library", "operator", "label"]
+    name: str
+    file: str | None
+    line: int | None
+    base_calls: float
+    head_calls: float
+    seconds: float | None
+
+
+@dataclass
+class Row:
+    group: Group
+    state: str
+    version: str
+    threshold: float
+    status: Literal["ok", "skipped", "failed"]
+    reason: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    sides: dict[str, Figures] = field(default_factory=dict)
+    change: Interval | None = None
+    verdict: Verdict | None = None
+    processes: int = 0
+    steps: int = 0
+    has_cost_per_event: bool = False
+    limit: Budget | None = None
+    budget: Literal["over", "within", "unsure"] | None = None
+    accepted: bool = False
+    calls: dict[str, float] = field(default_factory=dict)
+    checks: list[Check] = field(default_factory=list)
+    tail: Tail | None = None
+    memory: Memory | None = None
+    switching: Switching | None = None
+    residue: Interval | None = None
+    host: Host | None = None
+    straggler: Straggler | None = None
+    causes: list[Cause] | None = None
+
+
+@dataclass
+class Card:
+    driver: str | None
+    cuda: str | None
+    memory: int
+    clocks: tuple[int, int] | None
+    top_clock: int | None
+    memory_clock: int | None
+
+
+@dataclass
+class Environment:
+    machine: str
+    os: str
+    arch: str
+    cpu: str
+    cores: int
+    memory: int
+    threads: int
+    gpu: str | None
+    torchtare: str
+    method: int
+    card: Card | None = None
+
+
+@dataclass
+class Side:
+    label: str
+    commit: str | None
+    committed_at: int | None
+    packages: dict[str, str]
+    python: str
+    torch: str
+    revision: str
+
+
+@dataclass
+class Part:
+    shard: Shard
+    plan: str
+    positions: list[int]
+
+
+@dataclass
+class Run:
+    id: str
+    started: float
+    seconds: float
+    confidence: float
+    environment: Environment
+    sides: dict[str, Side]
+    rows: list[Row]
+    samples: dict[str, list[list[Process]]]
+    errors: list[str]
+    strict: bool
+    command: list[str]
+    suite_changes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    patched: list[str] = field(default_factory=list)
+    part: Part | None = None
+    asv_compare: list[str] | None = None
+    metric: Literal["time", "instructions"] = "time"
