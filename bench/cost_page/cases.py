@@ -4,14 +4,14 @@ from torchtare.model.results import Row, Run
 from torchtare.spec.catalogue import BUILTIN
 
 Case = dict[str, Row]
-"""By state."""
+"""A case maps each state to its row."""
 
 _MODELS = "models"
 _TRANSFORMERS = ("transformer", "warm_start")
 
 
 def dense(run: Run) -> dict[str, Case]:
-    """By feature. Every suite has its dense cases first."""
+    """Maps each feature to its dense case, which is the first that its suite lists."""
     return _first([case for case in _cases(run) if not _is_transformer(case)])
 
 

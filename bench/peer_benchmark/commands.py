@@ -28,7 +28,10 @@ class Done(NamedTuple):
 
 
 def run(*words: object, cwd: Path, env: Mapping[str, str] | None = None, weigh: bool = False) -> Done:
-    """A program of this environment. `weigh` finds the peak of its processes' memory, with shared pages split."""
+    """Runs a program from this environment.
+
+    With `weigh`, it also finds the peak memory of the program's processes, dividing shared pages among them.
+    """
     program, *arguments = map(str, words)
     peak = 0
     with tempfile.TemporaryFile("w+", errors="replace") as output:

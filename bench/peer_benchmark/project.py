@@ -64,11 +64,11 @@ class Project:
         self.base = self._commit(_WORK.format(role="base", percent=0, form="work"))
 
     def head(self, percent: int, form: str) -> str:
-        """With no change, it differs from the base by a comment."""
+        """Returns the head's commit. With no slowdown, it differs from the base only by a comment."""
         return self._commit(_WORK.format(role="head", percent=percent, form=form))
 
     def checkout(self, commit: str) -> Path:
-        """For the tools that know nothing of git. It is not in their time."""
+        """Returns a checkout of the commit, for tools that do not use git. Making it is not counted in their time."""
         folder = self.scratch / commit
         if not folder.exists():
             self._git("worktree", "add", "--detach", str(folder), commit)
@@ -76,7 +76,7 @@ class Project:
 
     @functools.cached_property
     def other_python(self) -> Path:
-        """An environment of its own, which finds the same torch."""
+        """Creates a second virtual environment that finds the same torch, and returns its interpreter."""
         folder = self.scratch / "other-python"
         venv.create(folder, symlinks=True)
         shutil.copy(self.root / "torch.pth", folder / _PACKAGES)

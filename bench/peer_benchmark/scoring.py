@@ -1,4 +1,4 @@
-"""Holds the results against the targets."""
+"""Compares the results with the targets."""
 
 import math
 import statistics
@@ -14,7 +14,7 @@ class Score(NamedTuple):
     target: str
     reached: str
     met: bool | None
-    """None where the runs are too few to say."""
+    """Whether the target was met, or None if there are too few runs to tell."""
 
 
 class Tally:
@@ -42,7 +42,7 @@ class Tally:
 
 
 def scores(results: Results) -> list[Score]:
-    """For the experiments that ran."""
+    """Returns the scores of the experiments that ran."""
     unit = Tally(results, tool=ASV).median()
     return [score for score in _scores(results, unit) if " of 0" not in score.reached and "nan" not in score.reached]
 
@@ -93,7 +93,7 @@ def _scores(results: Results, unit: float) -> Iterator[Score]:
 
 
 def _alarms(work: str, tally: Tally, most: int, runs: int) -> Score:
-    """A run that broke fails the build too."""
+    """Scores false alarms. An error counts as one, because it would also fail the build."""
     alarms = tally.count("slower") + tally.count("error")
     met = alarms <= most if len(tally) >= runs or alarms > most else None
     target = f"false alarms: {f'at most {most}' if most else 'none'} in {runs}"

@@ -9,7 +9,7 @@ import torch
 
 Step = Callable[[], None]
 Work = Callable[[int], None]
-"""Does so many units."""
+"""A function that does the given number of units of work."""
 
 STALL_EVERY = 200
 
@@ -52,7 +52,7 @@ def memory() -> tuple[Work, int]:
 
 
 def make(kind: str, percent: int, form: str, units: int | None = None) -> Step:
-    """A step that takes so many per cent longer than the kind's plain one."""
+    """Returns a step that takes `percent` per cent longer than the plain step of its kind."""
     work, usual = {"dispatch": dispatch, "training": training, "memory": memory}[kind]()
     forms = {"work": _more_work, "stall": _stalling, "sleep": _sleeping, "thread": _beside_a_thread}
     return forms[form](work, units or usual, percent)

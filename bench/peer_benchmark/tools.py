@@ -51,7 +51,7 @@ class Tools:
         return Result("slower" if done.code else "not slower", done.seconds, (change - 1) * 100, done.memory)
 
     def _harness(self) -> Result:
-        """The step is `bool`, so the figure is the harness's loop and one call into C."""
+        """Measures the harness's own cost. The step is `bool`, so the figure is the loop plus one call into C."""
         output = self._project.output
         words = ["torchtare", "run", "nothing-1.yaml", "--results", output, "--json", output / "report.json"]
         done = commands.run(*words, cwd=self._project.root)
@@ -62,9 +62,9 @@ class Tools:
 
     def _asv(self, trial: Trial, head: str, our_seconds: float) -> Result:
         project = self._project
-        # A home of its own, since asv keeps its machine's description there.
+        # asv gets its own home folder, because it keeps the machine's description there.
         env = {"KIND": trial.kind, "HOME": str(project.scratch)}
-        if not self._asv_is_set_up:  # Not in its time: a CI job could cache the environment.
+        if not self._asv_is_set_up:  # Set-up is not timed, because a CI job could cache the environment.
             commands.run("asv", "setup", cwd=project.root)
             commands.run("asv", "machine", "--yes", cwd=project.root, env=env)
             self._asv_is_set_up = True

@@ -8,7 +8,7 @@ from typing import Literal
 OURS = "torchtare"
 ASV, ASV_SAME_TIME, ASV_BEST = "asv continuous", "asv, our time", "asv, best settings"
 PEERS = {ASV: 9, ASV_SAME_TIME: 3, ASV_BEST: 3, "pytest-benchmark": 9, "pyperf": 3}
-"""With the runs on each change. The slow ones get one for each kind of step."""
+"""Maps each peer to its number of runs on each change. The slow ones get one run for each kind of step."""
 KINDS = ("dispatch", "training", "memory")
 _HUNDRED_UNITS = ("dispatch", "memory")
 """The training step is 20 units, so it has no exact 1% or 2%."""
@@ -38,7 +38,7 @@ class Result:
 
 
 def schedule(share: float = 1) -> dict[str, list[Trial]]:
-    """By experiment. Within one, every series is spread evenly, so that the machine's moods hit all alike."""
+    """Returns each experiment's trials. The series are interleaved evenly, so that drift affects all alike."""
 
     def series(trial: Trial, count: int, kinds: tuple[str, ...] = KINDS) -> list[Trial]:
         numbered = zip(range(math.ceil(count * share)), itertools.cycle(kinds))

@@ -4,11 +4,11 @@ import difflib
 from collections.abc import Iterable
 
 EXIT_CODES = {"pass": 0, "regression": 1, "usage": 2, "error": 3, "undecided": 4}
-_MOST_LISTED = 60
+_MAX_NAMES_LISTED = 60
 
 
 class UsageError(Exception):
-    """Bad usage, suite, config or side. Each problem names its place and its fix."""
+    """The command line, a suite, the config or a side is invalid. Each problem names its place and its fix."""
 
     def __init__(self, *problems: str) -> None:
         self.problems = tuple(dict.fromkeys(problems))
@@ -20,10 +20,10 @@ class SetupError(Exception):
 
 
 def suggest(typed: str, valid: Iterable[str]) -> str:
-    """The fix for a name that is not among the valid ones."""
+    """Returns advice for a name that is not among the valid ones, such as the nearest match."""
     names = sorted(valid)
     if nearest := difflib.get_close_matches(typed.lower(), names, n=1):
         return f"did you mean '{nearest[0]}'?"
-    if len(names) > _MOST_LISTED:
+    if len(names) > _MAX_NAMES_LISTED:
         return "check its spelling"
     return f"choose from: {', '.join(names)}" if names else "remove it"

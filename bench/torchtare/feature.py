@@ -1,4 +1,4 @@
-"""What a suite's Python code builds on."""
+"""Defines `Feature` and `Skip`, on which a suite's Python code builds."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -24,10 +24,13 @@ class Feature:
     """
 
     period = 1
-    """For a cost that comes once in so many steps. Warm-up, verification and timing cover whole periods."""
+    """The number of steps after which a recurring cost repeats.
+
+    Warm-up, verification and timing cover whole periods.
+    """
 
     def idle(self) -> AbstractContextManager[object]:
-        """In the code, with nobody listening."""
+        """The state in which the instrumentation is in the code and nothing listens to it."""
         return nullcontext()
 
     def events(self) -> int:
@@ -38,19 +41,19 @@ class Feature:
         """Empty buffers between timings, inside `active`. `events` must keep its total."""
 
     def wrap(self, step: Step) -> Step:
-        """The step to time in the current state."""
+        """Return the step to time in the current state."""
         return step
 
     # The rest serves the built-in features and may change in any release.
 
     _prepared: Any = None
-    """What `_prepare` returned, in every process that follows it."""
+    """What `_prepare` returned. It is set in every process that starts after that call."""
 
     _listens_to_more = False
     """Whether `active` records more than the events it counts, so that it has no cost per event."""
 
     _fires_on = ""
-    """What a workload needs for there to be any event."""
+    """Describes what a workload must do to cause an event, for the message shown when there is none."""
 
     _needs_cuda = False
     """Whether its rows on any other device are skipped."""
@@ -62,20 +65,20 @@ class Feature:
     """The state whose events prove that the feature fires."""
 
     def _listener(self) -> AbstractContextManager[object] | None:
-        """What `events` needs around the states, where that would distort a timing. Entered only to verify."""
+        """Returns a context that `events` needs but that would distort a timing. It is entered only to verify."""
         return None
 
     def _entries(self, step: Step) -> list[Entry] | None:
-        """Run a step and say what it recorded. None, with no step run, leaves that to a profile."""
+        """Runs a step and returns what it recorded, or returns None without running it to have a profile used."""
         return None
 
     def _launches(self) -> dict[str, Launch | str]:
-        """By state, what its process needs before torch is imported, or why the state cannot be had."""
+        """Maps each state to what its process needs before torch is imported, or to why the state is unavailable."""
         return {}
 
     def _prepare(self) -> Any:
-        """Build, off the clock, what depends on the steps that this process just ran. Returns plain data."""
+        """Builds, untimed, whatever depends on the steps that this process just ran. Returns plain data."""
 
     def _notes(self, state: str, step: Step) -> list[str]:
-        """What a reader of this state's row should know. Never called in a process that is timed."""
+        """Returns notes to show with this state's row. It is never called in a process that is timed."""
         return []

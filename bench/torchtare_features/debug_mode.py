@@ -23,6 +23,6 @@ class DebugMode(Logged):
             yield
 
     def _entry(self, item: Any) -> Entry:
-        if isinstance(item, tuple):  # As torch 2.9 has it.
+        if isinstance(item, tuple):  # torch 2.9 logs each call as a tuple.
             return Entry(str(item[0]), depth=item[-1])
         return Entry(item.render([]), depth=item.call_depth)

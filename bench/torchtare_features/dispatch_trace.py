@@ -113,7 +113,7 @@ class DispatchTrace(torchtare.Feature):
         return notes
 
     def _calls_without_a_line(self, step: Step) -> Counter[str]:
-        """The profiler sees every call, boxed or not, so it can tell what the trace missed."""
+        """Counts the calls that the trace missed, by comparing it with the profiler, which also sees boxed calls."""
         if torch._C._autograd._profiler_enabled():
             return Counter()
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:

@@ -54,7 +54,10 @@ class ExecutionTrace(torchtare.Feature):
             self._observer.unregister_callback()
 
     def _take(self) -> list[str]:
-        """The file is complete only once the observer has gone, so a new one takes its place."""
+        """Returns the nodes written so far.
+
+        The file is complete only once the observer is unregistered, so a running observer is registered again.
+        """
         running = self._observer.is_running()
         self._observer.unregister_callback()
         nodes = _NODE.findall(self._file.read_text("utf-8", errors="replace"))

@@ -1,4 +1,7 @@
-"""Takes out a context manager that is written in C, and so costs less than `nullcontext` does."""
+"""Removes uses of a context manager that is written in C.
+
+`nullcontext` cannot stand in for such a manager, because it costs more than the real one.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -9,7 +12,10 @@ from torchtare.taps import names
 
 
 class _Nothing:
-    """Its methods are built-in functions that take these arguments and return nothing true."""
+    """A context manager that does nothing.
+
+    For speed, its methods are built-in functions that accept the same arguments and return a false value.
+    """
 
     __enter__ = staticmethod(tuple)
     __exit__ = staticmethod("".format)
@@ -22,7 +28,10 @@ _NOTHING.guard = itertools.repeat(_NOTHING).__next__
 
 @contextmanager
 def filtered(owner: object, name: str, seen: set[str], *, drop: bool) -> Iterator[None]:
-    """Put every state through it, so that the filter's own cost cancels. `seen` gets the names that were given."""
+    """Passes calls through a filter that adds their labels to `seen`, and drops them if `drop` is set.
+
+    Use it in every state, so that the filter's own cost cancels.
+    """
     real = getattr(owner, name)
 
     def make(label: str, *args: object, **kwargs: object) -> object:

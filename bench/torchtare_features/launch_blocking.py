@@ -11,8 +11,8 @@ from torchtare.model.jobs import Launch
 from torchtare.model.traces import Entry
 from torchtare_features.profiler_cuda import ProfilerCuda
 
-_CYCLES = 100_000_000
-"""Some 50 ms."""
+_LONG_KERNEL_CYCLES = 100_000_000
+"""A kernel of this many cycles runs for about 50 ms."""
 
 
 class LaunchBlocking(torchtare.Feature):
@@ -29,7 +29,7 @@ class LaunchBlocking(torchtare.Feature):
 
     @contextmanager
     def _listener(self) -> Iterator[None]:
-        torch.cuda._sleep(_CYCLES)
+        torch.cuda._sleep(_LONG_KERNEL_CYCLES)
         self._blocks = torch.cuda.current_stream().query()
         self._kernels = ProfilerCuda()
         with self._kernels.active():

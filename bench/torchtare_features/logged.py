@@ -1,4 +1,4 @@
-"""What the features that note their events in a list have in common."""
+"""The base class for features that record their events in a list."""
 
 from typing import Any
 

@@ -21,7 +21,7 @@ class MemoryHistory(Logged):
         memory._record_memory_history(None)
 
     def _collect(self) -> None:
-        """Stopping empties the history."""
+        """Reads the history, then stops and restarts it, which empties it."""
         traces = memory._snapshot()["device_traces"]
         self._log += [f"alloc {each['size']} bytes" for trace in traces for each in trace if each["action"] == "alloc"]
         memory._record_memory_history(None)

@@ -16,13 +16,13 @@ import torch
 import torchtare
 from torchtare.model.jobs import Launch
 
-TORCH = Path(torch._C.__file__).resolve().parent  # Past any overlay of patched Python files.
+TORCH = Path(torch._C.__file__).resolve().parent  # Resolving the link leads past any overlay to the real wheel.
 LIBTORCH = TORCH / "lib" / "libtorch_cpu.so"
 LINK = [f"-L{TORCH / 'lib'}", f"-Wl,-rpath,{TORCH / 'lib'}", "-Wl,--no-as-needed", "-ltorch_cpu", "-lc10"]
 
 
 def active_needs(build: Callable[[], object]) -> dict[str, Launch | str]:
-    """As a feature's launches: where it cannot be built, that state alone is skipped."""
+    """Returns the launches of a feature whose `active` state needs `build`. If it fails, only that state skips."""
     try:
         build()
     except torchtare.Skip as skip:
@@ -32,12 +32,12 @@ def active_needs(build: Callable[[], object]) -> dict[str, Launch | str]:
 
 @dataclass(frozen=True)
 class Builder:
-    """Whatever stands in its way is a skip, with the fix."""
+    """Builds C++ code. Any obstacle raises Skip, with a message that names the fix."""
 
     subject: str
     recipes: list[Path]
     way_out: str = ""
-    """Another fix, to end the sentence."""
+    """An alternative fix, which is appended to the message of a skip."""
 
     def compiler(self) -> list[str]:
         if sys.platform != "linux":
@@ -73,7 +73,7 @@ class Builder:
         return outputs
 
     def library(self, kind: str, source: str, *flags: str) -> str:
-        """A shared library of one file of C++."""
+        """Builds one file of C++ into a shared library, and returns the library's path."""
 
         def build(folder: Path) -> None:
             (folder / "source.cpp").write_text(source, "utf-8")
@@ -83,7 +83,7 @@ class Builder:
         return str(self.cached(kind, source, build) / "library.so")
 
     def cached(self, kind: str, inputs: str, build: Callable[[Path], None]) -> Path:
-        """The folder that `build` fills, kept for as long as this torch, these recipes and the inputs stay."""
+        """Returns the folder that `build` fills. It is cached until torch, the recipes or the inputs change."""
         library = LIBTORCH if LIBTORCH.exists() else Path(torch._C.__file__)
         recipes = [path.read_text("utf-8") for path in self.recipes]
         identity = [torch.__version__, torch.version.git_version, library.stat().st_size, recipes, inputs]

@@ -1,4 +1,4 @@
-"""What the features whose listener is torch's profiler have in common."""
+"""Base classes for the features that record through torch's profiler."""
 
 import os
 import tempfile
@@ -22,7 +22,7 @@ def profile(activities: Sequence[Any] = _HOST, **options: Any) -> torch.profiler
 
 
 class Profiled(torchtare.Feature):
-    """Events are counted in the profile itself, which can be read only once it has stopped."""
+    """A feature whose events are counted in a profile, which can be read only once it has stopped."""
 
     _option: str | None = None
     """The keyword of `torch.profiler.profile` to turn on."""
@@ -34,7 +34,10 @@ class Profiled(torchtare.Feature):
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Leaving includes the export, since a profile that is only stopped is of use to nobody."""
+        """Runs the profiler.
+
+        The cost of leaving includes the export, because a real user always exports the profile.
+        """
         self._start()
         yield
         self._profiler.stop()
@@ -67,7 +70,7 @@ class Profiled(torchtare.Feature):
 
 
 class Labels(Profiled):
-    """Labels in the code. An event is one label in the profile."""
+    """A feature that consists of labels in the code. An event is one label in the profile."""
 
     @abstractmethod
     def _filtered(self, *, drop: bool) -> AbstractContextManager[None]: ...

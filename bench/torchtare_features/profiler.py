@@ -45,7 +45,7 @@ class ProfilerStack(Profiler):
     _option = "with_stack"
 
     def _shows_option(self, events: list[profiles.Event]) -> bool:
-        """Torch 2.10 keeps Python's calls out of the list of events, and every release has them in the tree."""
+        """Looks for Python calls in the event tree, because torch 2.10 leaves them out of the list of events."""
         recorded: Any = self._profiler.profiler
         return any(map(self._is_python, map(profiles.name_of, recorded.kineto_results.experimental_event_tree())))
 

@@ -8,7 +8,7 @@ from torchtare_features.profiled import Profiled
 
 
 class ProfilerCuda(Profiled):
-    """An event is one kernel or copy on the device, so a profile that CUPTI could not join proves nothing."""
+    """An event is one kernel or copy on the device, so the feature fails its proof if CUPTI did not attach."""
 
     _needs_cuda = True
     _fires_on = "a step that launches a kernel, and a CUPTI that no other tool holds"

@@ -33,7 +33,7 @@ class PythonDispatcher(Logged):
             self._log.append((operator, key))
             return _ops.resolve_key(operator, key)
 
-        for operator in _ops.get_cached_ops():  # torch asks only about what is not in these.
+        for operator in _ops.get_cached_ops():  # torch consults `_get_dispatch` only when an operator's cache misses.
             operator._dispatch_cache.clear()
         with names.assigned(_ops.OpOverload, "_get_dispatch", noting), self._enabled():
             yield

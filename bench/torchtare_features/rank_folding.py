@@ -29,7 +29,7 @@ class RankFolding(Logged):
 
     @contextmanager
     def absent(self) -> Iterator[None]:
-        """Later releases fold them in a handler as well as from the table."""
+        """Removes the functions from Dynamo's folding table, and from the handlers that later releases also use."""
         with patch.dict(variables.constant_fold_functions) as table, patch.dict(_FUNCTION._get_handlers()) as handlers:
             for function in self._folded:
                 table.pop(function, None)
@@ -39,7 +39,8 @@ class RankFolding(Logged):
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        _FUNCTION._get_handlers()  # As `absent` does, or only this state's first step would build the table.
+        # `absent` builds this table on entry, so `active` must too, or its first step would pay for it.
+        _FUNCTION._get_handlers()
         with self._watched():
             yield
 

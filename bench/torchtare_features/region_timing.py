@@ -31,7 +31,7 @@ class _RegionTiming(Logged):
 
 
 class SynchronizeTiming(_RegionTiming):
-    """The host's clock, with the device made idle at both ends."""
+    """Times the region with the host's clock, and synchronizes the device at both ends."""
 
     def _timed(self, step: Step) -> object:
         torch.cuda.synchronize()
@@ -43,7 +43,7 @@ class SynchronizeTiming(_RegionTiming):
 
 
 class EventTiming(_RegionTiming):
-    """A pair of CUDA events, read once the device has passed them, so that the host never waits."""
+    """Times the region with two CUDA events, which are read after the device passes them, so the host never waits."""
 
     def __init__(self) -> None:
         super().__init__()

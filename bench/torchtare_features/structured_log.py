@@ -13,7 +13,7 @@ from torchtare.taps import logs
 
 @contextmanager
 def heard() -> Iterator[list[Entry]]:
-    """A pair of chromium events is a span. Any other record is a moment, named by its kind."""
+    """Collects the log's records. A pair of chromium events becomes a span, and any other record an instant."""
     entries: list[Entry] = []
     begun: dict[str, list[int]] = {}
 

@@ -25,7 +25,7 @@ TIMER = "CachingAutotuner.synchronize"
 
 _heuristics: Any = triton_heuristics
 _make_launchers = _heuristics.CachingAutotuner._make_launchers
-_TIMER_IS_TORCHS = TIMER in _make_launchers.__code__.co_consts
+_TORCH_HAS_TIMER = TIMER in _make_launchers.__code__.co_consts
 
 
 class SyncTimer(torchtare.Feature):
@@ -73,7 +73,7 @@ class SyncTimer(torchtare.Feature):
         return around + [entry for entry in logged if entry.name == TIMER]
 
     def _notes(self, state: str, step: Step) -> list[str]:
-        if _TIMER_IS_TORCHS or state == "absent":
+        if _TORCH_HAS_TIMER or state == "absent":
             return []
         return ["this torch no longer has the timed synchronize, so it was put back around the real method"]
 
@@ -88,7 +88,7 @@ def _synchronizing(*, drop_timer: bool) -> Iterator[None]:
 
     with ExitStack() as patches:
         patches.enter_context(patch.object(_heuristics, "dynamo_timed", timer))
-        if not _TIMER_IS_TORCHS:
+        if not _TORCH_HAS_TIMER:
             patches.enter_context(patch.object(_heuristics.CachingAutotuner, "_make_launchers", _synchronize_first))
         yield
 

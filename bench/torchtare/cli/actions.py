@@ -36,7 +36,7 @@ def measure(flags: Flags, pool: WorkerPool) -> int:
         with progress.display() as tell:
             plan = planning.plan(_request(flags), comparison, pool)
             from torchtare.commands import (
-                measure as measuring,  # Late, so that bad input is reported without waiting for SciPy.
+                measure as measuring,  # This is imported late, so that bad input is reported without waiting for SciPy.
             )
 
             return measuring.measure(plan, flags["shard"], tell, endings.finish_undisturbed)

@@ -121,7 +121,7 @@ def schema(kind: str) -> None:
 
 @contextlib.contextmanager
 def _head_start() -> Iterator["WorkerPool"]:
-    """Importing torch takes longer than loading the engine and planning, so a parent begins on it first."""
+    """Opens the pool and starts a parent at once, because importing torch takes longer than planning does."""
     from torchtare.process.workers import open_pool
 
     with open_pool() as pool:
@@ -130,7 +130,7 @@ def _head_start() -> Iterator["WorkerPool"]:
 
 
 def main() -> None:
-    """Whatever goes wrong, the exit code is never 1, which means a regression and is Python's default."""
+    """Runs the command line. A crash must not exit with Python's default of 1, which here means a regression."""
     from torchtare.cli import endings
 
     with endings.guarded():

@@ -11,7 +11,7 @@ from torchtare.report import json_report, markdown
 
 
 class Outputs:
-    """Finds out at once, and not after the measuring, whether the files can be written."""
+    """Writes a command's output files. It checks that they are writable before any time is spent measuring."""
 
     def __init__(
         self, json_file: Path | None, markdown_file: Path | None, html_file: Path | None, metric: Metric
@@ -47,7 +47,7 @@ class Outputs:
 
     def _write_html(self, ending: Run | str) -> None:
         if self._html:
-            from torchtare.report import page  # Late, since matplotlib is slow to import.
+            from torchtare.report import page  # This is imported late, because matplotlib is slow to import.
 
             _write(self._html, "w", page.render_error(ending) if isinstance(ending, str) else page.render(ending))
 
@@ -56,7 +56,7 @@ def check_writable(path: Path) -> None:
     existed = path.exists()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if not existed or path.is_file():  # Opening a pipe would end it.
+        if not existed or path.is_file():  # Opening and closing a pipe would send its reader end-of-file.
             path.open("a").close()
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}; name another file") from None

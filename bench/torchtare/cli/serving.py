@@ -1,4 +1,4 @@
-"""Shows a folder to this machine alone."""
+"""Serves a folder over HTTP, on the loopback interface only."""
 
 import contextlib
 import functools
@@ -17,7 +17,7 @@ class _Quiet(http.server.SimpleHTTPRequestHandler):
 
 
 def serve(folder: Path, port: int, announce: Callable[[str], None]) -> None:
-    """Until Ctrl-C, which is how it is meant to end."""
+    """Serves the folder until Ctrl-C, which is the normal way to stop and so is not an error."""
     try:
         server = http.server.ThreadingHTTPServer((_LOOPBACK, port), functools.partial(_Quiet, directory=str(folder)))
     except OSError as error:

@@ -37,7 +37,7 @@ class Overhead:
         strict: bool = False,
         **case: Any,
     ) -> torchtare.Row:
-        """Further keywords are keys of a case, such as `period` or `ranks`."""
+        """Measures one state of the feature. Further keywords are keys of a case, such as `period` or `ranks`."""
         __tracebackhide__ = True
         if self._folder.exists():
             _end("failed", "a test has one line in the table, so it measures once; parametrize it")
@@ -53,9 +53,9 @@ class Overhead:
         return self._judged(result, strict)
 
     def _rehearse(self, request: Request) -> NoReturn:
-        """A skip, since a budget that was not measured has not passed."""
+        """Runs each step once and then skips the test, because a budget that was not measured has not passed."""
         __tracebackhide__ = True
-        self._benchmark(int)  # Or pytest-benchmark warns that it was not used.
+        self._benchmark(int)  # Without this call, pytest-benchmark warns that its fixture was not used.
         why = smoke_test.rehearse(request) or Unmeasured("skipped", "benchmarks are disabled, so each step ran once")
         _end(why.status, why.reason)
 

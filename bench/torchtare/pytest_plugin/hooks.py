@@ -1,4 +1,4 @@
-"""What pytest sees of the plugin. It imports nothing slow."""
+"""Defines the plugin's hooks and fixtures. pytest loads this in every session, so it imports nothing slow."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ import torchtare
 
 
 class Replay:
-    """A clock that shows times which were measured elsewhere. It is how they get into pytest-benchmark."""
+    """A clock that replays times measured in other processes, so that pytest-benchmark can record them."""
 
     def __init__(self) -> None:
         self._now = 0.0
@@ -36,7 +36,7 @@ _REPLAY = pytest.StashKey[Replay]()
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """The timer has to be in the marker before any fixture of the test is set up."""
+    """Puts the replay clock in each test's benchmark marker, which must happen before any fixture is set up."""
     for item in items if config.pluginmanager.has_plugin("benchmark") else ():
         if "_torchtare_replay" in getattr(item, "fixturenames", ()):
             replay = item.stash[_REPLAY] = Replay()

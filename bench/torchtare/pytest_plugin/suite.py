@@ -12,7 +12,7 @@ from torchtare.errors import UsageError
 
 
 def write(folder: Path, workload: object, feature: object, params: dict[str, Any], case: dict[str, Any]) -> Path:
-    """Returns the config."""
+    """Writes the suite and its config into `folder`, and returns the config's path."""
     is_named = isinstance(feature, str) and ":" not in feature
     name = feature if is_named else getattr(feature, "__name__", "feature")
     target = _reference(workload)
@@ -57,6 +57,6 @@ def _root(target: Any) -> str:
 
 
 def _added_paths() -> list[str]:
-    """By pytest's `pythonpath`, its root directories and conftest files."""
+    """Returns the folders that pytest added to `sys.path`, for `pythonpath`, root directories and conftest files."""
     usual = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     return [str(Path(entry).resolve()) for entry in sys.path if Path(entry).is_dir() and not entry.startswith(usual)]

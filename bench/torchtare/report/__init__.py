@@ -1,1 +1,1 @@
-"""Shows a run. Decides nothing."""
+"""Formats runs, calibrations and traces for people and programs. Nothing here decides a verdict."""

@@ -34,7 +34,7 @@ def render(found: Calibration) -> str:
 
 
 def document(found: Calibration) -> dict[str, Any]:
-    """Its fields are a promise, as those of a run are."""
+    """Returns the calibration as JSON. Users rely on its fields, so none may be removed or renamed."""
     alarms, gates = _false_alarms(found)
     return {
         "version": VERSION,

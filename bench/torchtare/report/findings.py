@@ -8,7 +8,7 @@ from torchtare.model.results import GpuRecord, Row, Run
 from torchtare.report import units
 
 _WORDS = {"pass": "PASS", "regression": "FAIL", "error": "ERROR", "undecided": "UNDECIDED"}
-_ORDER = (
+_URGENCY_ORDER = (
     "failed",
     "slower",
     "over budget",
@@ -24,11 +24,11 @@ _ORDER = (
     "skipped",
 )
 _CHECKS = {"memory": "more memory", "host": "host slower"}
-_MOST_REPEATED = 8
+_MAX_GROUPS_TO_REPRODUCE = 8
 
 
 def word(row: Row) -> str:
-    """The one thing to say of a row."""
+    """Returns the word that sums a row up. A failure or a regression takes precedence over its verdict."""
     if row.status != "ok":
         return row.verdict or row.status
     if row.regressed:
@@ -39,13 +39,13 @@ def word(row: Row) -> str:
 
 
 def by_urgency(rows: list[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: _ORDER.index(word(row)))
+    return sorted(rows, key=lambda row: _URGENCY_ORDER.index(word(row)))
 
 
 def headline(run: Run) -> tuple[str, str]:
     """The outcome, and the tally behind it."""
     tally = Counter(map(word, run.rows))
-    parts = [f"{tally[name]:,} {name}" for name in _ORDER if tally[name]] or ["no rows"]
+    parts = [f"{tally[name]:,} {name}" for name in _URGENCY_ORDER if tally[name]] or ["no rows"]
     if run.part:
         parts.append(f"shard {run.part.shard.number} of {run.part.shard.of}")
     elif set(tally) <= {"skipped", "removed"}:
@@ -101,8 +101,8 @@ def patched_functions(run: Run) -> list[str]:
 
 def reproduction(run: Run) -> str:
     """The command that measures the failing rows again, or nothing when none failed."""
-    failing = [row for row in by_urgency(run.rows) if word(row) in _ORDER[: _ORDER.index("accepted")]]
-    groups = list(dict.fromkeys(f"{row.group.id}/" for row in failing))[:_MOST_REPEATED]
+    failing = [row for row in by_urgency(run.rows) if word(row) in _URGENCY_ORDER[: _URGENCY_ORDER.index("accepted")]]
+    groups = list(dict.fromkeys(f"{row.group.id}/" for row in failing))[:_MAX_GROUPS_TO_REPRODUCE]
     return shlex.join([*run.command, *(part for group in groups for part in ("-k", group))]) if groups else ""
 
 

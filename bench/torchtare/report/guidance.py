@@ -4,7 +4,7 @@ from torchtare.report import units
 
 
 def after_init(written: dict[str, bool], *, top: str | None, source_is_known: bool) -> str:
-    """`top` is the way to the repository's top, and None outside one."""
+    """Returns the message that follows `init`. `top` is the path to the repository's top, or None outside one."""
     steps = [
         *(["git init                 a gate compares with a commit"] if top is None else []),
         "torchtare run            what the example's debug log costs",
@@ -23,7 +23,7 @@ def after_init(written: dict[str, bool], *, top: str | None, source_is_known: bo
 
 
 def after_report(place: str, commits: int, *, has_run: bool, served: bool) -> str:
-    """`place` is a folder or an address, and ends in a slash."""
+    """Returns the message that follows `report`. `place` is a folder or an address, and ends in a slash."""
     lines = [f"The latest run: {place}run.html"] * has_run
     if commits:
         how = "" if served else ", which 'torchtare report --serve' shows"

@@ -9,13 +9,13 @@ from torchtare.report import causes, changes, findings, overheads, units
 from torchtare.report.text import harmless
 
 LIMIT = 60_000
-"""Bytes. GitHub takes 65,536 characters in a comment and 1 MiB in a job summary."""
+"""The most bytes in a summary. GitHub takes 65,536 characters in a comment and 1 MiB in a job summary."""
 
-_LONGEST_TEXT = 1500
+_MAX_TEXT_BYTES = 1500
 
 
 def render(run: Run) -> str:
-    """Each part has a share of the limit, and says how much it left out."""
+    """Returns the summary. Each part gets a share of the size limit, and says how much it left out."""
     outcome, tally = findings.headline(run)
     rows = findings.by_urgency(run.rows)
     failed = [row for row in rows if row.status == "failed"]
@@ -111,12 +111,12 @@ def _folded(title: str, body: str) -> str:
 
 
 def _code(text: str) -> str:
-    inside = " ".join(_shortened(text, _LONGEST_TEXT).split("\n"))
+    inside = " ".join(_shortened(text, _MAX_TEXT_BYTES).split("\n"))
     ticks = _longer_than_any_run_in(inside)
     return f"{ticks} {inside} {ticks}" if "`" in inside else f"`{inside}`"
 
 
-def _fence(text: str, longest: int = _LONGEST_TEXT) -> str:
+def _fence(text: str, longest: int = _MAX_TEXT_BYTES) -> str:
     inside = _shortened(text, longest)
     ticks = _longer_than_any_run_in(inside).ljust(3, "`")
     return f"{ticks}text\n{inside}\n{ticks}"
@@ -127,6 +127,6 @@ def _longer_than_any_run_in(text: str) -> str:
 
 
 def _shortened(text: str, longest: int) -> str:
-    """To about so many bytes. Both ends are kept: a traceback has its cause last."""
+    """Cuts the middle out to leave about `longest` bytes. The end is kept because a traceback has its cause last."""
     data, half = harmless(text).encode(), longest // 2
     return (data if len(data) <= longest else data[:half] + b" [...] " + data[-half:]).decode(errors="ignore")

@@ -4,12 +4,14 @@ from dataclasses import replace
 
 from torchtare.model.traces import Entry
 
-_TICK = 1000
-"""Nanoseconds."""
+_TICK_NS = 1000
 
 
 def nested(entries: list[Entry]) -> list[Entry]:
-    """Thread by thread. Times come from several clocks, so an entry is cut short where its parent ends."""
+    """Sorts the entries by thread and time, and sets their depths.
+
+    Times come from several clocks, so an entry that outlasts its parent is cut short.
+    """
     if not is_timed(entries):
         return entries
     ordered: list[Entry] = []
@@ -28,14 +30,16 @@ def is_timed(entries: list[Entry]) -> bool:
 
 
 def spaced(entries: list[Entry]) -> list[Entry]:
-    """Times for entries that have none: a tick each, and as long as all that is nested in them."""
+    """Makes up times for entries that have none. Each lasts one tick, plus the ticks of those nested in it."""
     ends = [len(entries)] * len(entries)
     around: list[int] = []
     for index, entry in enumerate(entries):
         while around and entries[around[-1]].depth >= entry.depth:
             ends[around.pop()] = index
         around.append(index)
-    return [replace(entry, start=at * _TICK, duration=(ends[at] - at) * _TICK) for at, entry in enumerate(entries)]
+    return [
+        replace(entry, start=at * _TICK_NS, duration=(ends[at] - at) * _TICK_NS) for at, entry in enumerate(entries)
+    ]
 
 
 def _end(entry: Entry) -> int:

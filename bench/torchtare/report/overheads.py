@@ -8,11 +8,11 @@ from torchtare.report import hosts, side_costs, units
 from torchtare.report.text import Footnotes, table
 
 Table = tuple[list[str], list[list[str]]]
-"""Its titles and its lines."""
+"""A table is its column titles and its lines of cells."""
 
 
 def tables(run: Run, footnotes: Footnotes) -> list[str]:
-    """Up to three for each case, parameter set and device."""
+    """Returns up to three tables for each case, parameter set and device."""
     blocks = []
     for title, rows in by_case(run).items():
         titles, lines = main_table(run, rows)
@@ -31,7 +31,7 @@ def main_table(run: Run, rows: list[Row]) -> Table:
 
 
 def by_case(run: Run) -> dict[str, list[Row]]:
-    """The measured rows, by title."""
+    """Groups the measured rows under the titles of their cases."""
     cases: dict[str, list[Row]] = {}
     for row in run.rows:
         if row.status == "ok":
@@ -44,7 +44,7 @@ def header(run: Run) -> list[str]:
 
 
 def further_tables(rows: list[Row]) -> Iterator[Table]:
-    """Columns that none of the rows has are left out."""
+    """Yields the tables of host times and side costs, without the columns that are empty in every row."""
     for titles, cells_of in ((hosts.HEADER, hosts.cells), (side_costs.HEADER, side_costs.cells)):
         figures = list(map(cells_of, rows))
         if shown := [index for index in range(len(titles)) if any(each[index] for each in figures)]:
@@ -53,7 +53,7 @@ def further_tables(rows: list[Row]) -> Iterator[Table]:
 
 
 def _labels(rows: list[Row]) -> list[list[str]]:
-    """A feature is named on its first row alone."""
+    """Returns each row's feature and state. A feature is named only on its first row."""
     features = [row.group.feature or "" for row in rows]
     return [["" if features[at - 1 : at] == [features[at]] else features[at], row.state] for at, row in enumerate(rows)]
 
@@ -74,7 +74,7 @@ def effort(rows: list[Row]) -> str:
 
 
 def per_event(row: Row) -> str:
-    """An upper bound, where the interval includes no cost."""
+    """Formats the cost of one event, as an upper bound if the interval includes zero."""
     figures = row.sides[HEAD]
     overhead = figures.overhead
     if not (overhead and figures.events and row.has_cost_per_event):

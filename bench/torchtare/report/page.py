@@ -12,8 +12,8 @@ from torchtare.model.results import Row, Run
 from torchtare.report import causes, changes, findings, overheads, plots, units
 from torchtare.report.text import harmless
 
-_MOST_INTERVALS, _MOST_GROUPS = 80, 60
-"""To plot, the most urgent first. The tables hold every row."""
+_MAX_PLOTTED_INTERVALS, _MAX_PLOTTED_GROUPS = 80, 60
+"""Only the most urgent rows are plotted. The tables hold every row."""
 
 
 class _Case(NamedTuple):
@@ -21,7 +21,7 @@ class _Case(NamedTuple):
     effort: str
     tables: list[overheads.Table]
     plots: dict[str | None, Markup]
-    """By feature."""
+    """Maps each feature to its plot."""
 
 
 def render(run: Run) -> str:
@@ -42,8 +42,8 @@ def render(run: Run) -> str:
         causes=[(row.id, causes.lines(row)) for row in causes.explained(run)],
         reproduction=findings.reproduction(run),
         overhead_plot=_intervals(costs, f"Over the baseline, with its {overheads.interval_title(run)}"),
-        cases=list(_cases(run, set(plotted[:_MOST_GROUPS]))),
-        left_out=max(len(compared), len(costs)) > _MOST_INTERVALS or len(plotted) > _MOST_GROUPS,
+        cases=list(_cases(run, set(plotted[:_MAX_PLOTTED_GROUPS]))),
+        left_out=max(len(compared), len(costs)) > _MAX_PLOTTED_INTERVALS or len(plotted) > _MAX_PLOTTED_GROUPS,
         lists={
             "Warnings": _warnings(rows),
             "Changes to the suites": run.suite_changes,
@@ -69,7 +69,7 @@ def _filled(**parts: Any) -> str:
 def _intervals(marks: list[plots.Mark], quantity: str) -> Markup | None:
     if not marks:
         return None
-    urgent = {row.id for row in findings.by_urgency([mark.row for mark in marks])[:_MOST_INTERVALS]}
+    urgent = {row.id for row in findings.by_urgency([mark.row for mark in marks])[:_MAX_PLOTTED_INTERVALS]}
     return Markup(plots.intervals([mark for mark in marks if mark.row.id in urgent], quantity))
 
 

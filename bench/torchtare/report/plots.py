@@ -29,10 +29,9 @@ _STYLE = {
     "axes.edgecolor": _GREY,
     "ytick.left": False,
 }
-_WIDTH, _LINE, _MARGINS = 10.0, 0.27, 0.65
-"""Inches."""
-_LONGEST_LABEL = 64
-_LINEAR = 0.1
+_WIDTH_INCHES, _LINE_INCHES, _MARGINS_INCHES = 10.0, 0.27, 0.65
+_MAX_LABEL_LENGTH = 64
+_MAX_LINEAR_CHANGE = 0.1
 """Up to this change the axis is linear, and beyond it logarithmic."""
 _TICKS = (-0.9, -0.3, -0.1, -0.05, 0, 0.05, 0.1, 0.3, 1, 3, 10, 30, 100, 1000, 10_000, 100_000)
 
@@ -42,11 +41,11 @@ class Mark(NamedTuple):
     ratio: Interval
     word: str
     budget: float | None = None
-    """As a fraction."""
+    """The row's budget, as a fraction of its baseline."""
 
 
 def intervals(marks: Sequence[Mark], quantity: str) -> str:
-    """Each on a band that is its row's threshold."""
+    """Plots each mark's interval over a band that shows its row's threshold."""
     with _styled():
         axes = _axes([mark.row.id for mark in marks])
         for place, (row, ratio, word, budget) in enumerate(marks):
@@ -59,7 +58,7 @@ def intervals(marks: Sequence[Mark], quantity: str) -> str:
                 axes.plot(budget, place, "|", color="black", markersize=15, markeredgewidth=1.5)
             _annotate(axes, place, f"{units.percent(ratio.estimate)}  {word}", colour)
         axes.axvline(0, color=_GREY, linewidth=0.8)
-        axes.set_xscale("symlog", linthresh=_LINEAR)
+        axes.set_xscale("symlog", linthresh=_MAX_LINEAR_CHANGE)
         axes.use_sticky_edges = False
         axes.xaxis.set_major_locator(ticker.FixedLocator(_TICKS))
         axes.xaxis.set_minor_locator(ticker.NullLocator())
@@ -98,7 +97,7 @@ def _styled() -> Iterator[None]:
 
 
 def _axes(labels: list[str]) -> Axes:
-    axes = Figure((_WIDTH, _MARGINS + _LINE * len(labels)), layout="constrained").add_subplot()
+    axes = Figure((_WIDTH_INCHES, _MARGINS_INCHES + _LINE_INCHES * len(labels)), layout="constrained").add_subplot()
     axes.set_yticks(range(len(labels)), list(map(_shortened, labels)))
     axes.set_ylim(len(labels) - 0.5, -0.5)
     return axes
@@ -115,8 +114,8 @@ def _colour(row: Row, word: str) -> str:
 
 
 def _shortened(label: str) -> str:
-    shown, half = harmless(label), _LONGEST_LABEL // 2
-    return shown if len(shown) <= _LONGEST_LABEL else f"{shown[: half - 1]}…{shown[-half:]}"
+    shown, half = harmless(label), _MAX_LABEL_LENGTH // 2
+    return shown if len(shown) <= _MAX_LABEL_LENGTH else f"{shown[: half - 1]}…{shown[-half:]}"
 
 
 def _svg(axes: Axes) -> str:

@@ -12,7 +12,7 @@ from torchtare.report import causes, changes, findings, overheads, units
 from torchtare.report.text import Footnotes, table
 from torchtare.spec.loading import Selection
 
-_MOST_NAMED = 6
+_MAX_ROWS_NAMED = 6
 
 
 def render(run: Run) -> str:
@@ -58,7 +58,7 @@ def _listed(title: str, lines: list[str]) -> str:
 
 
 def _unmeasured(run: Run, status: str) -> list[str]:
-    """Each reason once, under the rows that it applies to. A whole group is named as one."""
+    """Lists each reason once, under the rows that it applies to. A whole group takes one line."""
     sizes = Counter(row.group.id for row in run.rows)
     reasons: dict[str, dict[str, list[str]]] = {}
     for row in run.rows:
@@ -69,15 +69,15 @@ def _unmeasured(run: Run, status: str) -> list[str]:
         names = [
             name for group, ids in groups.items() for name in ([f"{group}/*"] if 1 < len(ids) == sizes[group] else ids)
         ]
-        lines = [f"{status.upper() if status == 'failed' else status}  {name}" for name in names[:_MOST_NAMED]]
-        if len(names) > _MOST_NAMED:
-            lines.append(f"and {len(names) - _MOST_NAMED:,} more")
+        lines = [f"{status.upper() if status == 'failed' else status}  {name}" for name in names[:_MAX_ROWS_NAMED]]
+        if len(names) > _MAX_ROWS_NAMED:
+            lines.append(f"and {len(names) - _MAX_ROWS_NAMED:,} more")
         blocks.append("\n".join([*lines, textwrap.indent(reason, "    ")]))
     return blocks
 
 
 def _asv() -> str:
-    """The asv that was installed with us, which under nox is not on the reader's PATH."""
+    """Returns the path of the asv installed beside torchtare, because under nox it is not on the reader's PATH."""
     beside = Path(sys.executable).with_name("asv")
     if not beside.exists():
         return "asv"

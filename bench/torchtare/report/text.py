@@ -1,4 +1,4 @@
-"""Keeps users' text as text on a terminal and in a CI log."""
+"""Prints text so that neither a terminal nor a CI runner takes any of it for a command."""
 
 import contextlib
 import os
@@ -12,11 +12,11 @@ from tabulate import tabulate
 _COLOURS = {"PASS": "green", "UNDECIDED": "yellow"}
 _ALARMS = "FAIL|FAILED|ERROR|SLOWER|OVER BUDGET|MORE MEMORY|HOST SLOWER"
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-"""Unicode's controls but for tab and newline, its line and paragraph separators, and surrogates."""
+"""Matches control characters other than tab and newline, line and paragraph separators, and surrogates."""
 
 
 def say(text: str, stream: TextIO) -> None:
-    """A reader that has gone away, such as `head`, does not change the outcome."""
+    """Prints the text. A closed pipe, as after `head`, is ignored so that it cannot change the exit code."""
     try:
         if not stream.closed:
             print(_coloured(harmless(text), stream), file=stream, flush=True)
@@ -26,7 +26,7 @@ def say(text: str, stream: TextIO) -> None:
 
 
 def _coloured(text: str, stream: TextIO) -> str:
-    """The words that start a line with an outcome, where a person is reading and has not asked for no colour."""
+    """Colours the outcome at the start of a line, if the stream is a terminal and colour is not turned off."""
     if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not stream.isatty():
         return text
     words = rf"(?m)^({'|'.join(_COLOURS)}|{_ALARMS})(?=  )"
@@ -34,7 +34,7 @@ def _coloured(text: str, stream: TextIO) -> str:
 
 
 def harmless(text: str) -> str:
-    """Without control characters, and with nothing that a CI runner would take for a command."""
+    """Escapes control characters, and anything that a CI runner would take for a command."""
     visible = _UNPRINTABLE.sub(lambda char: ascii(char[0])[1:-1], text)
     return re.sub(r"(?m)^([^\S\n]*)::", r"\1\\::", visible).replace("##[", "##\\[")
 

@@ -13,7 +13,7 @@ def seconds(value: float, *, signed: bool = False) -> str:
 
 
 def size(value: float) -> str:
-    """In bytes."""
+    """Formats a number of bytes."""
     scale, unit = next(
         (pair for pair in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")) if value >= 0.9995 * pair[0]), (1, "B")
     )
@@ -21,7 +21,7 @@ def size(value: float) -> str:
 
 
 def cost(value: float, row: Row, *, signed: bool = False) -> str:
-    """In the unit that the row was measured in."""
+    """Formats the value in the unit that the row was measured in."""
     return f"{value:{'+' if signed else ''},.0f}" if row.counted else seconds(value, signed=signed)
 
 

@@ -1,1 +1,1 @@
-"""Refs, directories and the working tree, turned into something that a worker can import from."""
+"""Turns a git ref, a directory or the working tree into code that a worker can import."""

@@ -16,7 +16,7 @@ from torchtare.sides.sources import Sources, digest
 
 @dataclass(frozen=True)
 class SideSpec:
-    """A side as it was typed."""
+    """What the command line says about one side."""
 
     source: str | None = None
     python: str | None = None
@@ -39,7 +39,7 @@ class Pair:
     notes: list[str]
 
     def twin(self, file: Path) -> Path:
-        """The base's copy of a file of the head's. Any other file is the same on both sides."""
+        """Returns the base's copy of a file in the head. A file outside the head is returned unchanged."""
         base, head = self.base.root, self.head.root
         inside_base = file.is_relative_to(base) and base.is_relative_to(head)
         return base / file.relative_to(head) if file.is_relative_to(head) and not inside_base else file
@@ -77,14 +77,18 @@ def _launched(side: Side, spec: SideSpec, patch: patches.Patch | None, scratch: 
         interpreters.installed_torch(side.role, launch, scratch)
     extras = [*filter(None, [spec.python, spec.patch]), *(f"{key}={value}" for key, value in launch.env)]
     side = replace(side, launch=launch, label=" with ".join([side.label, *map(str, extras)]))
-    if patch or spec.env:  # No longer that commit's results.
+    if patch or spec.env:  # A patch or a variable changes the results, so they must not be stored as the commit's.
         changes = patch.changes if patch else None
         return replace(side, commit=None, revision=f"{side.revision}+{digest(repr((changes, launch.env)))}")
     return side
 
 
 def _derived(repository: Repository, torch: InstalledTorch, base: Side, side: Side) -> patches.Patch:
-    """From the wheel's own commit where Python alone leads from it to the base. Else the wheel stands for the base."""
+    """Derives the side's torch patch from a pytorch checkout.
+
+    The diff starts at the commit that the wheel was built from, if only Python files changed between that and the base.
+    Otherwise it starts at the base, and the wheel stands in for the base.
+    """
     if torch.folder.resolve() == repository.root / "torch":
         raise UsageError(
             "the installed torch is this checkout itself, so it already holds the head's changes; "

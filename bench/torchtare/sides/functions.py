@@ -1,4 +1,4 @@
-"""Finds the functions that differ between two overlays. Comments and docstrings are no difference."""
+"""Finds the functions that differ between two overlays, ignoring comments and docstrings."""
 
 import ast
 from collections.abc import Iterable
@@ -7,16 +7,16 @@ from pathlib import Path
 
 from torchtare.model.jobs import Watched
 
-_OUTSIDE = ""
+_OUTSIDE_FUNCTIONS = ""
 
 
 @dataclass
 class Changed:
     on_base: list[Watched] = field(default_factory=list)
-    """Only those that the head no longer has."""
+    """The functions to watch on the base, which are those that the head has removed."""
     on_head: list[Watched] = field(default_factory=list)
     outside_functions: list[str] = field(default_factory=list)
-    """Files with a change that no count of calls can follow."""
+    """The files that changed outside any function, where counting calls cannot show that the change ran."""
 
 
 def changed(base: Path, head: Path, files: Iterable[str]) -> Changed:
@@ -26,7 +26,7 @@ def changed(base: Path, head: Path, files: Iterable[str]) -> Changed:
         for name in sorted(old.code.keys() | new.code.keys()):
             if old.code.get(name) == new.code.get(name):
                 continue
-            if name == _OUTSIDE:
+            if name == _OUTSIDE_FUNCTIONS:
                 found.outside_functions.append(file)
             elif name in new.code:
                 found.on_head += (Watched(f"{file}:{name}", str(head / file), line) for line in new.lines[name])
@@ -36,7 +36,7 @@ def changed(base: Path, head: Path, files: Iterable[str]) -> Changed:
 
 
 class _Scopes(ast.NodeTransformer):
-    """By dotted name, each function's own code, without the functions inside it."""
+    """Collects each function's code under its dotted name, leaving out the functions nested in it."""
 
     def __init__(self) -> None:
         self.code: dict[str, list[str]] = {}
@@ -49,7 +49,7 @@ class _Scopes(ast.NodeTransformer):
         if path.is_file():
             content = path.read_bytes()
             rest = ast.dump(scopes.visit(ast.parse(content))) if path.suffix == ".py" else repr(content)
-            scopes.code[_OUTSIDE] = [rest]
+            scopes.code[_OUTSIDE_FUNCTIONS] = [rest]
         return scopes
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:

@@ -1,4 +1,4 @@
-"""The few things asked of git. None of them writes to the repository or its working tree."""
+"""Reads from a git repository. Nothing here writes to the repository or its working tree."""
 
 import os
 import shutil
@@ -26,7 +26,7 @@ class Repository:
         return Repository(Path(root).resolve()) if root else None
 
     def commit(self, ref: str) -> str | None:
-        # In two steps, since the suffix would become part of a ref such as ":/text".
+        # This takes two steps, because the ^{commit} suffix would become part of a ref such as ":/text".
         found = self._ask("rev-parse", "--verify", "--quiet", "--end-of-options", ref)
         return found and self._ask("rev-parse", "--verify", "--quiet", f"{found}^{{commit}}")
 
@@ -42,7 +42,7 @@ class Repository:
         return self._ask("status", "--porcelain", "--untracked-files=normal", "--", ".", *excluded) == ""
 
     def default_branch(self) -> str | None:
-        """In a CI job for a pull request, the branch that it targets."""
+        """Returns the branch that a pull request's CI job targets, or else the repository's main branch."""
         targets = (f"origin/{os.environ[name]}" for name in _TARGET_VARIABLES if os.environ.get(name))
         return next((branch for branch in (*targets, *_DEFAULT_BRANCHES) if self.commit(branch)), None)
 
@@ -53,7 +53,7 @@ class Repository:
         return [line.strip() for line in lines if line.strip()]
 
     def diff(self, old: str, new: str | None, *, untracked_in: str | None = None) -> str:
-        """`new` is a commit, or None for the working tree."""
+        """Returns the diff from `old` to `new`, which is a commit, or None for the working tree."""
         text = self._ask(*_DIFF, old, *filter(None, [new]), "--")
         if text is None:
             raise UsageError(f"git cannot diff against {old[:12]}; run 'git fetch'")
@@ -68,7 +68,7 @@ class Repository:
         return self._ask("merge-base", one, other)
 
     def export(self, commit: str, destination: Path) -> None:
-        """Write a commit's files, through an index of our own. `git archive` would obey export-ignore."""
+        """Writes a commit's files through a private index. `git archive` would drop files marked export-ignore."""
         destination.mkdir()
         index = {"GIT_INDEX_FILE": f"{destination}.index"}
         for command in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={destination}/"]):

@@ -1,4 +1,4 @@
-"""Keeps each side on its own code, and proves afterwards that it was."""
+"""Makes each side import its own code, and checks afterwards that it did."""
 
 import os
 from dataclasses import replace
@@ -12,7 +12,10 @@ from torchtare.model.plan import Group, Side
 
 _HARNESS = Path(torchtare.__file__).resolve().parent
 # torchgen, which the dispatch trace is built with, needs PyYAML, and torch does not install it.
-_LENT = (("torchtare_features", str(_HARNESS.parent / "torchtare_features" / "__init__.py")), ("yaml", yaml.__file__))
+_LENT_PACKAGES = (
+    ("torchtare_features", str(_HARNESS.parent / "torchtare_features" / "__init__.py")),
+    ("yaml", yaml.__file__),
+)
 
 
 def imports(group: Group, side: Side, sides: list[Side]) -> Imports:
@@ -26,11 +29,11 @@ def imports(group: Group, side: Side, sides: list[Side]) -> Imports:
 def plain_imports(side: Side, suite_file: Path) -> Imports:
     folder = suite_file.resolve().parent
     beside = None if (folder / "torch" / "__init__.py").exists() else str(folder)
-    return Imports(tuple(map(str, side.import_path)), beside, lent=_LENT)
+    return Imports(tuple(map(str, side.import_path)), beside, lent=_LENT_PACKAGES)
 
 
 def own_packages(group: Group, side: Side, loaded: Loaded) -> dict[str, str]:
-    """Where each top-level package or module that came from the side's source lies in it."""
+    """Maps each top-level package or module that was loaded from the side to its path within the side."""
     found = {}
     for module, file in _under_test(group, loaded).items():
         for folder in side.import_path:
@@ -41,7 +44,7 @@ def own_packages(group: Group, side: Side, loaded: Loaded) -> dict[str, str]:
 
 
 def leak(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> str | None:
-    """Why the side cannot be trusted to have run its own code, if there is a reason."""
+    """Returns the reason to doubt that the side ran its own code, or None if there is none."""
     if len({each.root for each in sides}) == 1:
         return None
     for package, origin in loaded.shadowed.items():
@@ -61,7 +64,7 @@ def leak(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> str | N
 
 
 def _passed_over(side: Side, loaded: Loaded) -> str | None:
-    """A package that was imported from elsewhere, though the side has it in a folder off its import path."""
+    """Reports a package that was imported from elsewhere because the side's own copy is not on its import path."""
     for package, (folder, files) in loaded.packages.items():
         for own in () if Path(folder).is_relative_to(side.root) else side.root.glob(f"*/{package}"):
             is_top_level = not (own.parent / "__init__.py").exists() and not own.parent.name.startswith("test")

@@ -59,7 +59,8 @@ class Overlay:
             ["git", "apply", "--whitespace=nowarn", "--unidiff-zero"],
             input=os.fsencode(f"--- a/{change.new}\n+++ b/{change.new}\n{change.hunks}"),
             cwd=self.root,
-            env={**os.environ, "GIT_DIR": os.devnull, "LC_ALL": "C"},  # Whatever repository lies above is not ours.
+            # GIT_DIR keeps git from finding an unrelated repository in a parent folder.
+            env={**os.environ, "GIT_DIR": os.devnull, "LC_ALL": "C"},
             capture_output=True,
             check=False,
         )
@@ -68,7 +69,7 @@ class Overlay:
             raise self._mismatch(patch, cause.replace("patch failed: ", "no match for the hunk at "))
 
     def _detach(self, name: str) -> None:
-        """Make real every folder down to the file, and remove the file, so that no write can reach the wheel."""
+        """Replaces the links above the file with real folders and removes the file, so no write reaches the wheel."""
         file = self.root / name
         cache = file.parent / "__pycache__"
         for folder in [*reversed(file.parents[: name.count("/")]), cache]:

@@ -8,7 +8,9 @@ from torchtare.errors import UsageError
 from torchtare.model.plan import BASE, HEAD, Settings, Side
 from torchtare.sides.git import Repository
 
-_DEEPEN = "this clone is shallow: run 'git fetch --unshallow', or set 'fetch-depth: 0' on actions/checkout"
+_SHALLOW_CLONE_MESSAGE = (
+    "this clone is shallow: run 'git fetch --unshallow', or set 'fetch-depth: 0' on actions/checkout"
+)
 
 
 class Sources:
@@ -35,7 +37,7 @@ class Sources:
         if repository.is_clean(apart_from=self._settings.results):
             label = f"working tree at {commit[:7]}"
             return Side(role, label, self._top, path, commit, repository.committed_at(commit), revision=commit)
-        # Untracked files stay out of the revision: the JSON of one shard is such a file to the next.
+        # Untracked files stay out of the revision, or one shard's JSON output would change the next shard's revision.
         edits = repository.diff(commit, None)
         return Side(role, "working tree", self._top, path, revision=f"{commit}+{digest(edits)}" if edits else commit)
 
@@ -54,7 +56,7 @@ class Sources:
             return self._checkout(repository, role, commit)
         if repository is None:
             raise UsageError(f"--{role} '{typed}' is not a directory, and {_no_git()}")
-        fix = _DEEPEN if repository.is_shallow() else "check its spelling, or run 'git fetch'"
+        fix = _SHALLOW_CLONE_MESSAGE if repository.is_shallow() else "check its spelling, or run 'git fetch'"
         if repository.commit(f"origin/{typed}"):
             fix = f"did you mean 'origin/{typed}'?"
         raise UsageError(f"--{role} '{typed}' is neither a directory nor a git ref; {fix}")
@@ -79,13 +81,13 @@ class Sources:
             return Side(BASE, "nothing, since the repository has no commit yet", empty, self._import_path(empty))
         commit = branch and repository.merge_base(branch, head.commit or "HEAD")
         if not commit:
-            fix = _DEEPEN if repository.is_shallow() else "name the base with --base"
+            fix = _SHALLOW_CLONE_MESSAGE if repository.is_shallow() else "name the base with --base"
             raise UsageError(f"found no merge base with {branch or 'main or master'}; {fix}")
         return self._checkout(repository, BASE, commit)
 
     def _checkout(self, repository: Repository, role: str, commit: str) -> Side:
         root = self._top
-        if not self.in_pytorch:  # There, only a diff is taken from the commit.
+        if not self.in_pytorch:  # A pytorch commit is not checked out, because only its diff is used.
             root = self._scratch / role
             repository.export(commit, root)
         path = self._import_path(root / self._here.relative_to(self._top), root)

@@ -10,7 +10,7 @@ _ROOT = _PACKAGE / "builtin" if (_PACKAGE / "builtin").is_dir() else _PACKAGE.pa
 
 
 def files(kind: str) -> dict[str, Path]:
-    """The built-in files of a kind, "suite" or "config", by name."""
+    """Returns the built-in files of one kind, "suite" or "config", keyed by name."""
     return {path.stem: path for path in sorted((_ROOT / f"{kind}s").glob("*.yaml"))}
 
 

@@ -9,11 +9,11 @@ from torchtare.spec import signatures
 from torchtare.spec.problems import Place
 from torchtare.spec.schema import Events, Feature, State
 
-_AS_IT_STANDS = DeclaredState({}, {}, {}, None, ())
+_UNCHANGED_STATE = DeclaredState({}, {}, {}, None, ())
 
 
 def read(place: Place, known: signatures.Signatures) -> Declaration | None:
-    """None once it has complained."""
+    """Returns the declaration, or None if it has problems, which are recorded at `place`."""
     before = len(place.problems)
     feature = place.validate(Feature)
     assert feature
@@ -22,7 +22,7 @@ def read(place: Place, known: signatures.Signatures) -> Declaration | None:
         if node := getattr(feature, name):
             states[name] = _state(place.inside(node), known)
         elif node is not False and (node is not None or name == "idle"):
-            states[name] = _AS_IT_STANDS
+            states[name] = _UNCHANGED_STATE
     events = _events(place.inside(feature.events), known) if feature.events not in (None, False) else None
     if len(place.problems) > before:
         return None
@@ -76,7 +76,7 @@ def _events(place: Place, known: signatures.Signatures) -> tuple[str, str] | Non
 
 
 def _look_up(place: Place, known: signatures.Signatures, dotted: str, *steps: str) -> bool | None:
-    """Whether the name can be called. None when it is not there."""
+    """Returns whether the dotted name is callable. If it does not exist, records the problem and returns None."""
     try:
         signature = known.of(Reference("", dotted), place.path)
     except ValueError as error:

@@ -14,8 +14,8 @@ from torchtare.errors import UsageError
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 50
 MAX_VALUES = 200_000
-_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it"
-_SLIPS = {
+_TOO_DEEP_MESSAGE = f"nested deeper than the limit of {MAX_DEPTH} levels; flatten it"
+_COMMON_MISTAKES = {
     rb"^ *\t": "a tab indents this line; YAML takes only spaces",
     rb"(^[ -]*|:)\xc2\xa0": "this line has a no-break space, as pasted text often does; type a plain space",
     rb"^```": "this is a Markdown fence; remove it and the closing one",
@@ -43,7 +43,7 @@ Node = Text | Items | Mapping
 
 
 def read(path: Path) -> Mapping:
-    """The one mapping that the file holds."""
+    """Returns the file's top-level mapping. Raises UsageError if the file is unreadable, too large or not valid."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -76,11 +76,11 @@ def line_of(node: Node, steps: Sequence[str | int]) -> int:
 def _syntax_problem(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> str:
     index = error.problem_mark.line if error.problem_mark else 0
     if "nesting depth" in str(error.problem):  # The scanner reads ahead, and can reach its own limit first.
-        return f"{path}:{index + 1}: {_TOO_DEEP}"
-    # The parser often notices a slip only on the line after it.
+        return f"{path}:{index + 1}: {_TOO_DEEP_MESSAGE}"
+    # The parser often notices a mistake only on the line after it.
     first = error.context_mark.line if error.context_mark else max(0, index - 1)
     for number, line in enumerate(data.splitlines()[first : index + 1], first + 1):
-        for pattern, slip in _SLIPS.items():
+        for pattern, slip in _COMMON_MISTAKES.items():
             if re.search(pattern, line):
                 return f"{path}:{number}: {slip}"
     start = f" {error.context} that starts on line {error.context_mark.line + 1}" if error.context_mark else ""
@@ -91,7 +91,7 @@ def _syntax_problem(path: Path, data: bytes, error: yaml.MarkedYAMLError) -> str
 
 
 class _Builder:
-    """Builds from parser events, so that limits apply before anything large exists and no tag is run."""
+    """Builds the document from parser events, so that limits apply before anything large exists and no tag is run."""
 
     def __init__(self, path: Path, events: Iterator[yaml.Event]) -> None:
         self._path = path
@@ -155,7 +155,7 @@ class _Builder:
         self._values += values
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise self._error(line, _TOO_DEEP)
+            raise self._error(line, _TOO_DEEP_MESSAGE)
         if self._values > MAX_VALUES:
             raise self._error(line, f"over the limit of {MAX_VALUES:,} values, aliases included; split it")
 

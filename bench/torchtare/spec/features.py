@@ -22,7 +22,7 @@ class Named:
 
 
 Own = dict[str, Named | None]
-"""A suite's own. One that is at fault maps to None, so that its uses add no second complaint."""
+"""The features that a suite defines. A faulty one maps to None, so that its uses do not report the fault again."""
 
 
 class Features:
@@ -45,7 +45,7 @@ class Features:
         return dict.fromkeys(written if isinstance(written, dict) else ()) | own
 
     def find(self, name: str, own: Own, place: Place) -> Named | None:
-        """Raises ValueError."""
+        """Looks the name up in the suite, then among built-in and installed features. Raises ValueError if unknown."""
         if name in own:
             return own[name]
         if builtin := catalogue.BUILTIN.get(name):

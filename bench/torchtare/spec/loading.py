@@ -36,11 +36,11 @@ class Request:
 class Selection:
     groups: list[Group]
     features: dict[str, str]
-    """Every feature to be had, with a line about it."""
+    """Maps every available feature to a one-line summary."""
 
 
 class Spec:
-    """The settings come first, since they say where the code that the suites name is found."""
+    """Reads the settings first and the suites later, because the settings say where the suites' code is found."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -73,7 +73,7 @@ class Spec:
         )
 
     def checked_settings(self) -> Settings:
-        """For a command that reads no suite. Raises UsageError."""
+        """Returns the settings for a command that reads no suite. Raises UsageError if the config has problems."""
         if self._problems:
             raise UsageError(*self._problems)
         return self.settings
@@ -121,7 +121,7 @@ class Spec:
 
 
 def _config_file(request: Request) -> Path | None:
-    """The project's is looked for here and above, up to the top of a repository."""
+    """Finds the config. A project's config is looked for here and in each parent up to the repository's top."""
     if request.config:
         return builtin.find("config", request.config)
     folders = [Path.cwd(), *Path.cwd().parents]

@@ -41,7 +41,7 @@ class Place:
         return isinstance(self.node, Mapping) and key in self.node
 
     def validate(self, section: type[S]) -> S | None:
-        """The section without its bad keys, or None when it cannot do without them."""
+        """Records the section's problems and returns it without the bad keys, or None if it needs one of them."""
         if not isinstance(self.node, Mapping):
             self.complain(f"a {section.__name__.lower()} is lines of 'key: value', such as 'name: mine'")
             return None

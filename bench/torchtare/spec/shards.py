@@ -7,8 +7,8 @@ from torchtare.model.results import Part
 
 
 def deal(groups: list[Group], shard: Shard, settings: Settings) -> tuple[set[str], Part]:
-    """The ids of the shard's groups, and its place in the whole."""
-    # By device first, so that the groups which a machine without a GPU skips are spread evenly too.
+    """Returns the ids of the shard's groups, and where its rows belong in the whole run."""
+    # Sorting by device spreads the CUDA groups evenly, which matters when a machine without a GPU skips them.
     ordered = dict.fromkeys(group.name.id for group in sorted(groups, key=lambda group: group.name.device))
     mine = set(list(ordered)[shard.number - 1 :: shard.of])
     owners = [group.name.id for group in groups for _ in group.selected]

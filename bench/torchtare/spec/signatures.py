@@ -11,7 +11,7 @@ from torchtare.errors import suggest
 from torchtare.model.jobs import STATES, CallableSignature, FeatureSignature, Reference, Signature
 
 Importer = Callable[[Reference, Path], Signature]
-"""Signatures by importing in a worker, given the suite's file. Raises ValueError with the cause."""
+"""Gets a signature by importing the target in a worker, given the suite's file. Raises ValueError if that fails."""
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 

@@ -1,4 +1,4 @@
-"""Compares the head's suites with the base's own edition of them, so that a change cannot quietly drop its guard."""
+"""Compares the head's suites with the base's, so that a change cannot quietly drop the row that guards it."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -12,19 +12,19 @@ from torchtare.spec.loading import Spec
 from torchtare.spec.signatures import Importer
 
 Twin = Callable[[Path], Path]
-"""Where the base has its copy of a file. A file outside the sides is its own twin."""
+"""Maps a file of the head to the base's copy of it. A file outside both sides maps to itself."""
 
 
 @dataclass(frozen=True)
 class SuiteDiff:
     groups: list[Group]
-    """The head's, with their new states marked."""
+    """The head's groups, with the states that the base lacks marked as new."""
     removed: list[Group]
     changes: list[str]
 
 
 def compare(spec: Spec, groups: list[Group], twin: Twin, importer: Importer) -> SuiteDiff:
-    """`importer` looks on the base."""
+    """Compares `groups` with those of the base's suites. `importer` must import from the base."""
     try:
         base, old_groups = _base_suites(spec, twin, importer)
     except UsageError as error:

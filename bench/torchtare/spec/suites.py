@@ -18,12 +18,12 @@ from torchtare.spec.schema import Case, Config, Suite
 
 MAX_ROWS = 10_000
 MAX_REAL_RANKS = 16
-_SUPPLIED = ("device", "feature", "state")
+_HARNESS_ARGUMENTS = ("device", "feature", "state")
 
 
 @dataclass(frozen=True)
 class Overrides:
-    """Flags that beat a case's own settings."""
+    """The flags that override a case's own settings."""
 
     devices: tuple[str, ...] = ()
     threshold: float | None = None
@@ -111,7 +111,7 @@ class SuiteReader:
             params = dict(zip(case.params, values, strict=True))
             world = _world(case, device)
             definition = (workload.name, signature.code, world and world.size, case.period, case.slice, case.cores)
-            # What is not set adds nothing, so that stored histories keep their versions.
+            # Unset options stay out of the hash, so that stored histories keep their versions.
             further = filter(None, [feature.definition, first_step, world and world.is_real and world.backend])
             version = hashlib.sha256(repr((*definition, *further)).encode()).hexdigest()
             self.groups.append(
@@ -172,10 +172,10 @@ def _check_budgets(place: Place, case: Case, features: list[Named]) -> None:
 
 
 def _check_parameters(place: Place, case: Case, function: str, signature: CallableSignature) -> None:
-    settable = [name for name in signature.parameters if name not in _SUPPLIED]
+    settable = [name for name in signature.parameters if name not in _HARNESS_ARGUMENTS]
     unknown = [key for key in case.params if key not in settable and not signature.takes_any]
     for key in case.params:
-        if key in _SUPPLIED:
+        if key in _HARNESS_ARGUMENTS:
             place.complain(f"torchtare passes '{key}' itself; rename the parameter", "params", key)
         elif key in unknown:
             place.complain(f"{function}() has no parameter '{key}'; {suggest(key, settable)}", "params", key)

@@ -1,4 +1,4 @@
-"""Single values as people type them. Each reader raises ValueError with the fix."""
+"""Parses single values as people type them. Each parser raises ValueError with a message that names the fix."""
 
 import logging
 import math
@@ -23,7 +23,7 @@ _UNITS = {
     60.0: "m min mins minute minutes",
     3600.0: "h hr hrs hour hours",
 }
-_SECONDS = {unit: seconds for seconds, units in _UNITS.items() for unit in units.split()}
+_SECONDS_PER_UNIT = {unit: seconds for seconds, units in _UNITS.items() for unit in units.split()}
 
 
 def text(value: object) -> str:
@@ -71,9 +71,9 @@ def duration(value: object) -> float:
     if "," in typed:
         raise ValueError(f"the comma in '{typed}' is ambiguous; use a point, as in 1.5h")
     match = re.fullmatch(rf"({_NUMBER})\s*(\w+)", typed)
-    if not match or match[2].lower() not in _SECONDS:
+    if not match or match[2].lower() not in _SECONDS_PER_UNIT:
         raise ValueError(f"'{typed}' is not a time; write one number and its unit, as in 90s, 2min or 1.5h")
-    seconds = float(match[1]) * _SECONDS[match[2].lower()]
+    seconds = float(match[1]) * _SECONDS_PER_UNIT[match[2].lower()]
     if not 0 < seconds < math.inf:
         raise ValueError(f"'{typed}' is out of range; write a time above zero, as in 90s")
     return seconds
@@ -109,7 +109,7 @@ def variable_name(value: object) -> str:
 
 
 def setting(value: object) -> str:
-    """A variable's value, which is text just as it was typed."""
+    """Returns an environment variable's value exactly as it was typed."""
     if not isinstance(value, Text) or value.is_null or "\0" in value:
         raise ValueError('expected one value; for an empty one, write ""')
     return str(value)
@@ -151,7 +151,7 @@ def boolean(value: object) -> bool:
 
 
 def listed(value: object) -> list[Any]:
-    """A list, or one value in place of a list of one."""
+    """Returns the value as a list, since a single value may stand for a list of one."""
     return value if isinstance(value, list) else [value]
 
 

@@ -20,7 +20,10 @@ _TEMPLATES = {
 
 
 def write(root: Path, source: str | None) -> dict[str, bool]:
-    """Whether each file was written, and not there already. `source` is what CI installs torchtare from."""
+    """Writes the missing files, and maps each name to whether it was written.
+
+    `source` is where CI installs torchtare from.
+    """
     blanks = {"@PROJECT@": json.dumps(root.name), "@SOURCE@": f" || '{source}'" if source else ""}
     texts = {
         name: re.sub("@[A-Z]+@", lambda blank: blanks[blank[0]], _template(template))
@@ -31,7 +34,7 @@ def write(root: Path, source: str | None) -> dict[str, bool]:
 
 
 def installed_from() -> str | None:
-    """The commit that this torchtare came from, if another machine can fetch it. Credentials are left out."""
+    """Returns a git URL, without credentials, of the commit that this torchtare came from, if it is fetchable."""
     origin = json.loads(importlib.metadata.distribution("torchtare").read_text("direct_url.json") or "{}")
     url, checkout = urllib.parse.urlsplit(origin.get("url", "")), origin.get("vcs_info", {})
     if url.scheme != "https" or checkout.get("vcs") != "git":

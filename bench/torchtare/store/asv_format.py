@@ -1,4 +1,7 @@
-"""Writes asv's result files, format 2. asv's own classes compute intervals from samples and take no others."""
+"""Writes asv's result files, in its format 2.
+
+asv's own classes are not used, because they compute intervals from samples and cannot be given ours.
+"""
 
 import hashlib
 import html
@@ -13,13 +16,13 @@ from torchtare.model.results import Interval, Row, Run, SideRecord
 from torchtare.store import files
 
 UNITS = {"time": "seconds", "instructions": "instructions"}
-"""By metric."""
+"""Maps each metric to its unit in asv."""
 _COLUMNS = [
     *("result", "params", "version", "started_at", "duration"),
     *("stats_ci_99_a", "stats_ci_99_b", "stats_q_25", "stats_q_75", "stats_number", "stats_repeat"),
 ]
-_OURS = "*/????????-torchtare-*.json"
-_LONGEST_NAME = 180
+_OUR_FILES_GLOB = "*/????????-torchtare-*.json"
+_MAX_NAME_LENGTH = 180
 
 
 @dataclass(frozen=True)
@@ -29,17 +32,17 @@ class Point:
     unit: str
     row: Row
     value: Interval | None
-    """None stores a failure."""
+    """The measured value, or None to store a failure."""
 
 
 def safe_name(text: str, also: str = "") -> str:
-    """One name for one text, harmless in a file name, a URL, a table and asv's pages, which escape nothing."""
+    """Encodes the text as a unique name that is safe in a file name, a URL, a table and asv's unescaped pages."""
     name = re.sub(rf"[^A-Za-z0-9_\[\]=,.+\-{also}]", lambda found: f"~{ord(found[0]):x}~", text)
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 13]}~{_digest(text)[:12]}"
+    return name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 13]}~{_digest(text)[:12]}"
 
 
 def invented_commit(run: Run, role: str) -> str:
-    """For files that are no commit's, so that they can never overwrite a commit's results."""
+    """Returns a made-up hash for code that matches no commit, so that its results never overwrite a commit's."""
     return _digest(f"{run.id} {role}")[:40]
 
 
@@ -48,7 +51,7 @@ def machine_name(run: Run) -> str:
 
 
 def config(project: str) -> dict[str, Any]:
-    """All but the places."""
+    """Returns an asv config without the paths, which the caller adds."""
     return {"version": 1, "project": project, "branches": ["HEAD"], "environment_type": "existing"}
 
 
@@ -100,14 +103,15 @@ def merge(folder: Path, run: Run, side: SideRecord, commit: str, points: Sequenc
 
 
 def copy_ours(folder: Path, destination: Path) -> dict[str, str]:
-    """Leaves out the results of a plain `asv run`, and lists again the benchmarks that it dropped from the index.
+    """Copies torchtare's results, and returns the parameters of the series that was last added to.
 
-    Returns the series that was last added to. Raises DamagedFile for a file that would hang asv or break it.
+    The results of a plain `asv run` are left out, and benchmarks that such a run dropped from the index are listed
+    again. Raises DamagedFile for a file that would hang asv or break it.
     """
     listed = files.read(folder / "benchmarks.json", 2)
     started, version = _COLUMNS.index("started_at"), _COLUMNS.index("version")
     rows: list[tuple[int, str, str, dict[str, Any]]] = []
-    for path in folder.glob(_OURS):
+    for path in folder.glob(_OUR_FILES_GLOB):
         data, copy = files.read(path, 2), destination / path.relative_to(folder)
         files.write(copy, data)
         files.write(copy.with_name("machine.json"), files.read(path.with_name("machine.json"), 1))
@@ -122,7 +126,7 @@ def copy_ours(folder: Path, destination: Path) -> dict[str, str]:
 
 
 def _series(run: Run, side: SideRecord) -> dict[str, str]:
-    """asv draws one line for each combination of these."""
+    """Returns the parameters that identify a series. asv draws one line for each combination of them."""
     about = run.environment
     return {
         "machine": machine_name(run),
@@ -164,7 +168,8 @@ def _result(point: Point, run: Run) -> list[Any]:
     identity = [[], point.row.version, round(run.started * 1000)]
     if point.value is None:
         return [None, *identity]
-    # No samples: asv would test them unpaired. Its quartiles only print as "±", so they repeat the interval.
+    # Samples are not stored, because asv would test them unpaired. asv uses the quartiles only to print "±", so they
+    # repeat the interval.
     estimate, low, high = ([number] for number in point.value)
     return [estimate, *identity, None, low, high, low, high, [point.row.steps], [point.row.processes]]
 

@@ -30,7 +30,7 @@ def add(run: Run, results: Path, repository: Path | None) -> None:
 
 
 def _as_seen_from(device: str, run: Run) -> Run:
-    """CPU rows are one series, whether or not the run also used a GPU."""
+    """Drops the GPU from a CPU row's environment, so that CPU rows form one series on runs with and without one."""
     return replace(run, environment=replace(run.environment, gpu=None)) if device == "cpu" else run
 
 

@@ -13,14 +13,17 @@ from torchtare.model.plan import Settings
 from torchtare.model.results import Environment, GpuRecord
 
 METHOD = 2
-"""Raise it when a change to sampling makes new times unlike old ones. Each method is a series of its own."""
+"""The version of the sampling method.
+
+Raise it when new times stop being comparable with old ones, which starts a new series in the history.
+"""
 
 
 def environment(settings: Settings, gpu: Gpu | None, card: GpuRecord | None) -> Environment:
     cpu, cores = get_cpu_info() or platform.machine(), os.cpu_count() or 1
     hardware = re.sub(r"\((R|TM)\)|@.*", "", cpu)
     return Environment(
-        # Never the host name: a CI runner has a new one for every job.
+        # The default is not the host name, because a CI runner has a new one for every job.
         machine=settings.machine or "-".join([*re.findall(r"[a-z0-9]+", hardware.lower()), f"{cores}core"]),
         os=f"{platform.system()} {platform.release()}",
         arch=platform.machine(),

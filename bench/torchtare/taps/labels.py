@@ -1,4 +1,4 @@
-"""Takes `record_function` labels out."""
+"""Removes `record_function` labels from running code."""
 
 import fnmatch
 import re
@@ -17,9 +17,10 @@ def matcher(globs: Iterable[str]) -> Callable[[str], object]:
 
 @contextmanager
 def filtered(globs: Iterable[str], *, drop: bool) -> Iterator[None]:
-    """Put every state through it, so that the filter's own cost cancels.
+    """Passes labels through a filter, which removes those that match if `drop` is set.
 
-    It changes the class, and so reaches labels that were imported by name, and decorators that already exist.
+    Use it in every state, so that the filter's own cost cancels. It patches the class itself, and so also reaches
+    labels that were imported by name and decorators that already exist.
     """
     matches = matcher(globs)
     real: Any = record_function

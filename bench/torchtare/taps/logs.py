@@ -9,7 +9,10 @@ from torchtare.model.traces import Entry
 
 @contextmanager
 def at_level(name: str, level: int) -> Iterator[None]:
-    """A logger with nowhere to write gets standard error, since formatting and writing are most of a line's cost."""
+    """Sets the logger's level.
+
+    A logger with no handler is given one for standard error, because formatting and writing are most of a line's cost.
+    """
     logger = logging.getLogger(name)
     with ExitStack() as stack:
         stack.callback(logger.setLevel, logger.level)

@@ -1,4 +1,4 @@
-"""Finds what a dotted name stands for, and puts something else there for a while."""
+"""Resolves dotted names, and temporarily replaces what they refer to."""
 
 import functools
 import inspect
@@ -24,7 +24,10 @@ def locate(dotted: str) -> tuple[Any, str]:
 
 @contextmanager
 def assigned(owner: Any, name: str, value: object) -> Iterator[None]:
-    """By plain assignment both ways. `mock.patch` deletes on its way out, which resets one of torch's configs."""
+    """Sets an attribute and later restores it, both by plain assignment.
+
+    `mock.patch` deletes the attribute on its way out, which would reset a torch config to its default.
+    """
     before = inspect.getattr_static(owner, name) if isinstance(owner, type) else getattr(owner, name)
     setattr(owner, name, value)
     try:
@@ -35,7 +38,7 @@ def assigned(owner: Any, name: str, value: object) -> Iterator[None]:
 
 @contextmanager
 def rebound(owner: Any, name: str, value: object) -> Iterator[None]:
-    """Also in each module that has imported it from there."""
+    """Replaces the attribute on its owner, and in each module that has imported it from there."""
     with ExitStack() as stack:
         for module, alias in _aliases(_Name(id(owner), name, len(sys.modules), getattr(owner, name))):
             stack.enter_context(assigned(module, alias, value))
@@ -53,7 +56,10 @@ class _Name:
 
 @functools.cache
 def _aliases(wanted: _Name) -> list[tuple[object, str]]:
-    """Searched for again only after an import, since that takes longer than most features do to start."""
+    """Finds the modules that hold the value.
+
+    The search takes longer than most features take to start, so it is repeated only after a new import.
+    """
     found: list[tuple[object, str]] = []
     for module_name, module in list(sys.modules.items()):
         held = getattr(module, "__dict__", {})

@@ -21,19 +21,19 @@ class _Call:
     start: int
     end: int
     own: int
-    """Nanoseconds."""
+    """The nanoseconds spent in this call and not in its children."""
     children: int = 0
     namesakes: int = 0
-    """Among its children."""
+    """How many of its children have the same name as it does."""
 
 
 def shares(events: Iterable[Event], steps: int) -> dict[Spot, Share]:
-    """An operator's own time includes that of its kernels."""
+    """Returns each operator's and label's calls and time per step. An operator's own time includes its kernels."""
     calls, own = Counter[tuple[str, bool]](), Counter[tuple[str, bool]]()
     for thread in _threads(events):
         _nest(thread)
         for call in thread:
-            # One that only hands over to its own overload is one call with it.
+            # An operator that only calls its own overload counts as one call, not two.
             calls[call.name, call.is_label] += not call.children == call.namesakes == 1
             own[call.name, call.is_label] += call.own
     found: dict[Spot, Share] = {}
@@ -46,7 +46,10 @@ def shares(events: Iterable[Event], steps: int) -> dict[Spot, Share]:
 
 
 def _threads(events: Iterable[Event]) -> list[list[_Call]]:
-    """The host's calls. One that ends in another thread has no time of its own, and encloses nothing."""
+    """Groups the host's calls by thread.
+
+    A call that ends in another thread has no time of its own, and encloses nothing.
+    """
     threads: dict[int, list[_Call]] = defaultdict(list)
     operators: dict[int, tuple[_Call, int]] = {}
     apart = []

@@ -17,14 +17,15 @@ def is_running() -> bool:
 
 
 def stop() -> Any:
-    """The result of the running profiler, if there is one."""
+    """Stops the running profiler and returns its result, or None if none is running."""
     return torch._C._autograd._disable_profiler() if is_running() else None
 
 
 def take_over() -> Iterator[Event]:
-    """What the running profiler has recorded, if there is one. A plain one runs on in its place, for its owner to stop.
+    """Stops the running profiler, if there is one, and yields its events.
 
-    A profile can be read only once it has stopped, and two cannot run at once.
+    A profile can be read only once it has stopped, and two cannot run at once. A plain profiler is then started in its
+    place, so that the first one's owner still has one to stop.
     """
     result = stop()
     yield from result.events() if result else ()
@@ -32,14 +33,17 @@ def take_over() -> Iterator[Event]:
 
 
 def of_step(step: Step, counts: Callable[[str], object] = lambda _: False) -> list[Entry]:
-    """The operators and labels of one step."""
+    """Runs one step under the profiler, and returns its operators and labels."""
     list(take_over())
     step()
     return [entry(event, counted=bool(counts(name_of(event)))) for event in take_over()]
 
 
 def name_of(event: Event) -> str:
-    """Also of a node of the tree. Under `with_stack`, torch names code that has been freed from whatever lies there."""
+    """Returns the name of an event, or of a node of the event tree.
+
+    Under `with_stack`, torch reads the name of freed code from stale memory, so it may not be valid UTF-8.
+    """
     try:
         return str(event.name() if callable(event.name) else event.name)
     except UnicodeDecodeError as error:

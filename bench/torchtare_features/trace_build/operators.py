@@ -27,7 +27,7 @@ def _compile(operators: list[str], folder: Path) -> None:
     command = [
         *toolchain.compiler(),
         *("-std=c++20", "-O2", "-DNDEBUG", "-w", "-shared", "-fPIC"),
-        # Or the dispatcher's templates could bind to torch's own copies, which have no trace.
+        # Without these flags, the dispatcher's templates could bind to torch's own copies, which have no trace.
         *("-fvisibility=hidden", "-Wl,-Bsymbolic"),
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
         f"-I{native.TORCH / 'include'}",

@@ -15,7 +15,10 @@ BUILDER = native.Builder("the trace", sorted(Path(__file__).parent.glob("*.py"))
 
 
 def build_has_trace() -> bool:
-    """Asked of a fresh process, by its output: `c10::show_dispatch_trace()` says yes even on a wheel."""
+    """Checks whether a fresh process prints the trace.
+
+    `c10::show_dispatch_trace()` cannot tell us, because it returns true even on a wheel.
+    """
 
     def probe(folder: Path) -> None:
         command = [sys.executable, "-c", "import torch; torch.ones(2).clone()"]
