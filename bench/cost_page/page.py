@@ -7,7 +7,7 @@ from cost_page import cases
 from cost_page.cases import Case
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
-from torchtare.report import findings, overheads, side_costs, units
+from torchtare.report import findings, overheads, units
 
 _PAGE = """\
 # What instrumentation costs
@@ -77,9 +77,9 @@ def render(run: Run) -> str:
             ),
         ),
         side_costs=_table(
-            ["Feature", "Baseline's p99", *map(str.capitalize, side_costs.HEADER)],
+            ["Feature", "Baseline's p99", *map(str.capitalize, overheads.SIDE_COST_HEADER)],
             (
-                [f"`{name}`", side_costs.cells(_baseline(case))[0], *side_costs.cells(case["active"])]
+                [f"`{name}`", overheads.side_cost_cells(_baseline(case))[0], *overheads.side_cost_cells(case["active"])]
                 for name, case in transformers
             ),
             words=1,

@@ -45,8 +45,8 @@ def test_users_text_stays_text(tmp_path):
 
 
 def test_the_tables_hold_every_row_and_the_plots_the_most_urgent(monkeypatch):
-    monkeypatch.setattr(page, "_MOST_INTERVALS", 2)
-    monkeypatch.setattr(page, "_MOST_GROUPS", 1)
+    monkeypatch.setattr(page, "_MAX_PLOTTED_INTERVALS", 2)
+    monkeypatch.setattr(page, "_MAX_PLOTTED_GROUPS", 1)
     text = page.render(run([row(f"case{index}", change=around(2 if index == 8 else 1)) for index in range(9)]))
     assert text.count("<svg") == 3
     assert all(f"<td>suite/case{index}/spans/cpu/idle</td>" in text for index in range(9))

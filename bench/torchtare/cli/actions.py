@@ -12,7 +12,7 @@ from torchtare.commands import trace as tracing
 from torchtare.errors import EXIT_CODES
 from torchtare.model.results import Run
 from torchtare.process.workers import WorkerPool
-from torchtare.report import calibration, guidance, perfetto, progress, terminal, tree
+from torchtare.report import calibration, guidance, progress, terminal, traces
 from torchtare.report.text import say
 from torchtare.sides.assembly import Comparison, SideSpec
 from torchtare.sides.git import Repository
@@ -70,9 +70,9 @@ def trace(flags: Flags, pool: WorkerPool) -> int:
     if file := flags["perfetto"]:
         outputs.check_writable(file)
     found = tracing.trace(planning.plan(_request(flags), None, pool))
-    say(tree.render(found), sys.stdout)
+    say(traces.as_tree(found), sys.stdout)
     if file:
-        outputs.write_json(file, perfetto.document(found))
+        outputs.write_json(file, traces.as_perfetto(found))
     return EXIT_CODES["pass"]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
-from torchtare.report import causes, changes, findings, overheads, units
+from torchtare.report import changes, findings, overheads, units
 from torchtare.report.text import harmless
 
 LIMIT = 60_000
@@ -57,15 +57,16 @@ def _table(run: Run, rows: list[Row], limit: int) -> str:
 
 
 def _causes(run: Run, limit: int) -> str:
-    rows = causes.explained(run)
+    rows = changes.explained_rows(run)
     blocks = []
     for row in rows:
         cells = (
-            [kind, _cell(name), where and _cell(where), *figures] for kind, name, where, *figures in causes.lines(row)
+            [kind, _cell(name), where and _cell(where), *figures]
+            for kind, name, where, *figures in changes.cause_lines(row)
         )
-        body = "\n".join(_table_lines(causes.HEADER, cells, words=3)) if row.causes else causes.NOTHING
+        body = "\n".join(_table_lines(changes.CAUSES_HEADER, cells, words=3)) if row.causes else changes.NO_CAUSES
         blocks.append(f"{_code(row.id)}\n\n{body}\n")
-    return _fitted(blocks + [causes.CAVEAT] * any(row.causes for row in rows), limit)
+    return _fitted(blocks + [changes.CAUSES_CAVEAT] * any(row.causes for row in rows), limit)
 
 
 def _table_lines(header: list[str], lines: Iterable[list[str]], *, words: int) -> Iterator[str]:

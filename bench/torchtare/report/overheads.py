@@ -1,11 +1,14 @@
-"""The table of what each state costs."""
+"""The tables of what each state costs: its time, its host's share of that, and its side costs."""
 
 from collections.abc import Iterator
 
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
-from torchtare.report import hosts, side_costs, units
+from torchtare.report import units
 from torchtare.report.text import Footnotes, table
+
+_HOST_HEADER = ["enqueue", "complete", "bound by", "headroom", "host overhead", "hidden", "synchronizes", "waited"]
+SIDE_COST_HEADER = ["p99 step", "longest", "memory kept", "enter", "leave", "residue"]
 
 Table = tuple[list[str], list[list[str]]]
 """A table is its column titles and its lines of cells."""
@@ -45,7 +48,7 @@ def header(run: Run) -> list[str]:
 
 def further_tables(rows: list[Row]) -> Iterator[Table]:
     """Yields the tables of host times and side costs, without the columns that are empty in every row."""
-    for titles, cells_of in ((hosts.HEADER, hosts.cells), (side_costs.HEADER, side_costs.cells)):
+    for titles, cells_of in ((_HOST_HEADER, _host_cells), (SIDE_COST_HEADER, side_cost_cells)):
         figures = list(map(cells_of, rows))
         if shown := [index for index in range(len(titles)) if any(each[index] for each in figures)]:
             lines = [[*label, *(each[at] for at in shown)] for label, each in zip(_labels(rows), figures, strict=True)]
@@ -94,3 +97,44 @@ def cells(row: Row) -> list[str]:
     added = units.cost(per_step - per_step / overhead.estimate, row, signed=True)
     ratio = [units.percent(overhead.estimate), units.span(overhead)]
     return [units.cost(per_step, row), added, *ratio, events, per_event(row)]
+
+
+def _host_cells(row: Row) -> list[str]:
+    if (host := row.host) is None:
+        return [""] * len(_HOST_HEADER)
+    return [
+        units.seconds(host.seconds),
+        units.seconds(row.sides[HEAD].per_step.estimate),
+        host.bound or "unknown",
+        _time(host.headroom),
+        units.ratio(host.overhead),
+        _time(host.hidden),
+        units.count(host.synchronizes),
+        _time(host.waited or None),
+    ]
+
+
+def _time(seconds: float | None) -> str:
+    return "" if seconds is None else units.seconds(seconds) if seconds else "none"
+
+
+def side_cost_cells(row: Row) -> list[str]:
+    tail = [units.seconds(row.tail.p99), units.seconds(row.tail.longest)] if row.tail else ["", ""]
+    return [*tail, _kept(row), *_switching(row), units.ratio(row.residue)]
+
+
+def _kept(row: Row) -> str:
+    if row.memory is None:
+        return ""
+    if row.memory.per_event:
+        return f"{units.size(row.memory.per_event)}/event"
+    return f"{units.size(row.memory.per_step)}/step" if row.memory.per_step else "none"
+
+
+def _switching(row: Row) -> list[str]:
+    if row.switching is None:
+        return ["", ""]
+    per_event = row.switching.leave_per_event
+    growth, unit = (per_event, "event") if per_event else (row.switching.leave_per_step, "step")
+    leave = units.seconds(row.switching.leave) + (f" + {units.seconds(growth)}/{unit}" if growth else "")
+    return [units.seconds(row.switching.enter), leave]

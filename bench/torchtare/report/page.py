@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
-from torchtare.report import causes, changes, findings, overheads, plots, units
+from torchtare.report import changes, findings, overheads, plots, units
 from torchtare.report.text import harmless
 
 _MAX_PLOTTED_INTERVALS, _MAX_PLOTTED_GROUPS = 80, 60
@@ -39,7 +39,7 @@ def render(run: Run) -> str:
         change_plot=_intervals(compared, f"Head over base, with its {overheads.interval_title(run)}"),
         change_table=(changes.header(run), list(map(changes.cells, measured))) if run.is_gate and measured else None,
         explanations=findings.explanations(run),
-        causes=[(row.id, causes.lines(row)) for row in causes.explained(run)],
+        causes=[(row.id, changes.cause_lines(row)) for row in changes.explained_rows(run)],
         reproduction=findings.reproduction(run),
         overhead_plot=_intervals(costs, f"Over the baseline, with its {overheads.interval_title(run)}"),
         cases=list(_cases(run, set(plotted[:_MAX_PLOTTED_GROUPS]))),
@@ -63,7 +63,7 @@ def _filled(**parts: Any) -> str:
         return harmless(value) if type(value) is str else value
 
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, finalize=visible)
-    return templates.get_template("page.html").render(parts, words=causes)
+    return templates.get_template("page.html").render(parts, words=changes)
 
 
 def _intervals(marks: list[plots.Mark], quantity: str) -> Markup | None:

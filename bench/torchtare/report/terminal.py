@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from torchtare.model.results import Run
-from torchtare.report import causes, changes, findings, overheads, units
+from torchtare.report import changes, findings, overheads, units
 from torchtare.report.text import Footnotes, table
 from torchtare.spec.loading import Selection
 
@@ -47,10 +47,13 @@ def render_selection(selection: Selection) -> str:
 
 
 def _causes(run: Run) -> list[str]:
-    rows = causes.explained(run)
-    bodies = (table(causes.HEADER, causes.lines(row), words=3) if row.causes else causes.NOTHING for row in rows)
+    rows = changes.explained_rows(run)
+    bodies = (
+        table(changes.CAUSES_HEADER, changes.cause_lines(row), words=3) if row.causes else changes.NO_CAUSES
+        for row in rows
+    )
     blocks = [_listed(f"WHY {row.id} IS SLOWER", body.split("\n")) for row, body in zip(rows, bodies, strict=True)]
-    return blocks + [causes.CAVEAT] * any(row.causes for row in rows)
+    return blocks + [changes.CAUSES_CAVEAT] * any(row.causes for row in rows)
 
 
 def _listed(title: str, lines: list[str]) -> str:
