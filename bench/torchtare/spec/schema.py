@@ -1,13 +1,23 @@
-"""The keys of suites and configs."""
+"""The keys of suites and configs. Each is declared once, with its reader, its default and what editors show for it."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    PlainValidator,
+    SkipValidation,
+    WithJsonSchema,
+)
 
-from torchtare.model.jobs import BACKENDS
+from torchtare.model.jobs import BACKENDS, STATES
 from torchtare.model.plan import CHECKS, USUAL_CHECKS, Budget
-from torchtare.spec import values
+from torchtare.spec import catalogue, values
 from torchtare.spec.document import Mapping
 
 MEASURES = ("step", "first_step")
@@ -28,17 +38,69 @@ def _mapping_or_false(value: object) -> Mapping | Literal[False]:
     raise ValueError("expected lines of 'key: value' under it; {} changes nothing, and false says that there is none")
 
 
-_Listed = BeforeValidator(values.listed)
-_Text = Annotated[str, BeforeValidator(values.text)]
-_Name = Annotated[str, BeforeValidator(values.name)]
-_Count = Annotated[int, BeforeValidator(values.count)]
-_Duration = Annotated[float, BeforeValidator(values.duration)]
-_Threshold = Annotated[float, BeforeValidator(values.threshold)]
-_Dotted = Annotated[str, BeforeValidator(values.dotted)]
+def _checked_later(shape: Any) -> GetPydanticSchema:
+    """Editors check the value against `shape`, but pydantic leaves it as it was parsed, with its line numbers.
+
+    The value is validated alone afterwards, so that one bad part does not hide what is wrong with the next.
+    """
+    return GetPydanticSchema(lambda _, handler: handler.generate_schema(Annotated[shape, SkipValidation]))
+
+
+def _one_of(words: tuple[str, ...]) -> GetPydanticSchema:
+    reader = BeforeValidator(partial(values.choice, valid=words))
+    return GetPydanticSchema(
+        lambda _, handler: handler.generate_schema(Annotated[str, reader]), lambda _, __: {"enum": list(words)}
+    )
+
+
+def _like(pattern: str, *examples: str) -> dict[str, Any]:
+    return {"type": "string", "pattern": pattern, "examples": list(examples)}
+
+
+def _suggesting(words: Iterable[str]) -> WithJsonSchema:
+    """Editors offer these words, and accept any other text too."""
+    return WithJsonSchema({"anyOf": [{"enum": list(words)}, _TEXT]})
+
+
+class _Listed:
+    """Marks a list for which a single value may be written."""
+
+    @staticmethod
+    def __get_pydantic_core_schema__(source: Any, handler: Any) -> Any:
+        return handler(Annotated[source, BeforeValidator(values.listed)])
+
+    @staticmethod
+    def __get_pydantic_json_schema__(schema: Any, handler: Any) -> Any:
+        array = handler(schema)
+        return {"anyOf": [array["items"], array]}
+
+
+# These JSON Schemas describe a value as it is typed, before its reader has turned it into a number or a name.
+_TEXT = {"type": ["string", "number", "boolean"]}
+_PERCENT = _like(r"^[-+0-9.eE]+ *%$", "3%")
+_TIME = _like(r"^[+0-9.][-+0-9.eE]* *[a-zA-Zµμ]+$", "90s", "2min")
+_COUNT = {"anyOf": [{"type": "integer", "minimum": 1}, _like("^[1-9][0-9_]*$")]}
+_BUDGETS = {
+    "type": "object",
+    "properties": {state: {"anyOf": [_PERCENT, _TIME]} for state in STATES[1:]},
+    "additionalProperties": False,
+}
+
+_Text = Annotated[str, BeforeValidator(values.text), WithJsonSchema(_TEXT)]
+_Name = Annotated[str, BeforeValidator(values.name), WithJsonSchema(_TEXT)]
+_Dotted = Annotated[str, BeforeValidator(values.dotted), WithJsonSchema(_TEXT)]
+_Target = Annotated[_Text, WithJsonSchema(_like(":", "workloads.py:name", "package.module:name"))]
+_Count = Annotated[int, BeforeValidator(values.count), WithJsonSchema(_COUNT)]
+_Duration = Annotated[float, BeforeValidator(values.duration), WithJsonSchema(_TIME)]
+_Threshold = Annotated[float, BeforeValidator(values.threshold), WithJsonSchema(_PERCENT)]
+_Confidence = Annotated[float, BeforeValidator(values.confidence), WithJsonSchema(_PERCENT | {"examples": ["99%"]})]
+_Boolean = Annotated[bool, BeforeValidator(values.boolean)]
 _Value = Annotated[Any, BeforeValidator(values.parameter)]
-_Part = Annotated[Any, PlainValidator(_mapping_or_false)]
-"""It keeps its lines, to be validated in its turn."""
-_Devices = Annotated[list[Annotated[str, BeforeValidator(values.device)]], _Listed]
+_Variable = Annotated[str, BeforeValidator(values.variable_name)]
+_Setting = Annotated[str, BeforeValidator(values.setting), WithJsonSchema(_TEXT)]
+_Level = Annotated[int, BeforeValidator(values.level), _suggesting(map(str.upper, values.LEVELS))]
+_Budgets = Annotated[dict[_Name, Annotated[Budget, PlainValidator(values.budget)]], WithJsonSchema(_BUDGETS)]
+_Devices = Annotated[list[Annotated[str, _one_of(values.DEVICES)]], _Listed]
 
 
 class Section(BaseModel):
@@ -46,73 +108,112 @@ class Section(BaseModel):
 
 
 class State(Section):
-    env: dict[
-        Annotated[str, BeforeValidator(values.variable_name)], Annotated[str, BeforeValidator(values.setting)]
-    ] = {}
-    set: dict[_Dotted, _Value] = {}
-    log: dict[_Name, Annotated[int, BeforeValidator(values.level)]] = {}
-    manager: _Text | None = Field(None, alias="with")
-    args: dict[_Name, _Value] = {}
-    drop_labels: Annotated[list[_Name], _Listed] = []
+    env: dict[_Variable, _Setting] = Field(
+        default={}, description="Environment variables, set before torch is imported"
+    )
+    set: dict[_Dotted, _Value] = Field(default={}, description="A value for each dotted name")
+    log: dict[_Name, _Level] = Field(default={}, description="A level for each logger")
+    manager: _Target | None = Field(default=None, alias="with", description="A callable that gives a context manager")
+    args: dict[_Name, _Value] = Field(default={}, description="The keywords of 'with'")
+    drop_labels: Annotated[list[_Name], _Listed] = Field(
+        default=[], description="Globs of record_function labels to take out"
+    )
 
 
 class Events(Section):
-    log: _Name | None = None
-    label: _Name | None = None
-    calls: _Dotted | None = None
+    log: _Name | None = Field(default=None, description="Count this logger's records")
+    label: _Name | None = Field(default=None, description="Count the profiler events that match this glob")
+    calls: _Dotted | None = Field(default=None, description="Count the calls of this dotted name")
+
+
+_StateOrFalse = Annotated[Any, _checked_later(State | Literal[False]), BeforeValidator(_mapping_or_false)]
+_EventsOrFalse = Annotated[Any, _checked_later(Events | Literal[False]), BeforeValidator(_mapping_or_false)]
 
 
 class Feature(Section):
-    absent: _Part = None
-    idle: _Part = None
-    active: _Part = None
-    events: _Part = None
+    absent: _StateOrFalse = Field(default=None, description="Taken out, as if it had never been written")
+    idle: _StateOrFalse = Field(
+        default=None, description="In the code, with nobody listening. By default, the code as it stands"
+    )
+    active: _StateOrFalse = Field(default=None, description="Recording")
+    events: _EventsOrFalse = Field(
+        default=None, description="What proves that it fired; false leaves its rows unverified"
+    )
 
 
 class Use(Section):
-    use: _Text
-    args: dict[_Name, _Value] = {}
+    use: Annotated[_Text, _suggesting(catalogue.BUILTIN)] = Field(description="The feature to configure")
+    args: dict[_Name, _Value] = Field(default={}, description="The keywords to make it with")
 
 
 class Case(Section):
-    name: _Name
-    workload: _Text
-    params: dict[_Name, Annotated[list[Any], BeforeValidator(_alternatives)]] = {}
-    features: Annotated[list[_Name], _Listed] = []
-    devices: _Devices | None = None
-    ranks: _Count | None = None
-    backend: Annotated[str, BeforeValidator(partial(values.choice, valid=BACKENDS))] | None = None
-    threshold: _Threshold | None = None
-    budget: dict[_Name, Annotated[Budget, PlainValidator(values.budget)]] = {}
-    period: _Count = 1
-    slice: _Duration | None = None
-    cores: _Count | None = None
-    timeout: _Duration = 120.0
-    check_output: Annotated[bool, BeforeValidator(values.boolean)] = True
-    measure: Annotated[str, BeforeValidator(partial(values.choice, valid=MEASURES))] = "step"
+    name: _Name = Field(description="Part of each row's id")
+    workload: _Target = Field(description="A function that sets something up and returns one step")
+    params: dict[_Name, Annotated[list[Any], BeforeValidator(_alternatives), WithJsonSchema({})]] = Field(
+        default={}, description="The workload's keywords. Lists multiply out"
+    )
+    features: Annotated[list[Annotated[_Name, _suggesting(catalogue.BUILTIN)]], _Listed] = Field(
+        default=[], description="Built-in features, or the suite's own"
+    )
+    devices: _Devices | None = Field(default=None, description="Default: the config's")
+    ranks: _Count | None = Field(default=None, description="The size of the process group")
+    backend: Annotated[str, _one_of(BACKENDS)] | None = Field(
+        default=None, description="The process group's backend. Default: gloo on a CPU, nccl on a GPU"
+    )
+    threshold: _Threshold | None = Field(
+        default=None, description="The change that fails a gate. Default: the config's"
+    )
+    budget: _Budgets = Field(
+        default={}, description="The most that a state may add to the baseline, as a percentage or a time for each step"
+    )
+    period: _Count = Field(default=1, description="For a cost that comes once in so many steps")
+    slice: _Duration | None = Field(
+        default=None, description="The shortest uninterrupted run, for code that is driven by the clock"
+    )
+    cores: _Count | None = Field(
+        default=None, description="The cores for a worker and its children. Default: the config's threads"
+    )
+    timeout: _Duration = Field(default=120.0, description="The limit for set-up or any one step. Default: 2min")
+    check_output: _Boolean = Field(
+        default=True, description="Whether the step's output must be equal across states. Default: true"
+    )
+    measure: Annotated[str, _one_of(MEASURES)] = Field(
+        default="step", description="first_step times the first call in fresh processes: compile time"
+    )
 
 
 class Suite(Section):
-    name: _Name | None = None
-    features: dict[_Name, Any] = {}
-    cases: list[Any]
-    """Each is validated alone, so that one bad case does not hide what is wrong with the next."""
+    name: _Name | None = Field(default=None, description="Default: the file's stem")
+    features: dict[_Name, Annotated[Any, _checked_later(_Target | Feature | Use)]] = Field(
+        default={}, description="The suite's own: classes, or declared here"
+    )
+    cases: list[Annotated[Any, _checked_later(Case)]] = Field(
+        description="What to measure", json_schema_extra={"minItems": 1}
+    )
 
 
 class Config(Section):
-    suites: Annotated[list[_Text], _Listed] = []
-    devices: _Devices = ["cpu"]
-    require: Annotated[list[_Name], _Listed] = []
-    threshold: _Threshold = 0.03
-    confidence: Annotated[float, BeforeValidator(values.confidence)] = 0.99
-    time: _Duration = 600.0
-    unsure: Annotated[str, BeforeValidator(partial(values.choice, valid=UNSURE))] = "warn"
-    fail_on: Annotated[list[Annotated[str, BeforeValidator(partial(values.choice, valid=CHECKS))]], _Listed] = [
-        *USUAL_CHECKS
-    ]
-    threads: _Count = 1
-    lanes: _Count = 2
-    machine: _Name | None = None
-    source: Annotated[list[_Text], _Listed] = ["src"]
-    build: _Text | None = None
-    results: _Text | None = None
+    suites: Annotated[list[_Text], _Listed] = Field(
+        default=[], description="Files or globs, relative to this file, or built-in names"
+    )
+    devices: _Devices = Field(default=["cpu"], description="A missing device is a visible skip. Default: cpu")
+    require: Annotated[list[Annotated[_Name, _suggesting([*values.DEVICES, *catalogue.BUILTIN])]], _Listed] = Field(
+        default=[], description="Devices and features that must run"
+    )
+    threshold: _Threshold = Field(default=0.03, description="The change that fails a gate. Default: 3%")
+    confidence: _Confidence = Field(default=0.99, description="The confidence of the intervals. Default: 99%")
+    time: _Duration = Field(default=600.0, description="The most to spend measuring. Default: 10min")
+    unsure: Annotated[str, _one_of(UNSURE)] = Field(
+        default="warn", description="What an undecided row does. Default: warn"
+    )
+    fail_on: Annotated[list[Annotated[str, _one_of(CHECKS)]], _Listed] = Field(
+        default=[*USUAL_CHECKS], description="What a gate fails on besides time. Default: memory"
+    )
+    threads: _Count = Field(default=1, description="torch's threads. Default: 1")
+    lanes: _Count = Field(default=2, description="The most replicates to run at once. Default: 2")
+    machine: _Name | None = Field(default=None, description="asv's name for this machine. Default: from the hardware")
+    source: Annotated[list[_Text], _Listed] = Field(
+        default=["src"], description="Folders of a side that go on its import path. Default: src"
+    )
+    build: _Text | None = Field(default=None, description="A shell command, run once in each side's directory")
+    results: _Text | None = Field(default=None, description="Where runs are stored, relative to this file")
