@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 import torchtare
@@ -52,8 +54,27 @@ def test_bad_usage_raises(project, capsys, keywords, says):
 
 def test_a_run_that_measured_nothing_is_an_error_whatever_an_earlier_report_says(project, monkeypatch):
     project.write_shop().write({"broken/torch.py": "raise SystemExit('no libtorch')", "a.json": '{"outcome": "pass"}'})
-    monkeypatch.setenv("PYTHONPATH", "broken")
+    monkeypatch.setenv("PYTHONPATH", "broken", prepend=os.pathsep)
     result = torchtare.run("suite.yaml", json="a.json", html="a.html", quiet=True)
     assert (result.outcome, result.exit_code, result.rows) == ("error", 3, [])
     assert "no libtorch" in result.text
     assert "no libtorch" in (project.root / "a.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("fault", "says"),
+    [("os.kill(os.getpid(), signal.SIGKILL)", ""), ("sys.stderr.write('broken'); os._exit(2)", "broken")],
+)
+def test_a_command_that_dies_is_an_error_whatever_it_left_behind(project, monkeypatch, fault, says):
+    project.write({"site/sitecustomize.py": f"import os, signal, sys; {fault}", "a.json": '{"outcome": "pass"}'})
+    monkeypatch.setenv("PYTHONPATH", "site")
+    result = torchtare.run(json="a.json", quiet=True)
+    assert (result.outcome, result.exit_code, result.rows, result.text) == ("error", 3, [], says)
+
+
+def test_a_line_on_standard_error_is_passed_on_and_decides_nothing(project, monkeypatch, capsys):
+    project.write_shop().write({"site/sitecustomize.py": "import sys; print('error: harmless', file=sys.stderr)"})
+    monkeypatch.setenv("PYTHONPATH", "site", prepend=os.pathsep)
+    with pytest.raises(torchtare.UsageError, match=r"^-k 'nothing' selects no row"):
+        torchtare.run("suite.yaml", k="nothing")
+    assert capsys.readouterr().err == "error: harmless\n"

@@ -1,1 +1,1 @@
-"""`run` and `gate` for Python. Standard library only."""
+"""The functions `run` and `gate` for Python callers. This package imports no third-party library."""

@@ -1,4 +1,4 @@
-"""Runs a command in a process of its own, so that the caller's threads, signals and torch stay out of it."""
+"""Runs a command in a process of its own, so that the caller's threads, signals and torch cannot affect it."""
 
 import json
 import os
@@ -10,12 +10,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+from torchtare.api import ending
 from torchtare.api.results import Result, read
 from torchtare.errors import EXIT_CODES, UsageError
 
 _Path = str | os.PathLike[str]
 _Texts = str | Iterable[str]
-_ERROR = "error: "
 
 
 def run(
@@ -75,14 +75,14 @@ def _call(command: str, suites: tuple[Any, ...], quiet: bool, **flags: Any) -> R
     with tempfile.TemporaryDirectory(prefix="torchtare-") as scratch:
         report = Path(flags["json"] or Path(scratch, "report.json"))
         arguments = [command, *_flags(flags | {"json": report}), "--", *named]
-        code, table, errors = _communicate(arguments, Path(scratch, "output"), quiet)
-        if code == EXIT_CODES["usage"]:
-            raise UsageError(errors.removeprefix(_ERROR).replace(f"\n{_ERROR}", "\n").strip())
+        ended, table, errors = _execute(arguments, Path(scratch), quiet)
+        if ended and ended.kind == "usage":
+            raise UsageError("\n".join(ended.messages).strip())
         if not quiet:
             print(table + errors, end="")
         # A command that crashed or was killed may have left no report, or an earlier run's.
         nothing: dict[str, Any] = {"outcome": "error", "rows": []}
-        written = json.loads(report.read_bytes()) if table and not errors else nothing
+        written = json.loads(report.read_bytes()) if ended and not ended.messages else nothing
     return read(written, EXIT_CODES[written["outcome"]], table + errors)
 
 
@@ -102,14 +102,14 @@ def _words(value: object) -> list[str]:
     return [os.fspath(each) if isinstance(each, os.PathLike) else str(each) for each in many]
 
 
-def _communicate(arguments: list[str], output: Path, quiet: bool) -> tuple[int, str, str]:
-    """The exit code, the table and any errors. Progress goes through `sys.stderr`, which is what a notebook shows."""
-    errors: list[str] = []
+def _execute(arguments: list[str], scratch: Path, quiet: bool) -> tuple[ending.Ending | None, str, str]:
+    """Returns how the command ended, the table that it printed, and the text of its errors."""
+    output, ending_file = scratch / "output", scratch / "ending.json"
     with (
         output.open("wb") as table,
         subprocess.Popen(
             [sys.executable, "-m", "torchtare", *arguments],
-            env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            env=os.environ | {"PYTHONIOENCODING": "utf-8", ending.VARIABLE: str(ending_file)},
             stdin=subprocess.DEVNULL,
             stdout=table,
             stderr=subprocess.PIPE,
@@ -117,15 +117,26 @@ def _communicate(arguments: list[str], output: Path, quiet: bool) -> tuple[int, 
             errors="replace",
         ) as process,
     ):
-        assert process.stderr
-        try:
-            for line in process.stderr:
-                if errors or line.lower().startswith((_ERROR, "traceback")):
-                    errors.append(line.replace("Error: ", _ERROR, 1) if line.startswith("Error: ") else line)
-                elif not (quiet or line.startswith(("Usage: ", "Try ", "\n"))):
-                    print(line, end="", file=sys.stderr)
-        except BaseException:
-            process.send_signal(signal.SIGINT)  # It ends its workers, and stores the rows so far.
-            process.communicate()
-            raise
-    return process.returncode, output.read_text("utf-8"), "".join(errors)
+        stderr = _forward_progress(process, quiet)
+    if ended := ending.read(ending_file):
+        errors = "".join(f"error: {message}\n" for message in ended.messages)
+    else:
+        # A signal leaves no message. Any other exit means that Python could not start the command, and printed why.
+        errors = stderr if process.returncode > 0 else ""
+    return ended, output.read_text("utf-8"), errors
+
+
+def _forward_progress(process: subprocess.Popen[str], quiet: bool) -> str:
+    """Copies the command's standard error to `sys.stderr`, which is what a notebook shows, and returns all of it."""
+    assert process.stderr
+    lines = []
+    try:
+        for line in process.stderr:
+            lines.append(line)
+            if not quiet:
+                print(line, end="", file=sys.stderr)
+    except BaseException:
+        process.send_signal(signal.SIGINT)  # The command then ends its workers and stores the rows that it has.
+        process.communicate()
+        raise
+    return "".join(lines)
