@@ -18,7 +18,7 @@ TORCHES = ["2.10.0", "2.13.0", "2.14.1"]
 
 
 def install(session: nox.Session, *groups: str) -> None:
-    """The project and the pinned torch. Skipped while nothing that decides the result has changed."""
+    """Install the project and the pinned torch, unless the same pyproject.toml is installed already."""
     stamp = Path(session.virtualenv.location, "installed-from")
     wanted = f"{PROJECT.resolve()}\n{PROJECT.read_text('utf-8')}"
     if not stamp.exists() or stamp.read_text("utf-8") != wanted:
@@ -28,7 +28,7 @@ def install(session: nox.Session, *groups: str) -> None:
 
 
 def pinned_torch(side: str) -> str | None:
-    """The torch that a ref or a directory pins. None when it cannot be told, which the gate then explains."""
+    """Return the torch that a ref or a directory pins, or None. The gate itself reports a side that is missing."""
     if Path(side, PROJECT).is_file():
         text = Path(side, PROJECT).read_text("utf-8")
     else:
@@ -39,7 +39,7 @@ def pinned_torch(side: str) -> str | None:
 
 
 def interpreter_with(session: nox.Session, torch: str) -> str:
-    """An environment with that torch. NumPy comes too, since torch has it beside it on the other side."""
+    """Return an interpreter that has that torch. It gets NumPy too, because the other side has NumPy."""
     folder = Path(session.cache_dir, torch.replace("==", "-")).resolve()
     python = str(folder / "bin" / "python")
     if not (folder / "complete").exists():
@@ -50,11 +50,11 @@ def interpreter_with(session: nox.Session, torch: str) -> str:
 
 
 def bench_arguments(session: nox.Session) -> list[str]:
-    """Ours come first, so that the user's own win."""
+    """The user's arguments come last, so that they override the defaults."""
     quick = ["--config", "configs/quick.yaml"]
     if not any(argument.startswith(("--base", "--head")) for argument in session.posargs):
         return ["run", *quick, *session.posargs]
-    # A verdict on two sides takes longer than the quick table, and rows still stop once they are decided.
+    # A gate needs more time than the quick config allows. Each row still stops as soon as it is decided.
     arguments = ["gate", *quick, "--time", "10min"]
     words = [word for argument in session.posargs for word in argument.split("=", 1)]
     given = dict(itertools.pairwise(words))
@@ -66,7 +66,7 @@ def bench_arguments(session: nox.Session) -> list[str]:
 
 
 def exit_code_of(command: list[str]) -> int:
-    """Not session.run, which turns every failure into 1, and kills on Ctrl-C before the rows so far are stored."""
+    """Run a command. session.run would turn every failure into 1, and kill it on Ctrl-C before it stores its rows."""
     with subprocess.Popen(command) as process:
         ending = (signal.SIGINT, signal.SIGTERM)
         before = {each: signal.signal(each, lambda number, _: process.send_signal(number)) for each in ending}
@@ -118,9 +118,16 @@ def peers(session: nox.Session) -> None:
 
 @nox.session
 def tests(session: nox.Session) -> None:
-    """Run the tests but for the slow ones. Arguments after -- go to pytest, and `-m slow` runs those."""
+    """Run all tests except the slow ones. Arguments after -- go to pytest, and `-m slow` runs those."""
     install(session, "tests")
     session.run("pytest", "--numprocesses=2", "--dist=loadfile", "-m", "not slow", *session.posargs)
+
+
+@nox.session
+def unit(session: nox.Session) -> None:
+    """Run only the unit tests, which take under a minute. Arguments after -- go to pytest."""
+    install(session, "tests")
+    session.run("pytest", "--numprocesses=2", "--dist=loadfile", "tests/unit", *session.posargs)
 
 
 @nox.session

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import hypothesis
 import pytest
@@ -22,6 +23,14 @@ def _apart_from_the_user(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _interruptible():
+    """A shell starts a background job with SIGINT ignored. Children inherit that, and several tests interrupt them."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        # A child does not inherit a handler, so it gets the default action while pytest still ignores the signal.
+        signal.signal(signal.SIGINT, lambda number, frame: None)
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     """An empty directory, which is also the current one."""
@@ -32,5 +41,5 @@ def project(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def shared_project(tmp_path_factory):
-    """For a run that several tests of a module read."""
+    """A directory for a run whose results several tests of a module read."""
     return Project(tmp_path_factory.mktemp("shared") / "prøject dir")
