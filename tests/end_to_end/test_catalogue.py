@@ -6,10 +6,9 @@ import pytest
 
 import torchtare
 from torchtare.commands import planning
-from torchtare.diagnose import traces as recording
-from torchtare.process.workers import open_pool
-from torchtare.sampling import setup
-from torchtare.sampling.context import Deadline
+from torchtare.diagnose import traces
+from torchtare.process.pool import open_pool
+from torchtare.sampling.context import Deadline, RunContext
 from torchtare.spec.catalogue import BUILTIN
 from torchtare.spec.loading import Request
 from torchtare.verify.proofs import verify
@@ -46,22 +45,22 @@ DENSE = {
 def planned():
     with open_pool() as pool:
         plan = planning.plan(Request(config="nightly"), None, pool)
-        yield plan, setup.RunContext(pool, plan.sides, [], Deadline(600), lanes=1)
+        yield plan, RunContext(pool, plan.sides, [], Deadline(600), lanes=1)
 
 
 @pytest.mark.parametrize("case", DENSE)
 def test_the_dense_case_has_its_count_and_its_trace(planned, case):
-    plan, bench = planned
+    plan, context = planned
     [group] = [
         group for group in plan.groups if group.name.id.endswith(f"/{case}/cpu") or group.name.id == f"{case}/cpu"
     ]
-    verified = verify(bench, group, plan.sides[0])
+    verified = verify(context, group, plan.sides[0])
     assert (verified.problems, verified.silence) == ({}, None)
     assert not [warning for _, warning in verified.warnings if "unverified" in warning]
     counted = verified.witness.early_events if verified.at_compile_time else verified.witness.events_per_step
     events, name = DENSE[case]
     assert counted == pytest.approx(events)
-    assert any(name in entry.name for entry in recording.record(verified.setups["active"]).entries)
+    assert any(name in entry.name for entry in traces.record(verified.setups["active"]).entries)
 
 
 def test_every_feature_has_two_cases_or_more(planned):

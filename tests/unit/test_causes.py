@@ -6,11 +6,13 @@ import random
 
 import pytest
 
-from torchtare.diagnose import profiles as profiling
+from fakes import FakeLauncher, Program
+from torchtare.diagnose.profiles import profiled
 from torchtare.model.profiles import Origin, Profile, Share, Spot
-from torchtare.process.workers import Hung, hung
-from torchtare.sampling.pacing import Pace, Rhythm
-from torchtare.sampling.participants import Member
+from torchtare.process.launcher import hung
+from torchtare.sampling.pacing import Pace
+from torchtare.sampling.participants import ParticipantFailed
+from torchtare.sampling.setup import Setup
 from torchtare.stats import causes
 
 US = 1e-6
@@ -85,7 +87,7 @@ class Worker:
     def __init__(self, seconds):
         self.seconds, self.now = seconds, 0.0
 
-    def ask(self, method, *args, timeout):
+    def ask(self, request, timeout):
         self.now += min(self.seconds, timeout)
         if self.seconds > timeout:
             raise hung(timeout)
@@ -93,12 +95,13 @@ class Worker:
 
 
 @pytest.mark.parametrize(("seconds", "profilers"), [(0.01, 2), (0.4, 2), (0.9, 1), (3, 0), (1000, 0)])
-def test_profiling_keeps_within_its_limit(seconds, profilers):
+def test_profiling_keeps_within_its_limit(seconds, profilers, monkeypatch):
     worker = Worker(seconds)
-    member = Member("head", "idle", "idle", None, Pace(3, 1, alone=True), lambda: contextlib.nullcontext(worker))
+    participant = FakeLauncher({"head": Program()}).participant("head", "idle", Pace(3, 1, alone=True))
+    monkeypatch.setattr(Setup, "opened", lambda *_, **__: contextlib.nullcontext(worker))
     done = itertools.count()
-    with contextlib.suppress(Hung):
-        for _ in profiling.profiled(member, member, Rhythm(), [], first_step=False, now=lambda: worker.now):
+    with contextlib.suppress(ParticipantFailed):
+        for _ in profiled(participant, participant, [], now=lambda: worker.now):
             next(done)
     assert next(done) == profilers
     assert worker.now < 10

@@ -6,11 +6,11 @@ from collections import deque
 import pytest
 
 import builders
+from torchtare.metrics import stragglers
+from torchtare.metrics.registry import BY_METRIC
 from torchtare.model.plan import HEAD
 from torchtare.model.samples import Host, Measurement, Process, Synchronizing
-from torchtare.stats import stragglers
 from torchtare.stats.intervals import Risk
-from torchtare.stats.rows import rows
 from torchtare.worker.clock import time_host, time_steps
 
 RISK = Risk.of(0.99, 1)
@@ -46,7 +46,7 @@ def active_row(host, synchronizes=False):
     replicate = [Device(20).process("idle"), Device(host, synchronizes).process("active")]
     seen = {(HEAD, "idle"): Synchronizing(0, 0, False), (HEAD, "active"): Synchronizing(*[synchronizes] * 3)}
     measurement = Measurement([replicate] * 6, synchronizing=seen)
-    return rows(builders.group(states=("idle", "active")), measurement, RISK)[-1]
+    return BY_METRIC["time"].rows(builders.group(states=("idle", "active")), measurement, RISK)[-1]
 
 
 def microseconds(*seconds):

@@ -11,11 +11,12 @@ import builders
 from torchtare.model.jobs import Loaded
 from torchtare.model.samples import Measurement
 from torchtare.process import cores
+from torchtare.process.pool import WorkerPool
 from torchtare.sampling import lanes
 from torchtare.sampling.pacing import Pace
 from torchtare.stats.intervals import Risk
 from torchtare.stats.series import Series
-from torchtare.verify.dry_run import DryRun
+from torchtare.verify.dry_run import DryRun, can_overlap
 
 
 @pytest.fixture
@@ -57,15 +58,15 @@ QUIET = DryRun(
     "change",
     [
         {"only_computes": False},
-        {"reached_out": True},
+        {"used_io": True},
         {"loaded": replace(QUIET.loaded, memory=1 << 30)},
         {"pace": replace(QUIET.pace, start_up=30)},
     ],
 )
 def test_one_unfit_process_keeps_its_replicate_to_itself(change):
-    assert lanes.can_overlap([QUIET, QUIET], timeout=120)
-    assert not lanes.can_overlap([QUIET, replace(QUIET, **change)], timeout=120)
-    assert not lanes.can_overlap([QUIET], timeout=120)
+    assert can_overlap([QUIET, QUIET], timeout=120)
+    assert not can_overlap([QUIET, replace(QUIET, **change)], timeout=120)
+    assert not can_overlap([QUIET], timeout=120)
 
 
 @pytest.mark.parametrize(
@@ -78,15 +79,15 @@ def test_one_unfit_process_keeps_its_replicate_to_itself(change):
     ],
 )
 def test_a_file_by_name_is_noticed_and_an_import_is_not(tmp_path, code, expected):
-    script = f"from torchtare.worker.io_audit import Watch; watch = Watch(); {code}; print(watch.reached_out)"
+    script = f"from torchtare.worker.io_audit import Watch; watch = Watch(); {code}; print(watch.used_io)"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.split() == [str(expected)]
 
 
-def test_each_lane_is_pinned_and_the_controller_is_not():
+def test_each_lane_is_pinned_and_the_controller_is_not(tmp_path):
     everywhere = os.sched_getaffinity(0)
     wanted = [[core] for core in sorted(everywhere)[:2]]
-    outcomes = lanes.side_by_side(lambda _: sorted(os.sched_getaffinity(0)), wanted, None)
+    outcomes = lanes.side_by_side(lambda _: sorted(os.sched_getaffinity(0)), wanted, WorkerPool(tmp_path))
     assert [outcome.result() for outcome in outcomes] == wanted
     assert os.sched_getaffinity(0) == everywhere
 

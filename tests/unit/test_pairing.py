@@ -6,7 +6,7 @@ import pytest
 
 import builders
 from torchtare.model.jobs import Survey
-from torchtare.process.workers import Failed, Skipped
+from torchtare.process.launcher import Failed, Skipped
 from torchtare.verify.pairing import Pairing, pair
 from torchtare.verify.proofs import Verified
 

@@ -10,7 +10,7 @@ import pytest
 from projects import Project
 from torchtare.commands import planning
 from torchtare.errors import UsageError
-from torchtare.process.workers import open_pool
+from torchtare.process.pool import open_pool
 from torchtare.sides.assembly import Comparison, SideSpec
 from torchtare.spec.loading import Request
 

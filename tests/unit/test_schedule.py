@@ -6,25 +6,20 @@ import random
 import pytest
 
 import builders
+from fakes import Clock
+from torchtare.metrics.registry import BY_METRIC
 from torchtare.model.plan import Budget
 from torchtare.model.samples import Measurement, Unmeasured
 from torchtare.sampling.context import Deadline
 from torchtare.scheduling import schedule
 from torchtare.stats.intervals import Risk
-from torchtare.stats.rows import rows
 
 RISK = Risk.of(0.99, 6)
 
 
-class Clock:
-    now = 0.0
-
-    def __call__(self):
-        return self.now
-
-
 class FakeRunner:
     needs_fresh_parents = False
+    quantities = BY_METRIC["time"]
 
     def __init__(self, clock, case, *, head=None, noise=None, sides=("base", "head"), events=(12, 12), broken=()):
         self.group = builders.group(case)
@@ -37,7 +32,7 @@ class FakeRunner:
         )
         self.draw = random.Random(case)
 
-    def verify(self):
+    def prepare(self):
         self.measurement.drop(self.broken, Unmeasured("failed", "broken"))
 
     def replicate(self, states, wanted):
@@ -50,7 +45,7 @@ class FakeRunner:
         return builders.process(side, state, seconds, self.events[side] if state == "active" else None)
 
     def rows(self):
-        return {row.state: row for row in rows(self.group, self.measurement, RISK)}
+        return {row.state: row for row in self.quantities.rows(self.group, self.measurement, RISK)}
 
     def column(self, name):
         return [getattr(row, name) for row in self.rows().values()]
@@ -170,3 +165,14 @@ def test_a_build_is_off_the_clock():
     assert deadline.has_time()
     clock.now += 1
     assert not deadline.has_time()
+
+
+def test_samples_are_saved_group_by_group():
+    clock, saved = Clock(), []
+    runners = [FakeRunner(clock, case) for case in "ab"]
+
+    def save():
+        saved.append([len(runner.measurement.replicates) for runner in runners])
+
+    schedule.measure(runners, RISK, lambda: True, lambda _: None, save)
+    assert saved[:4] == [[3, 0], [3, 3], [6, 5], [6, 6]]

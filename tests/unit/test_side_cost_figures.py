@@ -1,15 +1,13 @@
 """Memory, tail, switching and paths, from made-up samples."""
 
-from types import SimpleNamespace
-
 import pytest
 
 import builders
-from torchtare.metrics import audit
+from torchtare.metrics import compile_path, memory, switching
+from torchtare.metrics.tail import tail
 from torchtare.model.jobs import Compilation
 from torchtare.model.samples import Cycle, Growth, Process, Spread
 from torchtare.sampling.pacing import Pace, Rhythm
-from torchtare.stats import memory, paths, side_costs
 
 
 def look(base, head):
@@ -35,44 +33,44 @@ def test_more_memory_has_to_show_in_every_long_look(looks, events, verdict):
 
 
 class Heap:
-    """A player whose memory in use is a function of the steps so far, which take a millisecond each."""
+    """A participant whose memory in use is a function of the steps so far, which take a millisecond each."""
 
-    member = SimpleNamespace(pace=Pace(3, 0.001, alone=True))
+    pace = Pace(3, 0.001, alone=True)
 
     def __init__(self, in_use):
         self.in_use, self.steps = in_use, 0
 
-    def ask(self, method, steps=0):
-        self.steps += steps
+    def ask(self, request):
+        self.steps += getattr(request, "steps", 0)
         return self.in_use(self.steps)
 
 
 @pytest.mark.parametrize(
-    ("in_use", "patience", "per_step"),
+    ("in_use", "seconds", "per_step"),
     [
-        (lambda steps: 40 * steps, audit.GLANCE, 40),
-        (lambda steps: 1000 * min(steps, 50), audit.GLANCE, 0),
-        (lambda steps: 1000 * min(steps, 800), audit.GLANCE, 1000),
-        (lambda steps: 1000 * min(steps, 800), audit.STARE, 0),
-        (lambda steps: 2000 * steps.bit_length(), audit.GLANCE, 0),
+        (lambda steps: 40 * steps, memory.SHORT_LOOK_SECONDS, 40),
+        (lambda steps: 1000 * min(steps, 50), memory.SHORT_LOOK_SECONDS, 0),
+        (lambda steps: 1000 * min(steps, 800), memory.SHORT_LOOK_SECONDS, 1000),
+        (lambda steps: 1000 * min(steps, 800), memory.LONG_LOOK_SECONDS, 0),
+        (lambda steps: 2000 * steps.bit_length(), memory.SHORT_LOOK_SECONDS, 0),
     ],
     ids=["leak", "small buffer", "large buffer at a glance", "large buffer", "drift of the allocator"],
 )
-def test_only_memory_that_goes_on_growing_is_kept(in_use, patience, per_step):
-    growth = audit._growth(Heap(in_use), Rhythm(), patience)
+def test_only_memory_that_goes_on_growing_is_kept(in_use, seconds, per_step):
+    growth = memory.growth(Heap(in_use), Rhythm(), seconds)
     assert growth.bytes / growth.steps == per_step
 
 
 def test_the_tail_is_taken_over_all_processes():
     slices = [builders.piece(1, 10)]
     spreads = [Spread(150, [9000, 700, 600]), Spread(150, [8000, 800, 500])]
-    tail = side_costs.tail([Process("head", "active", slices, spread=spread) for spread in spreads])
-    assert (tail.p99, tail.longest, tail.steps) == (700e-9, 9000e-9, 300)
+    found = tail([Process("head", "active", slices, spread=spread) for spread in spreads])
+    assert (found.p99, found.longest, found.steps) == (700e-9, 9000e-9, 300)
 
 
 def test_leaving_is_a_fixed_time_and_one_for_each_event():
     cycles = [Cycle(9_000_000, 0, 9_000_000), *[Cycle(2000, 0, 1_000_000), Cycle(2000, 100, 6_000_000)] * 3]
-    found = side_costs.switching(cycles, events_per_step=10)
+    found = switching.switching(cycles, events_per_step=10)
     assert (found.enter, found.leave, found.leave_per_event) == pytest.approx((2e-6, 1e-3, 5e-6))
 
 
@@ -86,5 +84,5 @@ def test_leaving_is_a_fixed_time_and_one_for_each_event():
     ],
 )
 def test_a_path_differs_from_the_baselines(found, said):
-    warnings = paths.differences("idle", Compilation(2, 0, 0, 2), found)
+    warnings = compile_path.differences("idle", Compilation(2, 0, 0, 2), found)
     assert all(part in warning for part, warning in zip(said, warnings, strict=True))

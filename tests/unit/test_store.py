@@ -9,7 +9,8 @@ from dataclasses import replace
 import pytest
 from asv.results import iter_results
 
-from builders import ENVIRONMENT, around, row, run, side
+from builders import ENVIRONMENT, around, process, row, run, side
+from fakes import Clock
 from projects import asv, marked
 from torchtare.model.results import Interval
 from torchtare.store import directory, files, machine, record
@@ -38,12 +39,45 @@ def test_asv_compare_marks_exactly_the_rows_that_the_paired_rule_calls_slower(pr
         centre = draw.gauss(0.02, 0.06)
         change = Interval(*map(math.exp, (centre, centre - draw.uniform(0, 0.1), centre + draw.uniform(0, 0.1))))
         rows.append(row(f"case{index}", change=change, threshold=draw.choice([0.01, 0.03, 0.08])))
-    # Whatever verdict comes in, the one that goes out is asv's.
-    stored = store(project, run([replace(each, verdict="unsure") for each in rows], commit=commit, base=commit))
+    stored = store(project, run(rows, commit=commit, base=commit))
     assert [each.verdict for each in stored.rows] == [each.verdict for each in rows]
     assert {each.verdict for each in rows} == {"slower", "faster", "same", "unsure"}
     table = asv(*stored.asv_compare[1:], cwd=project.root.parent)
     assert marked(table, "+") == {each.id for each in rows if each.verdict == "slower"}
+
+
+@pytest.mark.parametrize(("change", "verdict"), [(1.5, "same"), (1.0, "slower"), (0.5, "unsure")])
+def test_a_verdict_that_asv_does_not_share_is_an_error(project, change, verdict):
+    made = run([row(change=around(change), verdict=verdict), row("other", change=around(1))])
+    stored = directory.store(made, project.root / "results", None)
+    [error] = stored.errors
+    assert "asv disagrees on suite/case/spans/cpu/idle" in error
+    assert stored.outcome == record.load(project.root / "results" / "runs" / "run.json").outcome == "error"
+
+
+def test_samples_outlive_a_crash_in_asv(project, monkeypatch):
+    monkeypatch.setattr("asv.commands.compare.Compare.print_table", lambda *_, **__: 1 / 0)
+    samples = {"suite/case/spans/cpu": [[process("head", "idle", 0.001)]]}
+    with pytest.raises(ZeroDivisionError):
+        store(project, run([row(change=around(1))], samples=samples))
+    kept = record.load(project.root / "results" / "runs" / "run.json")
+    assert (kept.samples, kept.outcome) == (samples, "error")
+
+
+def test_checkpoints_take_a_small_share_of_a_long_run(project):
+    clock, saved = Clock(), []
+
+    def so_far():
+        clock.now += 1
+        saved.append(clock.now)
+        return run([row()])
+
+    checkpoints = directory.Checkpoints(so_far, project.root / "results", clock)
+    for _ in range(200):
+        clock.now += 1
+        checkpoints.save()
+    assert saved[0] == 2
+    assert 10 <= len(saved) <= 12
 
 
 def test_publish_graphs_time_and_overhead_over_commits(project):

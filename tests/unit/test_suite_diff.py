@@ -3,7 +3,7 @@
 import pytest
 
 from torchtare.commands import planning
-from torchtare.process.workers import open_pool
+from torchtare.process.pool import open_pool
 from torchtare.sides.assembly import Comparison, SideSpec
 from torchtare.spec.loading import Request
 

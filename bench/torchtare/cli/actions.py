@@ -8,10 +8,10 @@ from typing import Any
 
 from torchtare.cli import endings, outputs
 from torchtare.commands import planning
-from torchtare.commands import trace as tracing
+from torchtare.commands import trace as trace_command
 from torchtare.errors import EXIT_CODES
 from torchtare.model.results import Run
-from torchtare.process.workers import WorkerPool
+from torchtare.process.pool import WorkerPool
 from torchtare.report import calibration, guidance, progress, terminal, traces
 from torchtare.report.text import say
 from torchtare.sides.assembly import Comparison, SideSpec
@@ -35,11 +35,9 @@ def measure(flags: Flags, pool: WorkerPool) -> int:
     def work() -> Run:
         with progress.display() as tell:
             plan = planning.plan(_request(flags), comparison, pool)
-            from torchtare.commands import (
-                measure as measuring,  # This is imported late, so that bad input is reported without waiting for SciPy.
-            )
+            from torchtare.commands import measure as command  # Late, so that bad input does not wait for asv.
 
-            return measuring.measure(plan, flags["shard"], tell, endings.finish_undisturbed)
+            return command.measure(plan, flags["shard"], tell, endings.finish_undisturbed)
 
     return _reported(work, flags)
 
@@ -50,9 +48,9 @@ def calibrate(flags: Flags, pool: WorkerPool) -> int:
         outputs.check_writable(json_file)
     with progress.display() as tell:
         plan = planning.plan(_request(flags | {"time": None}), None, pool)
-        from torchtare.commands import calibrate as calibrating
+        from torchtare.commands import calibrate as command
 
-        found = calibrating.calibrate(
+        found = command.calibrate(
             plan,
             tell,
             seconds=flags["time"],
@@ -69,7 +67,7 @@ def calibrate(flags: Flags, pool: WorkerPool) -> int:
 def trace(flags: Flags, pool: WorkerPool) -> int:
     if file := flags["perfetto"]:
         outputs.check_writable(file)
-    found = tracing.trace(planning.plan(_request(flags), None, pool))
+    found = trace_command.trace(planning.plan(_request(flags), None, pool))
     say(traces.as_tree(found), sys.stdout)
     if file:
         outputs.write_json(file, traces.as_perfetto(found))
@@ -77,16 +75,16 @@ def trace(flags: Flags, pool: WorkerPool) -> int:
 
 
 def merge(flags: Flags) -> int:
-    from torchtare.commands import merge as merging
+    from torchtare.commands import merge as command
 
-    return _reported(lambda: merging.merge(flags["files"], flags["results"].resolve(), strict=flags["strict"]), flags)
+    return _reported(lambda: command.merge(flags["files"], flags["results"].resolve(), strict=flags["strict"]), flags)
 
 
 def report(flags: Flags) -> int:
     from torchtare.cli import serving
-    from torchtare.commands import report as publishing
+    from torchtare.commands import report as command
 
-    folder, commits, has_run = publishing.publish(Request(config=flags["config"], results=flags["results"]))
+    folder, commits, has_run = command.publish(Request(config=flags["config"], results=flags["results"]))
 
     def announce(place: str) -> None:
         say(guidance.after_report(place, commits, has_run=has_run, served=flags["serve"]), sys.stdout)

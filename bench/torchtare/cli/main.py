@@ -12,7 +12,7 @@ from torchtare.cli import options
 from torchtare.model.jobs import Launch
 
 if TYPE_CHECKING:
-    from torchtare.process.workers import WorkerPool
+    from torchtare.process.pool import WorkerPool
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -122,7 +122,7 @@ def schema(kind: str) -> None:
 @contextlib.contextmanager
 def _head_start() -> Iterator["WorkerPool"]:
     """Opens the pool and starts a parent at once, because importing torch takes longer than planning does."""
-    from torchtare.process.workers import open_pool
+    from torchtare.process.pool import open_pool
 
     with open_pool() as pool:
         pool.parents.get(Launch())

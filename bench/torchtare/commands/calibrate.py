@@ -4,22 +4,21 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from torchtare.commands import machine as benches
+from torchtare.commands.machine import open_machine
 from torchtare.commands.planning import Plan
 from torchtare.errors import SetupError
+from torchtare.metrics.registry import Quantities
 from torchtare.model.calibration import Calibration, Gate, Level
 from torchtare.model.plan import BASE, Group
 from torchtare.model.results import Row
 from torchtare.model.samples import Progress
-from torchtare.sampling.context import Deadline
-from torchtare.sampling.setup import RunContext
+from torchtare.sampling.context import Deadline, RunContext
 from torchtare.scheduling import schedule
 from torchtare.scheduling.group_runner import GroupRunner
 from torchtare.stats import calibration
 from torchtare.stats.intervals import Risk
-from torchtare.stats.rows import rows
 
-_SECONDS_A_ROW = 10
+_DEFAULT_SECONDS_PER_ROW = 10
 
 
 class _CutShort(Exception):
@@ -38,15 +37,15 @@ def calibrate(
     """Raises SetupError when a row fails, or none can run."""
     levels: list[Level] = []
     cut_short = None
-    with benches.opened(plan, plan.groups) as (bench, _, obstacles, groups):
+    with open_machine(plan, plan.groups) as (context, _, obstacles, groups):
         for why in obstacles.values():
             if why.status == "failed":
                 raise SetupError(why.reason)
         skipped = {group: why.reason for group, why in obstacles.items()}
         row_count = sum(len(group.selected) for group in groups)
-        gate_seconds = gate_seconds or min(plan.settings.time, _SECONDS_A_ROW * row_count)
+        gate_seconds = gate_seconds or min(plan.settings.time, _DEFAULT_SECONDS_PER_ROW * row_count)
         runs = max(runs, len(groups))
-        gates = _Gates(plan, groups, skipped, bench, gate_seconds, Deadline(seconds))
+        gates = _Gates(plan, groups, skipped, context, gate_seconds, Deadline(seconds))
 
         def gate(change: float, threshold: float, number: int) -> Gate:
             activity = f"gating {change:+.1%} at a threshold of {threshold:.1%}"
@@ -63,15 +62,21 @@ def calibrate(
 
 
 class _Gates:
-    """Each takes one group, with the share of the time and of the risk that it would have in a gate of them all."""
+    """Each gate takes one group, with the share of the time and the risk that it would have in a gate of them all."""
 
     def __init__(
-        self, plan: Plan, groups: list[Group], skipped: dict[str, str], bench: RunContext, seconds: float, end: Deadline
+        self,
+        plan: Plan,
+        groups: list[Group],
+        skipped: dict[str, str],
+        context: RunContext,
+        seconds: float,
+        end: Deadline,
     ) -> None:
         self._plan = plan
         self._groups = groups
         self._skipped = skipped
-        self._bench = bench
+        self._context = context
         self._seconds = seconds
         self._end = end
 
@@ -95,11 +100,13 @@ class _Gates:
         [side] = plan.sides
         deadline = Deadline(self._seconds * len(group.selected) / row_count)
         sides = [replace(side, role=BASE, extra=0), replace(side, extra=change)]
-        runner = GroupRunner(group, replace(self._bench, sides=sides, deadline=deadline), side_costs=False)
+        runner = GroupRunner(
+            group, replace(self._context, sides=sides, deadline=deadline), Quantities(plan.quantities.step)
+        )
         risk = Risk.of(plan.settings.confidence, row_count)
         if schedule.measure([runner], risk, lambda: deadline.has_time() and self._end.has_time(), lambda _: None):
             raise KeyboardInterrupt
-        found = rows(group, runner.measurement, risk)
+        found = runner.quantities.rows(group, runner.measurement, risk)
         for row in found:
             if row.status == "failed" and row.reason != schedule.OUT_OF_TIME:
                 raise SetupError(f"{row.id} failed: {row.reason}")

@@ -1,40 +1,70 @@
-"""Finds what a plan's groups can run on, and sets the bench up for them."""
+"""Finds out what this machine can run of a plan, and opens the context in which it is run."""
 
 import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from torchtare.commands.obstacles import obstacle
 from torchtare.commands.planning import Plan
 from torchtare.model.jobs import Interpreter
-from torchtare.model.plan import HEAD, Group
+from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.samples import Unmeasured
 from torchtare.process import cores
 from torchtare.process.gpu import GpuMonitor
-from torchtare.sampling.context import Deadline
-from torchtare.sampling.setup import RunContext
+from torchtare.sampling.context import Deadline, RunContext
 from torchtare.verify import inspection
 
 
-class Site(NamedTuple):
-    bench: RunContext
+class Machine(NamedTuple):
+    context: RunContext
     interpreters: dict[str, Interpreter]
-    """By side."""
+    """The interpreter of each side."""
     obstacles: dict[str, Unmeasured]
-    """By group."""
+    """Why a group cannot be measured here, for each group's id."""
     runnable: list[Group]
 
 
 @contextlib.contextmanager
-def opened(plan: Plan, groups: list[Group]) -> Iterator[Site]:
-    """The bench's time starts now. Raises SetupError."""
+def open_machine(plan: Plan, groups: list[Group]) -> Iterator[Machine]:
+    """The run's time allowance starts now. Raises SetupError."""
     settings = plan.settings
     with_gpu = any(group.name.device == "cuda" for group in groups)
     found = inspection.interpreters(plan.pool, plan.sides, with_gpu=with_gpu)
-    obstacles = {group.name.id: why for group in groups if (why := obstacle(group, found, settings))}
+    obstacles = {group.name.id: why for group in groups if (why := _obstacle(group, found, plan))}
     runnable = [group for group in groups if group.name.id not in obstacles]
-    gpu, counts = found[HEAD].gpu, settings.metric == "instructions"
+    gpu = found[HEAD].gpu
     with cores.claim(max([1, *(group.cores_wanted(settings.threads) for group in runnable)])) as claimed:
-        card = GpuMonitor(gpu) if gpu else None
-        bench = RunContext(plan.pool, plan.sides, claimed, Deadline(settings.time), settings.lanes, counts, card)
-        yield Site(bench, found, obstacles, runnable)
+        monitor = GpuMonitor(gpu) if gpu else None
+        context = RunContext(plan.pool, plan.sides, claimed, Deadline(settings.time), settings.lanes, monitor)
+        yield Machine(context, found, obstacles, runnable)
+
+
+def _obstacle(group: Group, found: dict[str, Interpreter], plan: Plan) -> Unmeasured | None:
+    """Why the group cannot be measured here, as far as that is known before it is tried."""
+    on_gpu = group.name.device == "cuda"
+    lacking = {role: reason for role, each in found.items() if (reason := _lack(group, each))}
+    reason = lacking.get(HEAD) or lacking.get(BASE)
+    no_device = on_gpu and not all(each.gpu for each in found.values())
+    if unfit := plan.quantities.step.obstacle(group):
+        lacking, no_device, reason = {}, on_gpu, unfit
+    if no_device and "cuda" in plan.settings.require:
+        return Unmeasured("failed", f"'cuda' is required, and {reason}")
+    if list(lacking) == [HEAD] and BASE in found:
+        return Unmeasured("failed", f"skipped on the head alone: {reason}")
+    if reason:
+        return Unmeasured("skipped", reason)
+    if (group.cores or 1) > cores.available():
+        return Unmeasured("skipped", f"the case needs {group.cores} cores, and this machine has {cores.available()}")
+    return None
+
+
+def _lack(group: Group, found: Interpreter) -> str | None:
+    on_gpu, world = group.name.device == "cuda", group.world
+    if on_gpu and not found.gpu:
+        return f"no CUDA device is available to torch {found.torch}"
+    if world and world.backend == "nccl" and not on_gpu:
+        return "NCCL runs only on GPUs"
+    if world and world.backend not in found.backends:
+        return f"this build of torch {found.torch} has no {world.backend} backend"
+    if world and world.backend == "nccl" and found.gpu and world.size > found.gpu.count:
+        return f"NCCL needs a GPU for each of {world.size} ranks, and there are {found.gpu.count}"
+    return None

@@ -1,103 +1,142 @@
 """Carries out a plan: `run` and `gate`."""
 
 import time
-import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from torchtare.commands import explaining
-from torchtare.commands import machine as benches
+from torchtare.commands.machine import Machine, open_machine
 from torchtare.commands.planning import Plan
-from torchtare.model.jobs import Interpreter
-from torchtare.model.plan import HEAD, Group, Settings, Shard, Side
-from torchtare.model.results import Row, Run, SideRecord
-from torchtare.model.samples import Progress, Unmeasured
+from torchtare.diagnose import profiles
+from torchtare.model.plan import HEAD, Group, Shard, Side
+from torchtare.model.results import Part, Row, Run, SideRecord
+from torchtare.model.samples import Measurement, Progress, Unmeasured
 from torchtare.scheduling import schedule
 from torchtare.scheduling.group_runner import GroupRunner
 from torchtare.spec import shards
 from torchtare.stats.intervals import Risk
-from torchtare.stats.rows import rows
 from torchtare.store import directory, machine
+
+UNFINISHED = "the run had not finished when this was saved"
+_MOST_ROWS_TO_PROFILE = 5
 
 
 def measure(
     plan: Plan, shard: Shard | None, tell: Callable[[Progress], None], before_storing: Callable[[], None]
 ) -> Run:
     """Raises UsageError before anything is measured, or SetupError when nothing can be."""
-    settings, started, everything = plan.settings, plan.pool.opened, plan.groups + plan.removed
-    mine, part = shards.deal(everything, shard, settings) if shard else (None, None)
-    groups = [group for group in plan.groups if mine is None or group.name.id in mine]
+    settings = plan.settings
+    mine, part = shards.deal(plan.groups + plan.removed, shard, settings) if shard else (None, None)
+    groups, removed = (
+        [group for group in each if mine is None or group.name.id in mine] for each in (plan.groups, plan.removed)
+    )
     directory.prepare(settings.results)
-    with benches.opened(plan, groups) as (bench, found, obstacles, runnable):
+    with open_machine(plan, groups) as here:
         # A shard cannot know what the other machines skip, so it counts every row of the whole run.
-        risk = Risk.of(settings.confidence, _ways_to_fail(plan, plan.groups if shard else runnable))
-        runners = [GroupRunner(group, bench) for group in groups]
-        waiting = [runner for runner in runners if runner.group.name.id not in obstacles]
-        interruption = schedule.measure(waiting, risk, bench.deadline.has_time, tell)
+        risk = Risk.of(settings.confidence, _ways_to_fail(plan, plan.groups if shard else here.runnable))
+        runners = [GroupRunner(group, here.context, plan.quantities) for group in groups]
+        results = _Results(plan, here, runners, removed, part, risk)
+        waiting = [runner for runner in runners if runner.group.name.id not in here.obstacles]
+        checkpoints = directory.Checkpoints(lambda: results.so_far(UNFINISHED), settings.results)
+        interruption = schedule.measure(waiting, risk, here.context.deadline.has_time, tell, checkpoints.save)
         try:
             if len(plan.sides) > 1 and not interruption:
-                explaining.explain(waiting, risk, tell)
+                _explain(waiting, risk, tell)
         except KeyboardInterrupt:
             interruption = schedule.INTERRUPTED
     before_storing()
-    plan.pool.parents.close()  # Storing the samples of many rows needs their memory.
-    for runner in runners:
-        _account_for_skips(runner, obstacles.get(runner.group.name.id), settings)
-    removed = [group for group in plan.removed if mine is None or group.name.id in mine]
-    run = Run(
-        id=run_id(started),
-        started=started,
-        seconds=time.time() - started,
-        confidence=settings.confidence,
-        environment=machine.environment(settings, found[HEAD].gpu, bench.card.record() if bench.card else None),
-        sides={side.role: _side_record(side, found[side.role], runners) for side in plan.sides},
-        rows=[row for each in runners for row in rows(each.group, each.measurement, risk)] + _removed_rows(removed),
-        samples={runner.group.name.id: runner.measurement.replicates for runner in waiting},
-        errors=[interruption] if interruption else [],
-        strict=settings.strict,
-        command=plan.command,
-        suite_changes=plan.suite_changes,
-        notes=plan.notes,
-        patched=sorted({function.name for side in plan.sides for function in side.watched}),
-        part=part,
-        metric=settings.metric,
-    )
-    return directory.store(run, settings.results, plan.repository)
-
-
-def run_id(started: float) -> str:
-    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(started))}-{uuid.uuid4().hex[:8]}"
+    plan.pool.parents.close()  # Storing the samples of many rows needs the memory that the parents hold.
+    return directory.store(results.so_far(interruption), settings.results, plan.repository)
 
 
 def _ways_to_fail(plan: Plan, groups: list[Group]) -> int:
-    changes = sum(len(group.selected) * _quantities(group) for group in groups) if len(plan.sides) > 1 else 0
-    return changes + sum(state in group.budgets for group in groups for state in group.selected)
+    is_gate = len(plan.sides) > 1
+    return sum(quantity.ways_to_fail(group, is_gate=is_gate) for group in groups for quantity in plan.quantities)
 
 
-def _quantities(group: Group) -> int:
-    return 1 + ("host" in group.fail_on and group.name.device == "cuda")
-
-
-def _account_for_skips(runner: GroupRunner, hindrance: Unmeasured | None, settings: Settings) -> None:
-    group, unmeasured = runner.group, runner.measurement.unmeasured
-    if hindrance:
-        runner.measurement.drop(group.states, hindrance)
-    elif group.name.feature in settings.require and not runner.measurement.alive(group.selected):
-        for state, why in unmeasured.items():
-            if why.status == "skipped":
-                unmeasured[state] = Unmeasured("failed", f"'{group.name.feature}' is required, and {why.reason}")
-
-
-def _removed_rows(groups: list[Group]) -> list[Row]:
-    reason = "only the base's version of the suite has it"
-    return [
-        Row(group.name, state, group.version, group.threshold, "skipped", reason, verdict="removed")
-        for group in groups
-        for state in group.selected
+def _explain(runners: Sequence[GroupRunner], risk: Risk, tell: Callable[[Progress], None]) -> None:
+    """Profile the worst of the slower rows. Those that fail the gate come first, and then the largest changes."""
+    slower = [
+        (row.accepted, -row.change.estimate, row.state, runner)
+        for runner in runners
+        for row in runner.quantities.rows(runner.group, runner.measurement, risk)
+        if row.verdict == "slower" and row.change
     ]
+    for *_, state, runner in sorted(slower, key=lambda each: each[:2])[:_MOST_ROWS_TO_PROFILE]:
+        tell(Progress(runner.group.name.row_id(state), "profiling both sides", len(runners), len(runners)))
+        profiles.explain(runner.lineup, state)
 
 
-def _side_record(side: Side, found: Interpreter, runners: list[GroupRunner]) -> SideRecord:
-    packages: dict[str, str] = {}
-    for runner in runners:
-        packages |= runner.measurement.packages.get(side.role, {})
-    return SideRecord(side.label, side.commit, side.committed_at, packages, found.python, found.torch, side.revision)
+class _Results:
+    """Puts a `Run` together from what the groups have measured, at any moment."""
+
+    def __init__(
+        self, plan: Plan, here: Machine, runners: list[GroupRunner], removed: list[Group], part: Part | None, risk: Risk
+    ) -> None:
+        self._plan = plan
+        self._here = here
+        self._runners = runners
+        self._removed = removed
+        self._part = part
+        self._risk = risk
+        self._id = directory.run_id(plan.pool.opened)
+
+    def so_far(self, cut_short: str | None) -> Run:
+        plan, here, settings = self._plan, self._here, self._plan.settings
+        rows = [
+            row
+            for runner in self._runners
+            for row in plan.quantities.rows(runner.group, self._closed(runner, cut_short), self._risk)
+        ]
+        monitor = here.context.gpu
+        return Run(
+            id=self._id,
+            started=plan.pool.opened,
+            seconds=time.time() - plan.pool.opened,
+            confidence=settings.confidence,
+            environment=machine.environment(
+                settings, here.interpreters[HEAD].gpu, monitor.record() if monitor else None
+            ),
+            sides={side.role: self._side_record(side) for side in plan.sides},
+            rows=rows + self._removed_rows(),
+            samples={
+                runner.group.name.id: runner.measurement.replicates
+                for runner in self._runners
+                if runner.group.name.id not in here.obstacles
+            },
+            errors=[cut_short] if cut_short else [],
+            strict=settings.strict,
+            command=plan.command,
+            suite_changes=plan.suite_changes,
+            notes=plan.notes,
+            patched=sorted({function.name for side in plan.sides for function in side.watched}),
+            part=self._part,
+            metric=settings.metric,
+        )
+
+    def _closed(self, runner: GroupRunner, cut_short: str | None) -> Measurement:
+        """The group's measurement, with a reason for every row that lacks figures."""
+        group = runner.group
+        if obstacle := self._here.obstacles.get(group.name.id):
+            return Measurement(unmeasured=dict.fromkeys(group.states, obstacle))
+        measurement = schedule.as_if_ended(runner, f"not measured: {cut_short}")
+        if group.name.feature in self._plan.settings.require and not measurement.alive(group.selected):
+            for state, why in measurement.unmeasured.items():
+                if why.status == "skipped":
+                    reason = f"'{group.name.feature}' is required, and {why.reason}"
+                    measurement.unmeasured[state] = Unmeasured("failed", reason)
+        return measurement
+
+    def _removed_rows(self) -> list[Row]:
+        reason, metric = "only the base's version of the suite has it", self._plan.settings.metric
+        return [
+            Row(group.name, state, group.version, group.threshold, "skipped", reason, verdict="removed", metric=metric)
+            for group in self._removed
+            for state in group.selected
+        ]
+
+    def _side_record(self, side: Side) -> SideRecord:
+        found = self._here.interpreters[side.role]
+        loaded = (runner.measurement.packages.get(side.role, {}) for runner in self._runners)
+        packages = {name: where for each in loaded for name, where in each.items()}
+        return SideRecord(
+            side.label, side.commit, side.committed_at, packages, found.python, found.torch, side.revision
+        )

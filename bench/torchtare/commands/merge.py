@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-from torchtare.commands.measure import run_id
 from torchtare.errors import SetupError
 from torchtare.model.results import Part, Run
 from torchtare.report import json_report
@@ -82,7 +81,7 @@ def _joined(shards: list[tuple[Run, Part]], strict: bool) -> Run:
     notes = [f"the shards ran on different machines: {', '.join(machines)}"] if len(machines) > 1 else []
     return replace(
         runs[0],
-        id=run_id(started),
+        id=directory.run_id(started),
         started=started,
         seconds=max(run.seconds for run in runs),
         sides=sides,

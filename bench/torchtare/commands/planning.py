@@ -4,13 +4,14 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from torchtare.commands import repeating
 from torchtare.errors import UsageError
 from torchtare.model.jobs import Reference, Signature
 from torchtare.model.plan import Group, Settings, Side
-from torchtare.process import cores, valgrind
-from torchtare.process.workers import WorkerPool, open_pool
+from torchtare.process import cores
+from torchtare.process.pool import WorkerPool, open_pool
 from torchtare.sides import assembly, building
 from torchtare.sides.sources import Sources
 from torchtare.spec import suite_diff
@@ -18,11 +19,15 @@ from torchtare.spec.loading import Request, Selection, Spec
 from torchtare.spec.signatures import Importer
 from torchtare.verify import inspection
 
+if TYPE_CHECKING:
+    from torchtare.metrics.registry import Quantities
+
 
 @dataclass(frozen=True)
 class Plan:
     command: list[str]
     settings: Settings
+    quantities: "Quantities"
     pool: WorkerPool
     repository: Path | None
     sides: list[Side]
@@ -39,7 +44,7 @@ def select(request: Request) -> Selection:
 
 
 def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerPool) -> Plan:
-    """Good for as long as the pool is open. Each side has begun to import torch."""
+    """The plan holds for as long as the pool is open. When this returns, each side has begun to import torch."""
     spec = Spec(request)
     settings = spec.settings
     if settings.threads > cores.available():
@@ -47,34 +52,23 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     sources = Sources(settings, pool.scratch)
     pair = assembly.assemble(comparison, sources, pool.scratch) if comparison else None
     sides = [pair.base, pair.head] if pair else [sources.head(None)]
-    # A build may install packages, which a parent that is older would not find.
+    # A build may install packages, which a parent that started before it would not find.
     pool.parents.keep([] if settings.build else [side.launch for side in sides], settings.threads)
     # Builds wait until something needs them, so that a typo in a suite is reported at once.
     build = functools.cache(lambda: _build(settings.build, sides))
     groups = spec.select(_importer(pool, sides[-1], build)).groups
-    if settings.metric == "instructions":
-        _check_countable(groups)
+    from torchtare.metrics import registry  # This is late, so that bad input is reported without waiting for SciPy.
+
+    quantities = registry.BY_METRIC[settings.metric]
+    quantities.step.check_usable(groups)
     repository = sources.repository.root if sources.repository else None
-    made = Plan(repeating.command(request, comparison, sides), settings, pool, repository, sides, groups)
+    made = Plan(repeating.command(request, comparison, sides), settings, quantities, pool, repository, sides, groups)
     if pair:
         made = _gating(made, pair, suite_diff.compare(spec, groups, pair.twin, _importer(pool, pair.base, build)))
     build()
     for side in sides:
         pool.parents.get(side.launch)
     return made
-
-
-def _check_countable(groups: list[Group]) -> None:
-    timed = [
-        f"{group.suite_file}: the budget of {group.name.row_id(state)} is a time, which --metric instructions "
-        "does not measure; write it as a percentage, or leave the row out with -k"
-        for group in groups
-        for state, budget in group.budgets.items()
-        if budget.in_seconds and state in group.selected
-    ]
-    if timed:
-        raise UsageError(*timed)
-    valgrind.command()  # Says now if there is none.
 
 
 def _gating(plan: Plan, pair: assembly.Pair, diff: suite_diff.SuiteDiff) -> Plan:
@@ -93,7 +87,7 @@ def _importer(pool: WorkerPool, side: Side, build: Callable[[], None]) -> Import
 
 
 def _build(command: str | None, sides: list[Side]) -> None:
-    """Once in each directory. Where the sides share one, it is built for the head."""
+    """Build once in each directory. Where the sides share one, it is built for the head."""
     if command:
         for side in {side.root: side for side in sides}.values():
             building.build(command, side)

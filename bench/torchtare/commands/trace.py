@@ -1,12 +1,12 @@
 """Carries out `trace`."""
 
-from torchtare.commands import machine as benches
+from torchtare.commands.machine import open_machine
 from torchtare.commands.planning import Plan
-from torchtare.diagnose import traces as recording
+from torchtare.diagnose import traces
 from torchtare.errors import SetupError, UsageError
 from torchtare.model.plan import Group
 from torchtare.model.traces import Trace
-from torchtare.process.workers import Failed, Skipped
+from torchtare.process.launcher import Failed, Skipped
 from torchtare.sampling import setup
 
 _MOST_LISTED = 20
@@ -15,17 +15,17 @@ _MOST_LISTED = 20
 def trace(plan: Plan) -> Trace:
     """Raises UsageError unless the plan holds one group, and SetupError if that records nothing."""
     group = _only(plan.groups)
-    with benches.opened(plan, [group]) as site:
+    with open_machine(plan, [group]) as here:
         try:
-            if why := site.obstacles.get(group.name.id):
+            if why := here.obstacles.get(group.name.id):
                 raise Skipped(why.reason)
-            return recording.record(setup.ready(site.bench, group, plan.sides[0]))
+            return traces.record(setup.ready(here.context, group, plan.sides[0]))
         except (Failed, Skipped) as error:
             raise SetupError(f"{group.name.id} cannot be traced: {error}") from None
 
 
 def _only(groups: list[Group]) -> Group:
-    """With no device named, the CPU's row will do where that is all that tells them apart."""
+    """Where the groups differ only in their device, the CPU's is taken."""
     on_cpu = [group for group in groups if group.name.device == "cpu"]
     if len({tuple(group.name.parts[:-1]) for group in groups}) == 1:
         return (on_cpu or groups)[0]

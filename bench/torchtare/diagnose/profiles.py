@@ -3,72 +3,74 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TypeVar
 
 from torchtare.errors import SetupError
+from torchtare.model import protocol
 from torchtare.model.profiles import Profile
-from torchtare.model.samples import Measurement
-from torchtare.process.workers import Answers, Failed, Hung, Skipped, in_one_line
+from torchtare.process.launcher import Hung, in_one_line
 from torchtare.sampling import pacing
-from torchtare.sampling.participants import Member
-from torchtare.sampling.setup import Setup
+from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.stats import causes
+from torchtare.verify.lineup import Lineup
 
-LIMIT = 10.0
-"""The seconds that a row may take, set-up included."""
-_MARGIN = 0.5
-"""For ending the workers."""
-_ROUNDS = 5
-_FUNCTIONS_TURN, _OPERATORS_TURN = 0.02, 0.004
-"""Seconds of steps. torch's profile takes far longer to read than to record."""
+T = TypeVar("T")
+
+LIMIT_SECONDS = 10.0
+"""The most that profiling one row may take, set-up included."""
+_SECONDS_TO_END_WORKERS = 0.5
+_MOST_ROUNDS = 5
+_FUNCTIONS_TURN_SECONDS, _OPERATORS_TURN_SECONDS = 0.02, 0.004
+"""The turn of torch's profiler is shorter, because its profile takes far longer to read than to record."""
 
 
-def explain(base: Member, head: Member, leader: Setup, measurement: Measurement) -> None:
-    """What the first profiler found stands even if the second breaks."""
-    side, group, state = leader.side, leader.group, head.state
+def explain(lineup: Lineup, state: str) -> None:
+    """Note what grew in a row that was compared. If that fails, the row gets a warning and keeps its verdict."""
+    measurement, (head, base) = lineup.measurement, lineup.participants((state,))
+    side, group = head.setup.side, lineup.group
     roots = [str(root) for root in (side.overlay, side.root, *(file.parent for file in group.named_files)) if root]
     try:
-        for rounds in profiled(base, head, leader.rhythm, roots, first_step=group.first_step):
+        for rounds in profiled(base, head, roots):
             known = measurement.causes.get(state, [])
             measurement.causes[state] = causes.leading(known + causes.between(rounds, known))
-    except (Failed, Skipped, SetupError) as error:
+    except (ParticipantFailed, SetupError) as broken:
+        error = broken.error if isinstance(broken, ParticipantFailed) else broken
         what = "its operators were" if state in measurement.causes else "it was"
-        why = f"that takes over {LIMIT:g} s" if isinstance(error, Hung) else in_one_line(error)
+        why = f"that takes over {LIMIT_SECONDS:g} s" if isinstance(error, Hung) else in_one_line(error)
         measurement.warn((state,), f"{what} not profiled: {why}")
 
 
 def profiled(
-    base: Member,
-    head: Member,
-    rhythm: pacing.Rhythm,
-    roots: Sequence[str],
-    *,
-    first_step: bool,
-    now: Callable[[], float] = time.monotonic,
+    base: Participant, head: Participant, roots: Sequence[str], now: Callable[[], float] = time.monotonic
 ) -> Iterator[list[causes.Round]]:
-    """For each profiler and rank. Raises Failed or Skipped, and Hung when the limit is reached."""
-    end = now() + LIMIT - _MARGIN
+    """Yields the rounds of each profiler and rank. Raises ParticipantFailed, also when the limit is reached."""
+    end, rhythm, first_step = (
+        now() + LIMIT_SECONDS - _SECONDS_TO_END_WORKERS,
+        head.setup.rhythm,
+        head.setup.group.first_step,
+    )
 
-    def ask(worker: Answers, method: str, *args: object) -> Any:
-        return worker.ask(method, *args, timeout=max(end - now(), 0.001))
+    def ask(participant: Participant, request: protocol.Request[T]) -> T:
+        return participant.ask(request, max(end - now(), 0.001))
 
-    def rounds(most: int, method: str, *args: object) -> Iterator[list[causes.Round]]:
-        """They leave half of the time that is left to whatever follows."""
+    def rounds(most: int, request: protocol.Request[list[Profile]]) -> Iterator[list[causes.Round]]:
+        """Take up to so many, and leave half of the remaining time to whatever follows."""
         found: list[list[list[Profile]]] = []
         began = now()
         while not found or (len(found) < most and (now() - began) * (1 + 1 / len(found)) < (end - began) / 2):
-            found.append([ask(worker, method, *args) for worker in workers])
+            found.append([ask(each, request) for each in started])
         return (list(rank) for rank in zip(*(zip(*pair, strict=True) for pair in found), strict=True))
 
     with contextlib.ExitStack() as stack:
-        workers = [stack.enter_context(member.open()) for member in (base, head)]
-        for worker, member in zip(workers, (base, head), strict=True):
-            ask(worker, "start", member.job, (member.runs_as,))
+        started = [stack.enter_context(each.started(head.setup.cores)) for each in (base, head)]
+        for each in started:
+            ask(each, protocol.SetUp(each.setup.job, (each.runs_as,)))
             for steps in () if first_step else pacing.warm_up(head.pace, rhythm, 1):
-                ask(worker, "time", steps)
+                ask(each, protocol.TimeSteps(steps))
         if first_step:
-            yield from rounds(1, "profile_functions", 1, roots)
+            yield from rounds(1, protocol.ProfileFunctions(1, tuple(roots)))
             return
-        yield from rounds(_ROUNDS, "profile_functions", head.pace.stretch(_FUNCTIONS_TURN, rhythm), roots)
-        rounds(1, "profile_operators", rhythm.whole(1))  # Its start is slow, and may recompile the step.
-        yield from rounds(_ROUNDS, "profile_operators", head.pace.stretch(_OPERATORS_TURN, rhythm))
+        steps = head.pace.stretch(_FUNCTIONS_TURN_SECONDS, rhythm)
+        yield from rounds(_MOST_ROUNDS, protocol.ProfileFunctions(steps, tuple(roots)))
+        rounds(1, protocol.ProfileOperators(rhythm.whole(1)))  # The first use is slow, and may recompile the step.
+        yield from rounds(_MOST_ROUNDS, protocol.ProfileOperators(head.pace.stretch(_OPERATORS_TURN_SECONDS, rhythm)))

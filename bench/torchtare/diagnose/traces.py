@@ -4,17 +4,17 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchtare.model import protocol
 from torchtare.model.traces import Entry, Trace
-from torchtare.process.workers import Answers, Failed, Skipped
+from torchtare.process.launcher import Failed, Skipped, Worker
 from torchtare.sampling.pacing import MIN_WARM_UP
 from torchtare.sampling.setup import Setup
 
-_PATIENCE = 100
-"""The steps that a feature with no period gets to record something."""
+_STEPS_TO_WAIT_FOR_AN_EVENT = 100
 
 
 def record(setup: Setup) -> Trace:
-    """A warm step that records something, or else the first, where a feature of the compiler acts."""
+    """Trace a warm step that records something. If none does, trace the first, where a feature of the compiler acts."""
     state = setup.group.states[-1]
     if reason := setup.unavailable(state):
         raise Skipped(reason)
@@ -27,21 +27,21 @@ def record(setup: Setup) -> Trace:
 
 
 @contextlib.contextmanager
-def _started(setup: Setup, state: str) -> Iterator[Answers]:
+def _started(setup: Setup, state: str) -> Iterator[Worker]:
     with setup.opened(state, cores=()) as worker:
-        worker.ask("start", replace(setup.job, verifying=True), (state,))
+        worker.ask(protocol.SetUp(replace(setup.job, verifying=True), (state,)))
         yield worker
-        worker.ask("finish")
+        worker.ask(protocol.CleanUp())
 
 
 def _warm_step(setup: Setup, state: str) -> Trace | None:
     with _started(setup, state) as worker:
         for _ in range(setup.rhythm.whole(MIN_WARM_UP)):
-            worker.ask("time", 1)
-        gap, events = _until_it_fires(worker, max(_PATIENCE, setup.rhythm.period))
+            worker.ask(protocol.TimeSteps(1))
+        gap, events = _until_it_fires(worker, max(_STEPS_TO_WAIT_FOR_AN_EVENT, setup.rhythm.period))
         if events == 0:
             return None
-        notes = worker.ask("notes") if gap == 1 else []
+        notes = worker.ask(protocol.ReadNotes()) if gap == 1 else []
         if gap == 1:
             _next_step(worker)  # The first step under a profiler is much slower than the rest.
         for _ in range(2 * gap):
@@ -58,17 +58,17 @@ def _first_step(setup: Setup, state: str) -> Trace:
     return Trace(setup.group.name.row_id(state), entries, events, True, [])
 
 
-def _until_it_fires(worker: Answers, most: int) -> tuple[int, int | None]:
-    """How many steps that took, and the events of the last. They are None where nothing counts them."""
-    if (before := worker.ask("events")) is None:
+def _until_it_fires(worker: Worker, most: int) -> tuple[int, int | None]:
+    """Returns how many steps that took, and the events of the last step, which are None where nothing counts them."""
+    if (before := worker.ask(protocol.CountEvents())) is None:
         return 1, None
     for steps in range(1, most + 1):
-        worker.ask("time", 1)
-        if events := worker.ask("events") - before:
+        worker.ask(protocol.TimeSteps(1))
+        if events := (worker.ask(protocol.CountEvents()) or 0) - before:
             return steps, events
     return most, 0
 
 
-def _next_step(worker: Answers) -> tuple[list[Entry], int | None]:
-    before, entries = worker.ask("events"), worker.ask("entries")
-    return entries, None if before is None else worker.ask("events") - before
+def _next_step(worker: Worker) -> tuple[list[Entry], int | None]:
+    before, entries = worker.ask(protocol.CountEvents()), worker.ask(protocol.TraceStep())
+    return entries, None if before is None else (worker.ask(protocol.CountEvents()) or 0) - before

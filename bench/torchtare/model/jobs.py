@@ -1,7 +1,7 @@
-"""What the controller and its workers say to each other. Paths are text, so that any Python can read them."""
+"""The data that requests and their answers carry. Paths are text, so that any Python can read them."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 STATES = ("absent", "idle", "active")
 PLAIN = "plain"
@@ -40,7 +40,7 @@ class Declaration:
 
     states: dict[str, DeclaredState]
     events: tuple[str, str] | None
-    """The kind, and the logger, glob or dotted name. None when it cannot be counted."""
+    """What is counted: its kind, and the logger, glob or dotted name. It is None when nothing can be counted."""
 
 
 FeatureSource = Reference | Declaration
@@ -71,12 +71,12 @@ class Launch:
     env: tuple[tuple[str, str], ...] = ()
     libraries: tuple[str, ...] = ()
     python: str | None = None
-    """None is the running interpreter."""
+    """The interpreter. None stands for the one that runs the controller."""
     counted: bool = False
     """Whether it runs under callgrind."""
 
     def within(self, side: "Launch") -> "Launch":
-        """A feature's launch, on top of a side's or of another state's."""
+        """Apply this launch, which is a feature's, on top of a side's or of another state's."""
         libraries = tuple(dict.fromkeys(side.libraries + self.libraries))
         return Launch(tuple((dict(side.env) | dict(self.env)).items()), libraries, side.python)
 
@@ -112,7 +112,8 @@ class Job:
     device: str
     threads: int
     world: World | None
-    prepared: Any = None
+    prepared: tuple[Any, ...] = ()
+    """What the feature built beforehand, for each rank."""
     extra: float | None = None
     """See `Side.extra`."""
     verifying: bool = False
@@ -127,6 +128,7 @@ class Survey:
     """What a feature says of itself once it is loaded."""
 
     launches: dict[str, Launch | str]
+    """For each state, what its process needs, or the reason why the state cannot be had."""
     prepares: bool = False
     period: int = 1
     witness: str | None = "active"
@@ -138,7 +140,7 @@ class Survey:
 
 @dataclass(frozen=True)
 class Gpu:
-    """The first that torch sees."""
+    """The first GPU that torch sees."""
 
     name: str
     uuid: str
@@ -170,9 +172,9 @@ class Loaded:
     """Which code a worker ended up with."""
 
     files: dict[str, str]
-    """By module, leaving out the interpreter's own and installed packages."""
+    """The file of each module, leaving out the standard library and installed packages."""
     packages: dict[str, tuple[str, tuple[str, ...]]]
-    """By top-level package, installed or not: its folder, and the files that were imported from it."""
+    """For each top-level package, installed or not, its folder and the files that were imported from it."""
     shadowed: dict[str, str]
     """The side's packages that torch had already imported from elsewhere."""
     compiled: bool
@@ -191,11 +193,3 @@ class Compilation:
     breaks: int = 0
     recompiles: int = 0
     graph_calls: int = 0
-
-
-@dataclass(frozen=True)
-class Reply:
-    kind: Literal["value", "skip", "error"]
-    value: Any
-    torch_modules: tuple[str, ...] = ()
-    """The parts of torch that the request imported."""

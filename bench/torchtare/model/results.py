@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from torchtare.model.plan import Budget, GroupName, Metric, Shard
+from torchtare.model.plan import HEAD, Budget, GroupName, Metric, Shard
 from torchtare.model.profiles import Cause
 from torchtare.model.samples import Replicate
 
@@ -137,6 +137,11 @@ class Row:
     def counted(self) -> bool:
         """Whether the row's figures are counts of instructions."""
         return self.metric == "instructions"
+
+    @property
+    def own_events(self) -> float | None:
+        """The events of a step on the head, where they are all that the state records."""
+        return self.sides[HEAD].events if self.has_cost_per_event else None
 
     @property
     def verdicts(self) -> list[Verdict | None]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from torchtare.model.jobs import Compilation
+from torchtare.model.plan import Metric
 from torchtare.model.profiles import Cause
 
 
@@ -28,11 +30,11 @@ class Slice(NamedTuple):
     lead: int
     """The part of `wall` that the first `lead_steps` took, on caches that another worker had just used."""
     usage: Usage | None
-    """None where the account cannot explain the wall time."""
+    """It is None where the scheduler's account cannot explain the wall time, as with a GPU or a child process."""
     tail: int = 0
     """The part of `wall` that the last `lead_steps` took."""
     instructions: int | None = None
-    """Where these were counted, nothing was timed."""
+    """The count of instructions. A slice that has one was not timed."""
 
 
 class Spread(NamedTuple):
@@ -48,9 +50,9 @@ class Host(NamedTuple):
 
     steps: int
     own: int
-    """Until each returned, less `waited`."""
+    """The time until each step returned, less `waited`."""
     waited: int
-    """In Python's calls that wait for the device, or for other ranks."""
+    """The time in calls from Python that wait for the device, or for other ranks."""
     cpu: int
 
 
@@ -59,7 +61,7 @@ class Synchronizing(NamedTuple):
 
     per_step: float
     clocked: float
-    """Those of them that are calls from Python, which `Host.waited` includes."""
+    """How many of those waits are calls from Python, whose time is in `Host.waited`."""
     blocks: bool
     """Whether it waits for queued work at all, by whatever means."""
 
@@ -76,9 +78,9 @@ class Process:
     events: int | None = None
     spread: Spread | None = None
     afterwards: list[Slice] = field(default_factory=list)
-    """Its turns once `active` had stopped, in that process and in the one that it is held against."""
+    """The turns that measure the residue. The process that left `active` has them, and so has its control."""
     hosts: list[Host] = field(default_factory=list)
-    """One for each rank."""
+    """The host's own time, for each rank."""
 
     @property
     def steps(self) -> int:
@@ -100,7 +102,7 @@ class Growth(NamedTuple):
 
 
 class Cycle(NamedTuple):
-    """One stay in `active`."""
+    """One stay in `active`: the time to enter it, the steps that ran in it, and the time to leave it."""
 
     enter: int
     steps: int
@@ -129,7 +131,7 @@ class Measurement:
     unmeasured: dict[str, Unmeasured] = field(default_factory=dict)
     warnings: dict[str, list[str]] = field(default_factory=dict)
     events: dict[str, float] = field(default_factory=dict)
-    """By side: what `active` counted for each step while it was verified."""
+    """For each side, the events that `active` counted in a step of its dry run."""
     at_compile_time: bool = False
     """Whether `events` is instead the total of set-up and warm-up."""
     listens_to_more: bool = False
@@ -138,14 +140,21 @@ class Measurement:
     calls: dict[str, dict[str, float]] = field(default_factory=dict)
     """How often a step calls each function that a torch patch changed."""
     packages: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By side: where each package of its source was loaded from."""
+    """For each side, where each package of its source was loaded from."""
     growth: dict[str, list[dict[str, Growth]]] = field(default_factory=dict)
-    """For each set of fresh processes, by side."""
+    """Each look at memory, which used fresh processes, with what it found on each side."""
     synchronizing: dict[tuple[str, str], Synchronizing] = field(default_factory=dict)
-    """By side and state."""
+    """How a step waits for its device, for each side and state."""
     cycles: list[Cycle] = field(default_factory=list)
-    """The first is the one in which the workload was set up."""
+    """The head's stays in `active`. The workload was set up during the first."""
     causes: dict[str, list[Cause]] = field(default_factory=dict)
+    compilations: dict[str, Compilation] = field(default_factory=dict)
+    """What `torch.compile` did on the head."""
+    state_after_active: str | None = None
+    """The state in which a process can go on once it has left `active`, if there is one."""
+    in_doubt: set[str] = field(default_factory=set)
+    """The quantities that asked for more replicates at the latest look."""
+    metric: Metric = "time"
 
     def drop(self, states: tuple[str, ...], why: Unmeasured) -> None:
         for state in states:

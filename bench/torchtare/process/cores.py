@@ -9,8 +9,8 @@ from pathlib import Path
 import filelock
 import psutil
 
-_GLANCE = 0.05
-"""Seconds. Longer than another run holds a core's lock when it only looks at it."""
+_LOAD_SAMPLE_SECONDS = 0.05
+"""Also the wait for a core's lock, which another run holds for less than this when it only checks the core."""
 
 
 def available() -> int:
@@ -19,19 +19,19 @@ def available() -> int:
 
 @contextlib.contextmanager
 def claim(count: int) -> Iterator[list[int]]:
-    """The quietest cores that no other run holds, or else the quietest. Empty where nothing can be pinned."""
+    """Hold the quietest cores, preferring those that no other run holds. There are none where nothing can be pinned."""
     if not hasattr(os, "sched_getaffinity"):
         yield []
         return
     allowed = os.sched_getaffinity(0)
-    load = dict(enumerate(psutil.cpu_percent(interval=_GLANCE, percpu=True)))
+    load = dict(enumerate(psutil.cpu_percent(interval=_LOAD_SAMPLE_SECONDS, percpu=True)))
     ranked = sorted(allowed, key=lambda core: (load.get(core, 0), -core))
     free: list[int] = []
     with contextlib.ExitStack() as locks:
         for core in ranked:
             if len(free) < count:
                 with contextlib.suppress(filelock.Timeout):
-                    locks.enter_context(_lock("core", core).acquire(timeout=_GLANCE))
+                    locks.enter_context(_lock("core", core).acquire(timeout=_LOAD_SAMPLE_SECONDS))
                     free.append(core)
         yield [*free, *(core for core in ranked if core not in free)][:count]
 
@@ -59,7 +59,7 @@ def _lock(kind: str, core: int) -> filelock.BaseFileLock:
 
 
 def _physical(core: int) -> bytes | None:
-    """Equal for the hyperthreads of one core, and for all cores where the kernel does not say."""
+    """A key that the hyperthreads of one core share. Where the kernel does not tell, all cores share it."""
     with contextlib.suppress(OSError):
         return Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list").read_bytes()
     return None

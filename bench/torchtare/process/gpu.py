@@ -21,8 +21,7 @@ _SLOWDOWNS = {
     0x80: "the power brake",
 }
 """NVML's reasons for a low clock, without idling and without a clock that someone has set."""
-_EVERY = 0.25
-"""Seconds."""
+_SECONDS_BETWEEN_READINGS = 0.25
 UNWATCHED = "NVML cannot read this GPU, so throttling and other processes on it would go unseen"
 SHARED = "another process is using the GPU, so these times include its work"
 
@@ -34,21 +33,24 @@ class GpuMonitor:
         self._gpu = gpu
         self._handle = None
         self._clocks: list[int] = []
-        self._last_look = -_EVERY
+        self._last_look = -_SECONDS_BETWEEN_READINGS
         with contextlib.suppress(pynvml.NVMLError):
             pynvml.nvmlInit()
             self._handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{gpu.uuid}")
 
     def free(self) -> int:
-        """Bytes. The whole memory where it is not known, so that what others hold counts against each worker."""
+        """The free bytes. Where NVML does not tell, it is all of them, so what others hold counts against a worker."""
         info = self._read(pynvml.nvmlDeviceGetMemoryInfo)
         return int(info.free) if info else self._gpu.memory
 
     def troubles(self, ours: int) -> list[str]:
-        """As warnings, just after a turn. Processes are counted, since a container does not know its own ids."""
+        """Warnings about throttling and about strangers on the GPU, read just after a turn.
+
+        Processes are only counted, since inside a container NVML's process ids are not ours.
+        """
         if self._handle is None:
             return [UNWATCHED]
-        if time.monotonic() < self._last_look + _EVERY:
+        if time.monotonic() < self._last_look + _SECONDS_BETWEEN_READINGS:
             return []
         self._last_look = time.monotonic()
         self._clocks += filter(None, [self._read(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_SM)])

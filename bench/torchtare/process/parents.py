@@ -22,17 +22,17 @@ from torchtare.model.jobs import Launch
 from torchtare.process import valgrind
 
 _BOOT = Path(__file__).resolve().parents[1] / "worker" / "boot.py"
-_PATIENCE = 600.0
-POLL = 0.2
+_SECONDS_TO_IMPORT_TORCH = 600.0
+POLL_SECONDS = 0.2
 
 
 class Parent:
-    """Lanes share it, one request at a time."""
+    """A process that has imported torch and forks workers. Lanes share it, one request at a time."""
 
     def __init__(self, launch: Launch, threads: int, log: Path, stopping: threading.Event) -> None:
         self._log = log
         self._stopping = stopping
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._preloaded: set[str] = set()
         self._unreaped: list[int] = []
         self._unanswered = 0
@@ -63,8 +63,8 @@ class Parent:
         return self._process.poll() is None
 
     def preload(self, modules: list[str]) -> None:
-        """Does not wait, so that several parents can import at once."""
-        with self._turn, contextlib.suppress(ConnectionError):
+        """Have the parent import modules. This does not wait, so that several parents can import at once."""
+        with self._lock, contextlib.suppress(ConnectionError):
             if missing := [module for module in modules if module not in self._preloaded]:
                 self._preloaded.update(missing)
                 self._connection.send(("preload", (missing,)))
@@ -74,9 +74,9 @@ class Parent:
         self._ask("preload", [])
 
     def fork(self, log: Path, cores: list[int], preload: list[str]) -> tuple[int, Connection]:
-        """A new worker's process id, which is also its group's, and the line to it."""
+        """Returns the new worker's process id, which is also its group's id, and the connection to it."""
         ours, theirs = socket.socketpair()
-        with self._turn, ours, theirs:
+        with self._lock, ours, theirs:
             self.reap()
             self.preload(preload)
             return self._ask("fork", str(log), cores, handle=theirs.fileno()), Connection(ours.detach())
@@ -85,16 +85,16 @@ class Parent:
         return int(self._ask("end", pid))
 
     def release(self, pid: int) -> None:
-        """Reap a killed worker before the next fork. Asking now could stall a Ctrl-C."""
+        """Note a killed worker, to be reaped before the next fork. Waiting for it now could stall a Ctrl-C."""
         self._unreaped.append(pid)
 
     def reap(self) -> None:
-        with self._turn:
+        with self._lock:
             while self._unreaped and self.alive:
                 self.exit_code(self._unreaped.pop())
 
     def check_for_stop(self) -> None:
-        """Only the main thread gets a signal, so a lane learns of one here."""
+        """Only the main thread gets a signal, so the thread of a lane learns of an interruption here."""
         if self._stopping.is_set():
             raise KeyboardInterrupt
 
@@ -110,14 +110,14 @@ class Parent:
 
     def _ask(self, method: str, *args: object, handle: int | None = None) -> Any:
         self.check_for_stop()
-        with self._turn, contextlib.suppress(EOFError, OSError):
+        with self._lock, contextlib.suppress(EOFError, OSError):
             self._connection.send((method, args))
             if handle is not None:
                 reduction.send_handle(self._connection, handle, self._process.pid)
-            deadline = time.monotonic() + _PATIENCE
+            deadline = time.monotonic() + _SECONDS_TO_IMPORT_TORCH
             while time.monotonic() < deadline:
                 self.check_for_stop()
-                if self._connection.poll(POLL):
+                if self._connection.poll(POLL_SECONDS):
                     answer = self._connection.recv()
                     if not self._unanswered:
                         return answer
@@ -133,7 +133,7 @@ class Parents:
         self.threads = 1
         self._needs: dict[Launch, list[str]] = defaultdict(list)
         self.stopping = threading.Event()
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._scratch = scratch
         self._started = 0
         self._parents: dict[Launch, Parent] = {}
@@ -144,7 +144,7 @@ class Parents:
         return self._needs[replace(launch, counted=False)]
 
     def get(self, launch: Launch) -> Parent:
-        with self._turn:
+        with self._lock:
             if launch not in self._parents or not self._parents[launch].alive:
                 self._start(launch)
             return self._parents[launch]
@@ -155,7 +155,7 @@ class Parents:
             parent.reap()
 
     def keep(self, launches: Collection[Launch], threads: int) -> None:
-        """End the parents that were started on a wrong guess."""
+        """End the parents that were started ahead of the plan, and that the plan turned out not to need."""
         for launch in list(self._parents):
             if launch not in launches or threads != self.threads:
                 self._parents.pop(launch).close()

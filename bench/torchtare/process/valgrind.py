@@ -12,7 +12,7 @@ SLOWDOWN = 50
 
 
 def command() -> list[str]:
-    """By its path, since a side may have a PATH of its own. Raises UsageError."""
+    """The words that start valgrind, by its full path, since a side may have a PATH of its own. Raises UsageError."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise UsageError("--metric instructions works only on Linux on x86-64; leave it out to measure time")
     if not (program := shutil.which("valgrind")):

@@ -56,7 +56,7 @@ class Overhead:
         """Runs each step once and then skips the test, because a budget that was not measured has not passed."""
         __tracebackhide__ = True
         self._benchmark(int)  # Without this call, pytest-benchmark warns that its fixture was not used.
-        why = smoke_test.rehearse(request) or Unmeasured("skipped", "benchmarks are disabled, so each step ran once")
+        why = smoke_test.run(request) or Unmeasured("skipped", "benchmarks are disabled, so each step ran once")
         _end(why.status, why.reason)
 
     def _judged(self, result: torchtare.Result, strict: bool) -> torchtare.Row:
@@ -73,7 +73,7 @@ class Overhead:
         run = record.load(stored)
         [replicates] = run.samples.values()
         processes = (each for replicate in replicates for each in replicate if each.state == row.state)
-        self._replay(self._benchmark, list(map(costs.per_step, processes)))
+        self._replay(self._benchmark, list(map(costs.seconds_per_step, processes)))
         self._benchmark.extra_info.update(
             row=row.id,
             overhead=row.overhead.ratio,

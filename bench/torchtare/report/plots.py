@@ -78,7 +78,7 @@ def states(rows: Sequence[Row], replicates: Sequence[Replicate]) -> str:
             colour = _GREY if role == BASE else _RED if row.regressed else _BLUE
             estimate = row.sides[role].per_step.estimate
             processes = (each for replicate in replicates for each in replicate)
-            samples = [per_step(each) for each in processes if (each.side, each.state) == (role, row.state)]
+            samples = [per_step(each, row.metric) for each in processes if (each.side, each.state) == (role, row.state)]
             heights = [place + 0.5 * ((index + 0.5) / len(samples) - 0.5) for index in range(len(samples))]
             axes.barh(place, estimate, 0.75, color=colour, alpha=0.25)
             axes.plot(samples, heights, "o", color=colour, markersize=2.5, gid=f"samples-{row.state}-{role}")

@@ -1,8 +1,13 @@
-"""The run's time allowance."""
+"""What all the groups of a run share: the launcher, the sides, the cores and the time allowance."""
 
 import contextlib
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from torchtare.model.plan import Side
+from torchtare.process.gpu import GpuMonitor
+from torchtare.process.launcher import Launcher
 
 
 class OutOfTime(Exception):
@@ -11,19 +16,34 @@ class OutOfTime(Exception):
 
 class Deadline:
     def __init__(self, seconds: float, now: Callable[[], float] = time.monotonic) -> None:
-        self._now = now
+        self.now = now
         self._end = now() + seconds
 
     def has_time(self) -> bool:
-        return self._now() < self._end
+        return self.now() < self._end
+
+    def check(self) -> None:
+        if not self.has_time():
+            raise OutOfTime
 
     def extend(self, seconds: float) -> None:
         self._end += seconds
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        start = self._now()
+        start = self.now()
         try:
             yield
         finally:
-            self.extend(self._now() - start)
+            self.extend(self.now() - start)
+
+
+@dataclass(frozen=True)
+class RunContext:
+    launcher: Launcher
+    sides: list[Side]
+    cores: list[int]
+    deadline: Deadline
+    lanes: int
+    """The most replicates to run at once."""
+    gpu: GpuMonitor | None = None

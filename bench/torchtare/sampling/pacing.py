@@ -11,15 +11,15 @@ from torchtare.model.samples import Slice
 from torchtare.stats.costs import cost
 
 MIN_WARM_UP = 3
-"""Steps. FSDP settles its order of prefetching in the first two."""
+"""The fewest steps of a warm-up. FSDP settles its order of prefetching in the first two."""
 
 # The rest is in seconds.
 _SHORT_TURN = 0.0012
 """A shared machine changes speed within milliseconds, and only neighbours this close see the same one."""
 _LONG_TURN = 0.02
-"""For a device, threads or child processes, whose work does not stop and start with the steps."""
+"""The turn where there is a device, a thread or a child process, whose work does not stop with the steps."""
 _LONG_STEP = 0.002
-"""From here on, refilling the caches is too small a part of a step to be worth a second step."""
+"""In a step this long, refilling the caches is too small a part to be worth a second step in each turn."""
 _PROBE_SLICE, _PROBE, _LONGEST_PROBE = 0.01, 0.12, 2.0
 _SHORTEST_PROCESS, _LONGEST_PROCESS = 0.1, 0.3
 _LONGEST_AFTER_A_SLOW_START = 2.0
@@ -41,18 +41,18 @@ class Rhythm:
 class Pace:
     warm_up: int
     seconds: float
-    """For one step, once it is warm."""
+    """The time of one warm step."""
     alone: bool
     """Whether the stepping thread does all the work."""
     fewest_steps: int = 0
-    """For a process to see a rare event."""
+    """The steps that a process needs in order to meet a rare event."""
     period: int = 1
-    """Of a stall that verification found."""
+    """The steps from one stall to the next, where the dry run found any."""
     start_up: float = 0
     """The seconds that a fresh process takes to get ready."""
 
     def steps(self, stretch: float = 1) -> int:
-        """In one turn."""
+        """The steps of one turn."""
         steps = max(1, round(stretch * (_SHORT_TURN if self.alone else _LONG_TURN) / self.seconds))
         return max(steps, 2 if stretch < 1.2 else 3) if self.leads else steps
 
@@ -67,7 +67,7 @@ class Pace:
         return rhythm.whole(Rhythm(self.period).whole(max(lasting, self.fewest_steps)))
 
     def runs(self, steps: int, seconds: float = _PROBE_SLICE) -> list[int]:
-        """So many steps, in runs that are short against any timeout."""
+        """Cut so many steps into runs that are short against any timeout."""
         size = max(1, round(seconds / self.seconds))
         return [min(size, steps - done) for done in range(0, steps, size)]
 
@@ -130,11 +130,11 @@ def in_step(paces: dict[str, Pace]) -> dict[str, Pace]:
 
 
 def rounds(paces: Sequence[Pace], rhythm: Rhythm) -> int:
-    """A longer process averages out the machine's noise but not its own layout, so it lasts about what it cost."""
+    """A process is timed for about as long as it took to start, since more turns do not average out its layout."""
     turn = max(rhythm.slice, statistics.fmean(pace.steps() * pace.seconds for pace in paces))
     start_up = max(pace.start_up for pace in paces)
     wanted = max(_WANTED_TURNS, max(_SHORTEST_PROCESS, start_up) / turn)
-    # An endless start-up is a fresh parent's, where the parent's bias is the noise that counts.
+    # start_up is infinite when each replicate needs a new parent. Longer processes would not lessen its bias.
     longest = max(_LONGEST_PROCESS, min(start_up / 4, _LONGEST_AFTER_A_SLOW_START) if start_up < math.inf else 0)
     needed = max(
         max(rhythm.period, pace.period, pace.fewest_steps) / max(pace.steps(), rhythm.slice / pace.seconds)
@@ -144,7 +144,7 @@ def rounds(paces: Sequence[Pace], rhythm: Rhythm) -> int:
 
 
 def turns(pace: Pace, rhythm: Rhythm, stretches: Sequence[float]) -> list[Turn]:
-    """One for each round, which add up to whole periods. A turn of no steps is sat out."""
+    """One turn for each round. They add up to whole periods, and a turn of no steps is skipped."""
     sizes = [pace.steps(stretch) for stretch in stretches]
     if rhythm.slice:
         return [Turn(rhythm.whole(size), 0, rhythm.slice) for size in sizes]

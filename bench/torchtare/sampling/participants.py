@@ -1,70 +1,91 @@
-"""The processes of a replicate, each of which takes the blame for whatever goes wrong in it."""
+"""One side of one row, as it takes part in replicates and probes."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from torchtare.model.jobs import Job
+from torchtare.model import protocol
 from torchtare.model.samples import Process, Slice
-from torchtare.process.workers import Answers, Failed, Skipped
+from torchtare.process.launcher import Failed, Skipped, Worker
 from torchtare.sampling.pacing import Pace
+from torchtare.sampling.setup import Setup
+
+T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False)
-class Member:
-    side: str
+@dataclass(eq=False)
+class Participant:
+    """`started` gives a copy that has a worker. Whatever goes wrong in that worker raises ParticipantFailed."""
+
     state: str
     runs_as: str
-    """The state, unless the base's plain step stands in for it."""
-    job: Job
+    """The state that its workers enter. It differs from `state` where the base's plain step stands in for it."""
+    setup: Setup
     pace: Pace
-    open: Callable[[], contextlib.AbstractContextManager[Answers]]
+    worker: Worker | None = None
+    events_before: int = 0
+    """The events that the worker had recorded by the end of its warm-up."""
 
+    @property
+    def side(self) -> str:
+        return self.setup.side.role
 
-class MemberFailed(Exception):
-    def __init__(self, member: Member, error: Failed) -> None:
-        self.member = member
-        self.error = error
+    @contextlib.contextmanager
+    def started(self, cores: Sequence[int], *, counted: bool = False) -> Iterator["Participant"]:
+        with contextlib.ExitStack() as stack:
+            with self._taking_the_blame():
+                worker = stack.enter_context(self.setup.opened(self.runs_as, cores=cores, counted=counted))
+            yield replace(self, worker=worker)
 
-
-class Player:
-    """A member's worker, until the stack closes."""
-
-    def __init__(self, member: Member, stack: contextlib.ExitStack) -> None:
-        self.member = member
-        self._events_before = 0
-        with self._blaming():
-            self._worker = stack.enter_context(member.open())
-
-    def ask(self, method: str, *args: object) -> Any:
-        with self._blaming():
-            return self._worker.ask(method, *args)
+    def ask(self, request: protocol.Request[T], timeout: float | None = None) -> T:
+        assert self.worker
+        with self._taking_the_blame():
+            return self.worker.ask(request, timeout)
 
     def get_ready(self, warm_up: Sequence[int]) -> None:
-        self.ask("start", self.member.job, (self.member.runs_as,))
+        """Set the workload up, and run so many steps in each request of the warm-up."""
+        self.ask(protocol.SetUp(self.setup.job, (self.runs_as,)))
         for steps in warm_up:
-            self.ask("time", steps)
-        self._events_before = self._events() or 0
+            self.ask(protocol.TimeSteps(steps))
+        self.events_before = self._events() or 0
 
     def result(self, slices: list[Slice]) -> Process:
-        return Process(self.member.side, self.member.state, slices, self._events())
+        return Process(self.side, self.state, slices, self._events())
 
     def finish(self, slices: list[Slice]) -> Process:
         process = self.result(slices)
-        self.ask("finish")
+        self.ask(protocol.CleanUp())
         return process
 
     def _events(self) -> int | None:
-        events: int | None = self.ask("events") if self.member.state == "active" else None
-        return events if events is None else events - self._events_before
+        events = self.ask(protocol.CountEvents()) if self.state == "active" else None
+        return events if events is None else events - self.events_before
 
     @contextlib.contextmanager
-    def _blaming(self) -> Iterator[None]:
+    def _taking_the_blame(self) -> Iterator[None]:
         try:
             yield
         except Failed as error:
-            raise MemberFailed(self.member, error) from None
+            raise ParticipantFailed(self, error) from None
         except Skipped as skip:
             error_now = Failed(f"it ran when it was verified, and later raised Skip: {skip}")
-            raise MemberFailed(self.member, error_now) from None
+            raise ParticipantFailed(self, error_now) from None
+
+
+class ParticipantFailed(Exception):
+    def __init__(self, participant: Participant, error: Failed) -> None:
+        self.participant = participant
+        self.error = error
+
+
+def shuffled_pairs(participants: Sequence[Participant], draw: random.Random) -> Iterator[list[Participant]]:
+    """The participants of each state, with the states and the sides both in a random order.
+
+    A state's two sides are kept together, since their ratio is what a gate judges.
+    """
+    states = list(dict.fromkeys(each.state for each in participants))
+    for state in draw.sample(states, len(states)):
+        pair = [each for each in participants if each.state == state]
+        yield draw.sample(pair, len(pair))

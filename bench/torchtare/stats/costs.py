@@ -2,9 +2,10 @@
 
 import statistics
 
+from torchtare.model.plan import Metric
 from torchtare.model.samples import Process, Slice
 
-_LONGEST_REFILL = 500_000
+_LONGEST_REFILL_NANOSECONDS = 500_000
 
 
 def cost(piece: Slice) -> int:
@@ -29,7 +30,7 @@ def refill(process: Process) -> float:
     losses = [
         piece.lead - piece.tail for piece in process.slices if piece.lead_steps and cost(piece) > 0.9 * piece.wall
     ]
-    return max(0, min(statistics.median(losses), _LONGEST_REFILL)) if losses else 0
+    return max(0, min(statistics.median(losses), _LONGEST_REFILL_NANOSECONDS)) if losses else 0
 
 
 def seconds_per_step(process: Process) -> float:
@@ -38,6 +39,9 @@ def seconds_per_step(process: Process) -> float:
     return max(total - refill(process) * len(process.slices), total / 2) / process.steps / 1e9
 
 
-def per_step(process: Process) -> float:
-    """In instructions where they were counted, and else in seconds."""
-    return sum(piece.instructions or 0 for piece in process.slices) / process.steps or seconds_per_step(process)
+def instructions_per_step(process: Process) -> float:
+    return sum(piece.instructions or 0 for piece in process.slices) / process.steps
+
+
+def per_step(process: Process, metric: Metric) -> float:
+    return {"time": seconds_per_step, "instructions": instructions_per_step}[metric](process)

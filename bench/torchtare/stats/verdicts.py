@@ -8,17 +8,15 @@ from torchtare.model.results import Interval, Standing, Verdict
 from torchtare.stats.intervals import Risk, interval, looks
 
 
-def verdict(change: Interval, threshold: float) -> Verdict:
-    """asv's rule for slower and faster. asv itself has the last word on those; this steers the measuring."""
-    factor = 1 + threshold
-    if change.low > 1 and change.estimate > factor:
+def verdict(change: Interval, threshold: float, *, margin: float = 0) -> Verdict:
+    """The one place where a verdict is decided. It follows asv's rule, and `store.comparison` checks that asv agrees.
+
+    A row is slower when its estimate is past the threshold and its whole interval is past the margin.
+    """
+    if change.low > 1 + margin and change.estimate > 1 + threshold:
         return "slower"
-    if change.high < 1 and change.estimate < 1 / factor:
+    if change.high < 1 / (1 + margin) and change.estimate < 1 / (1 + threshold):
         return "faster"
-    return without_a_mark(change, threshold)
-
-
-def without_a_mark(change: Interval, threshold: float) -> Verdict:
     return "same" if change.high < 1 + threshold else "unsure"
 
 

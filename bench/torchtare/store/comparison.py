@@ -1,4 +1,4 @@
-"""Has asv compare the two sides of a gate, and takes its marks as the verdicts."""
+"""Has asv compare the two sides of a gate, and checks that its marks are the rows' verdicts."""
 
 import contextlib
 import io
@@ -11,14 +11,13 @@ from asv.config import Config
 
 from torchtare.model.plan import BASE, HEAD
 from torchtare.model.results import Interval, Row, Run, Verdict
-from torchtare.stats.verdicts import without_a_mark
 from torchtare.store import asv_format
 
-_MARKS: dict[str, Verdict | None] = {"+": "slower", "-": "faster", "": None}
+_MARKS: dict[Verdict | None, str] = {"slower": "+", "faster": "-"}
 
 
-def judged(run: Run, results: Path, repository: Path | None) -> Run:
-    """The run with asv's verdicts, and the command that shows them."""
+def compared_by_asv(run: Run, results: Path, repository: Path | None) -> Run:
+    """The run with the command that shows asv's comparison, and with an error for each row that asv sees otherwise."""
     compared = [row for row in run.rows if row.change]
     if not compared:
         return run
@@ -29,15 +28,14 @@ def judged(run: Run, results: Path, repository: Path | None) -> Run:
     for role, commit in commits.items():
         unit = asv_format.UNITS[run.metric]
         points = [asv_format.Point(_name(row), row.id, unit, row, _half(row, role, threshold)) for row in compared]
-        # Both under the head's versions, since asv never compares across environments.
+        # Both sides are stored under the head's versions, since asv never compares across environments.
         asv_format.merge(folder / "asv", run, run.sides[HEAD], commit, points)
     factor = f"{1 + threshold:.15g}"
     marks = _marks(folder, commits, float(factor), asv_format.machine_name(run))
-    rows = [
-        replace(row, verdict=_MARKS[marks[_name(row)]] or without_a_mark(row.change, row.threshold))
-        if row.change
-        else row
-        for row in run.rows
+    disagreements = [
+        f"asv disagrees on {row.id}, which is a bug: it is {row.verdict}, and asv marks it {marks.get(_name(row))!r}"
+        for row in compared
+        if marks.get(_name(row)) != _MARKS.get(row.verdict, "")
     ]
     command = [
         "asv",
@@ -48,7 +46,7 @@ def judged(run: Run, results: Path, repository: Path | None) -> Run:
         factor,
         *commits.values(),
     ]
-    return replace(run, rows=rows, asv_compare=command if repository else None)
+    return replace(run, errors=run.errors + disagreements, asv_compare=command if repository else None)
 
 
 def _commits(run: Run) -> dict[str, str]:
@@ -63,13 +61,13 @@ def _name(row: Row) -> str:
 
 
 def _half(row: Row, role: str, least_threshold: float) -> Interval:
-    """Half of the paired interval, so that the two sides' are disjoint exactly when it excludes no change.
+    """Each side gets half of the paired interval's width, so that the two overlap exactly when no change is possible.
 
     asv takes one factor for all rows. A row with a higher threshold carries it as a wider interval.
     """
     assert row.change
     estimate, low, high = row.change
-    width = math.log(estimate / low if estimate > 1 else high / estimate)  # The arm that points to no change.
+    width = math.log(estimate / low if estimate > 1 else high / estimate)  # This is the end that is nearer to 1.
     if row.threshold > least_threshold:
         width = max(width, math.log1p(row.threshold))
     value = row.sides[role].per_step.estimate
@@ -77,7 +75,7 @@ def _half(row: Row, role: str, least_threshold: float) -> Interval:
 
 
 def _marks(folder: Path, commits: dict[str, str], factor: float, machine: str) -> dict[str, str]:
-    """By benchmark. asv returns only whether anything got worse, so the marks are read from its table."""
+    """Each benchmark's mark. asv returns only whether anything got worse, so the marks are read from its table."""
     config = Config.from_json({"repo": ".", "results_dir": str(folder / "asv")})
     with contextlib.redirect_stdout(io.StringIO()) as table:
         Compare.print_table(config, commits[BASE], commits[HEAD], factor=factor, split=False, machine=machine)

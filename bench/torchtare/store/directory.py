@@ -1,7 +1,10 @@
 """A results directory as a whole."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+import time
+import uuid
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +12,8 @@ from torchtare.errors import UsageError
 from torchtare.model.results import Run
 from torchtare.store import comparison, history, record
 from torchtare.store.files import DamagedFile
+
+_MOST_SHARE_SPENT_SAVING = 0.05
 
 
 def prepare(results: Path) -> None:
@@ -25,20 +30,45 @@ def prepare(results: Path) -> None:
         raise UsageError(f"cannot store results in {results}: it is read-only; choose another with --results")
 
 
-def store(run: Run, results: Path, repository: Path | None, shards: Sequence[Run] = ()) -> Run:
-    """The run as it was stored. Whatever could not be stored is among its errors.
+def run_id(started: float) -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(started))}-{uuid.uuid4().hex[:8]}"
 
-    A merged run enters the history shard by shard, since each ran on a machine of its own.
+
+class Checkpoints:
+    """Saves the record of a run that is still going on, so that a crash or a kill loses no finished group."""
+
+    def __init__(self, so_far: Callable[[], Run], results: Path, now: Callable[[], float] = time.monotonic) -> None:
+        self._so_far = so_far
+        self._results = results
+        self._now = now
+        self._started = now()
+        self._spent = 0.0
+
+    def save(self) -> None:
+        """The whole record is written each time, so a run of hundreds of groups skips some of these calls."""
+        began = self._now()
+        if self._spent <= _MOST_SHARE_SPENT_SAVING * (began - self._started):
+            with contextlib.suppress(OSError):  # The final save reports a full disk.
+                record.save(self._so_far(), self._results)
+            self._spent += self._now() - began
+
+
+def store(run: Run, results: Path, repository: Path | None, shards: Sequence[Run] = ()) -> Run:
+    """Returns the run as it was stored. Whatever could not be stored is among its errors.
+
+    The samples are saved before asv is asked anything. A merged run enters the history shard by shard, since each
+    shard ran on a machine of its own.
     """
-    errors = []
+    with contextlib.suppress(OSError):  # The save below reports it.
+        record.save(replace(run, errors=[*run.errors, "asv had not compared the run when this was saved"]), results)
     try:
-        run = comparison.judged(run, results, repository)
+        run = comparison.compared_by_asv(run, results, repository)
         for part in shards or [run]:
             history.add(part, results, repository)
     except (OSError, DamagedFile) as error:
-        errors.append(f"the asv results were not stored: {error}")
+        run = replace(run, errors=[*run.errors, f"the asv results were not stored: {error}"])
     try:
-        record.save(replace(run, errors=run.errors + errors), results)
+        record.save(run, results)
     except OSError as error:
-        errors.append(f"the run record was not stored: {error}")
-    return replace(run, errors=run.errors + errors)
+        run = replace(run, errors=[*run.errors, f"the run record was not stored: {error}"])
+    return run

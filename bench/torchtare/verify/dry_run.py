@@ -7,25 +7,29 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
+from torchtare.model import protocol
 from torchtare.model.jobs import Loaded
 from torchtare.model.plan import HEAD
 from torchtare.model.samples import Slice, Synchronizing
-from torchtare.process.workers import Answers
+from torchtare.process.launcher import Worker
 from torchtare.sampling import pacing
 from torchtare.sampling.setup import Setup
 from torchtare.stats.costs import cost
 from torchtare.verify import stalls
 
-_PATIENCE = 2.0
-"""The seconds of steps that a feature gets to record its first event."""
-_SHORT_LOOK, _LONG_LOOK = 1.0, 6.0
-"""The most seconds to spend looking for a rare stall: in a row that is only reported, and in one that can fail."""
-_RECURRENCES = 4
+_SECONDS_TO_WAIT_FOR_AN_EVENT = 2.0
+_STALL_SEARCH_SECONDS, _GATED_STALL_SEARCH_SECONDS = 1.0, 6.0
+"""The search for a rare stall gets longer in a row that can fail the run."""
+_RARE_EVENTS_TO_MEET = 4
 """How many times a timed process should meet a rare event."""
 _STRAY_WAITS = 2
-"""A page of torch that has to be read from disk is no habit of the step."""
-_BUSY = 0.95
-_CALLS_SECONDS, _CALLS_STEPS = 0.2, 1000
+"""So many waits are no habit of the step, since a page of torch may have to be read from disk."""
+_BUSY_SHARE = 0.95
+_CALL_COUNT_SECONDS, _CALL_COUNT_STEPS = 0.2, 1000
+_MOST_BYTES_FOR_A_LANE = 1 << 30
+"""Free memory alone will not do as a limit, since it ignores that of a container."""
 _CLOCK_DRIVEN = (
     "the feature fires by the clock, which runs on while a worker waits its turn, so the overhead is overstated; "
     "set 'slice' to many times its interval"
@@ -37,14 +41,15 @@ class DryRun:
     output: Path | None
     pace: pacing.Pace
     early_events: int
-    """In set-up and warm-up."""
+    """The events of set-up and warm-up."""
     events_per_step: float
     loaded: Loaded
     calls: dict[str, float]
     notes: list[str]
     only_computes: bool
     """Whether its steps keep to one thread of one core, and never wait."""
-    reached_out: bool
+    used_io: bool
+    """Whether it used a file, a socket or another program, which two copies could fight over."""
     listens_to_more: bool = False
     synchronizing: Synchronizing | None = None
 
@@ -60,70 +65,80 @@ class _Seen(NamedTuple):
 class _Tally:
     """A worker, with a count of what it has run and recorded."""
 
-    def __init__(self, worker: Answers) -> None:
+    def __init__(self, worker: Worker) -> None:
         self.steps = 0
         self.seconds = 0.0
         self.waits = 0
         self._worker = worker
 
     def time(self, steps: int, at_least: float = 0) -> Slice:
-        piece: Slice = self._worker.ask("time", steps, 0, at_least)
+        piece = self._worker.ask(protocol.TimeSteps(steps, 0, at_least))
         self.steps += piece.steps
         self.seconds += piece.wall / 1e9
         self.waits += piece.usage.waits if piece.usage else 0
         return piece
 
     def events(self) -> int:
-        return int(self._worker.ask("events") or 0)
+        return int(self._worker.ask(protocol.CountEvents()) or 0)
 
 
 def run(setup: Setup, *states: str, keep_output: bool = False) -> DryRun:
-    output = setup.bench.pool.file("output") if keep_output else None
+    output = setup.context.launcher.file("output") if keep_output else None
     began = time.monotonic()
     with setup.opened(*states, cores=setup.cores) as worker:
-        worker.ask("watch")
-        worker.ask("start", replace(setup.job, verifying=True), states)
+        worker.ask(protocol.WatchIo())
+        worker.ask(protocol.SetUp(replace(setup.job, verifying=True), states))
         if setup.group.first_step:
             seen = _first_step(worker, output)
         else:
-            worker.ask("first_step", output and str(output))
+            worker.ask(protocol.FirstStep(str(output) if output else None))
             seen = _steady(setup, worker, states, began)
         calls = {}
         if setup.side.watched:
             first = setup.group.first_step
             calls = _calls_in_first_step(setup, states[-1]) if first else _calls(setup, worker, seen.pace)
-        more, loaded = worker.ask("listens_to_more"), worker.ask("loaded")
-        notes = [*seen.notes, *worker.ask("notes")]
+        more, loaded = worker.ask(protocol.ListensToMore()), worker.ask(protocol.DescribeLoaded())
+        notes = [*seen.notes, *worker.ask(protocol.ReadNotes())]
         waits = _synchronizing(setup, worker, seen.pace) if len(states) == 1 else None
-        worker.ask("finish")
-        only_computes, reached_out = seen.pace.alone and not seen.waited, worker.ask("reached_out")
+        worker.ask(protocol.CleanUp())
+        only_computes, used_io = seen.pace.alone and not seen.waited, worker.ask(protocol.UsedIo())
     counts = seen.early, seen.per_step
-    return DryRun(output, seen.pace, *counts, loaded, calls, notes, only_computes, reached_out, more, waits)
+    return DryRun(output, seen.pace, *counts, loaded, calls, notes, only_computes, used_io, more, waits)
 
 
-def _synchronizing(setup: Setup, worker: Answers, pace: pacing.Pace) -> Synchronizing | None:
+def can_overlap(dry_runs: Sequence[DryRun], timeout: float) -> bool:
+    """Whether processes like these can set up at the same time, and step beside another replicate, unharmed.
+
+    Where a replicate is one process, nothing has shown that two copies of the workload can exist at once.
+    """
+    room = min(_MOST_BYTES_FOR_A_LANE, psutil.virtual_memory().available / 4)
+    fits = sum(each.loaded.memory for each in dry_runs) < room
+    in_time = sum(each.pace.start_up for each in dry_runs) < timeout / 4
+    return len(dry_runs) > 1 and fits and in_time and all(each.only_computes and not each.used_io for each in dry_runs)
+
+
+def _synchronizing(setup: Setup, worker: Worker, pace: pacing.Pace) -> Synchronizing | None:
     if setup.job.device != "cuda" or setup.group.first_step:
         return None
     steps = pace.stretch(pace.seconds, setup.rhythm)
     timeout = setup.group.timeout + (steps + 20) * 3 * pace.seconds
-    found: Synchronizing = worker.ask("synchronizing", steps, pace.seconds, timeout=timeout)
-    return found
+    return worker.ask(protocol.CountSynchronizes(steps, pace.seconds), timeout)
 
 
-def _first_step(worker: Answers, output: Path | None) -> _Seen:
-    before = worker.ask("events") or 0
-    piece: Slice = worker.ask("first_step", output and str(output))
+def _first_step(worker: Worker, output: Path | None) -> _Seen:
+    before = worker.ask(protocol.CountEvents()) or 0
+    piece = worker.ask(protocol.FirstStep(str(output) if output else None))
     pace = pacing.Pace(0, max(1, cost(piece)) / 1e9, pacing.alone([piece]))
     # Reading the compiler's modules from disk is a wait too, so here it is their share that counts.
-    waited = piece.usage is None or piece.usage.thread_cpu < _BUSY * cost(piece)
-    return _Seen(pace, before, (worker.ask("events") or 0) - before, waited)
+    waited = piece.usage is None or piece.usage.thread_cpu < _BUSY_SHARE * cost(piece)
+    return _Seen(pace, before, (worker.ask(protocol.CountEvents()) or 0) - before, waited)
 
 
-def _steady(setup: Setup, worker: Answers, states: tuple[str, ...], began: float) -> _Seen:
+def _steady(setup: Setup, worker: Worker, states: tuple[str, ...], began: float) -> _Seen:
     rhythm, alone_on_head = setup.rhythm, len(states) == 1 and setup.side.role == HEAD
-    on_trial = alone_on_head and states[0] == setup.survey.witness
+    must_fire = alone_on_head and states[0] == setup.survey.witness
     for _ in range(rhythm.whole(pacing.MIN_WARM_UP) - 1):
-        worker.ask("time", 1)
+        worker.ask(protocol.TimeSteps(1))
     tally = _Tally(worker)
     early = tally.events()
     start_up = time.monotonic() - began
@@ -131,50 +146,50 @@ def _steady(setup: Setup, worker: Answers, states: tuple[str, ...], began: float
     if rhythm.slice:
         tally.time(pace.steps(), rhythm.slice)
     if alone_on_head and rhythm == pacing.Rhythm():
-        can_fail = len(setup.bench.sides) > 1 or setup.group.budgets
-        period = stalls.find_period(tally.time, pace.seconds, _LONG_LOOK if can_fail else _SHORT_LOOK)
+        can_fail = len(setup.context.sides) > 1 or setup.group.budgets
+        period = stalls.find_period(
+            tally.time, pace.seconds, _GATED_STALL_SEARCH_SECONDS if can_fail else _STALL_SEARCH_SECONDS
+        )
         pace = replace(pace, period=period or 1)
-    fired = _count(tally, pace, rhythm, early, _PATIENCE if on_trial else 0)
+    fired = _count(tally, pace, rhythm, early, _SECONDS_TO_WAIT_FOR_AN_EVENT if must_fire else 0)
     per_step, notes = fired / tally.steps, []
     if 0 < per_step < 1 and rhythm.period == 1:
-        pace = replace(pace, fewest_steps=math.ceil(_RECURRENCES / per_step))
-    if on_trial and 0 < per_step < 0.5 and not rhythm.slice and _fires_by_the_clock(tally, tally.seconds / fired):
+        pace = replace(pace, fewest_steps=math.ceil(_RARE_EVENTS_TO_MEET / per_step))
+    if must_fire and 0 < per_step < 0.5 and not rhythm.slice and _fires_by_the_clock(tally, tally.seconds / fired):
         notes.append(_CLOCK_DRIVEN)
     return _Seen(pace, early, per_step, tally.waits > _STRAY_WAITS, notes)
 
 
-def _calls(setup: Setup, worker: Answers, pace: pacing.Pace) -> dict[str, float]:
-    steps = setup.rhythm.whole(min(_CALLS_STEPS, math.ceil(_CALLS_SECONDS / pace.seconds)))
+def _calls(setup: Setup, worker: Worker, pace: pacing.Pace) -> dict[str, float]:
+    steps = setup.rhythm.whole(min(_CALL_COUNT_STEPS, math.ceil(_CALL_COUNT_SECONDS / pace.seconds)))
     timeout = setup.group.timeout + 9 * steps * pace.seconds
-    calls: dict[str, float] = worker.ask("calls", setup.side.watched, steps, timeout=timeout)
-    return calls
+    return worker.ask(protocol.CountCalls(setup.side.watched, steps), timeout)
 
 
 def _calls_in_first_step(setup: Setup, state: str) -> dict[str, float]:
-    """In a process of its own, since counting them slows the one step that there is."""
+    """This takes a process of its own, since counting them slows the one step that there is."""
     with setup.opened(state, cores=setup.cores) as worker:
-        worker.ask("start", setup.job, (state,))
-        calls: dict[str, float] = worker.ask("calls", setup.side.watched, 1, timeout=10 * setup.group.timeout)
-    return calls
+        worker.ask(protocol.SetUp(setup.job, (state,)))
+        return worker.ask(protocol.CountCalls(setup.side.watched, 1), 10 * setup.group.timeout)
 
 
 def first_output(setup: Setup, state: str) -> Path:
-    output = setup.bench.pool.file("output")
+    output = setup.context.launcher.file("output")
     with setup.opened(state, cores=setup.cores) as worker:
-        worker.ask("start", setup.job, (state,))
-        worker.ask("first_step", str(output))
-        worker.ask("finish")
+        worker.ask(protocol.SetUp(setup.job, (state,)))
+        worker.ask(protocol.FirstStep(str(output)))
+        worker.ask(protocol.CleanUp())
     return output
 
 
-def _count(tally: _Tally, pace: pacing.Pace, rhythm: pacing.Rhythm, early: int, patience: float) -> int:
+def _count(tally: _Tally, pace: pacing.Pace, rhythm: pacing.Rhythm, early: int, seconds: float) -> int:
     """The events since warm-up, over whole periods. While there is none, twice as many steps are tried."""
     goal = tally.steps
     while True:
         for steps in pace.runs(rhythm.whole(goal) - tally.steps):
             tally.time(steps)
         fired = tally.events() - early
-        if fired or tally.seconds >= patience:
+        if fired or tally.seconds >= seconds:
             return fired
         goal = 2 * tally.steps
 
@@ -183,7 +198,7 @@ def _fires_by_the_clock(tally: _Tally, interval: float) -> bool:
     """A feature that skips most steps fires on the first step after each pause only if it watches the clock."""
     for _ in range(2):
         before = tally.events()
-        time.sleep(min(2 * interval, 2 * _PATIENCE))
+        time.sleep(min(2 * interval, 2 * _SECONDS_TO_WAIT_FOR_AN_EVENT))
         tally.time(1)
         if tally.events() == before:
             return False

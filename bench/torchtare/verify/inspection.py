@@ -3,34 +3,33 @@
 from pathlib import Path
 
 from torchtare.errors import SetupError
+from torchtare.model import protocol
 from torchtare.model.jobs import Interpreter, Reference, Signature
 from torchtare.model.plan import Side
-from torchtare.process.workers import Failed, Skipped, WorkerPool
+from torchtare.process.launcher import Failed, Launcher, Skipped
 from torchtare.sides import isolation
 
-_TIMEOUT = 120.0
+_TIMEOUT_SECONDS = 120.0
 
 
-def interpreters(pool: WorkerPool, sides: list[Side], *, with_gpu: bool) -> dict[str, Interpreter]:
-    """By side."""
-    return {side.role: _interpreter(pool, side, with_gpu) for side in sides}
+def interpreters(launcher: Launcher, sides: list[Side], *, with_gpu: bool) -> dict[str, Interpreter]:
+    return {side.role: _interpreter(launcher, side, with_gpu) for side in sides}
 
 
-def signature(pool: WorkerPool, side: Side, reference: Reference, suite_file: Path) -> Signature:
-    with pool.worker(side.launch, _TIMEOUT) as worker:
+def signature(launcher: Launcher, side: Side, reference: Reference, suite_file: Path) -> Signature:
+    with launcher.worker(side.launch, _TIMEOUT_SECONDS) as worker:
         try:
-            worker.ask("enter", isolation.plain_imports(side, suite_file))
-            found: Signature = worker.ask("signature", reference)
+            worker.ask(protocol.EnterSide(isolation.plain_imports(side, suite_file)))
+            return worker.ask(protocol.ReadSignature(reference))
         except (Failed, Skipped) as error:
             cause = f" from {reference.source}: {error}" if reference.source else f": {str(error).splitlines()[-1]}"
             raise ValueError(f"cannot load '{reference.name}'{cause}") from None
-    return found
 
 
-def _interpreter(pool: WorkerPool, side: Side, with_gpu: bool) -> Interpreter:
+def _interpreter(launcher: Launcher, side: Side, with_gpu: bool) -> Interpreter:
     try:
-        with pool.worker(side.launch, _TIMEOUT) as worker:
-            found: Interpreter = worker.ask("describe", with_gpu)
+        with launcher.worker(side.launch, _TIMEOUT_SECONDS) as worker:
+            found = worker.ask(protocol.DescribeInterpreter(with_gpu))
     except (Failed, SetupError) as error:
         raise SetupError(f"torch does not work on the {side.role}: {error}") from None
     if side.overlay and not Path(found.torch_file).is_relative_to(side.overlay):

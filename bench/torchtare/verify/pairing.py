@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torchtare.model.jobs import PLAIN
 from torchtare.model.plan import Group
 from torchtare.model.samples import Unmeasured
-from torchtare.process.workers import Skipped
+from torchtare.process.launcher import Skipped
 from torchtare.verify.proofs import Problem, Verified
 
 _HOW_TO_ACCEPT = "if that is meant, pass --accept with the row's id, or put it in a 'Perf-Accept:' commit trailer"

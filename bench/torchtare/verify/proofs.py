@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchtare.errors import SetupError
+from torchtare.model import protocol
 from torchtare.model.plan import HEAD, Group, Side
-from torchtare.process.workers import Failed, Hung, Skipped
+from torchtare.process.launcher import Failed, Hung, Skipped
 from torchtare.sampling import setup
+from torchtare.sampling.context import RunContext
 from torchtare.sides import isolation
 from torchtare.verify import dry_run
 
@@ -19,10 +21,10 @@ class Verified:
     """What one side can run of a group. The mappings are by state."""
 
     setups: dict[str, setup.Setup] = field(default_factory=dict)
-    trials: dict[str, dry_run.DryRun] = field(default_factory=dict)
+    dry_runs: dict[str, dry_run.DryRun] = field(default_factory=dict)
     problems: dict[str, Problem] = field(default_factory=dict)
     warnings: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
-    """Each with the states that it is about."""
+    """Each warning comes with the states that it is about."""
     packages: dict[str, str] = field(default_factory=dict)
     silence: str | None = None
     """How the head's feature failed to fire. Whether that can be accepted depends on the base."""
@@ -30,20 +32,20 @@ class Verified:
 
     @property
     def witness(self) -> dry_run.DryRun | None:
-        """The trial of the state whose events are counted."""
-        return next((self.trials[state] for state, each in self.setups.items() if state == each.survey.witness), None)
+        """The dry run of the state whose events are counted."""
+        return next((self.dry_runs[state] for state, each in self.setups.items() if state == each.survey.witness), None)
 
 
-def verify(bench: setup.RunContext, group: Group, side: Side) -> Verified:
-    """A state that breaks costs its own row. A proof that fails costs them all."""
+def verify(context: RunContext, group: Group, side: Side) -> Verified:
+    """A state that breaks fails its own row. A proof that does not hold fails every row of the group."""
     verified = Verified()
     try:
-        _Checks(setup.ready(bench, group, side), verified).run()
+        _Checks(setup.ready(context, group, side), verified).run()
     except (Failed, Skipped, SetupError) as error:
         if isinstance(error, Hung):
-            bench.deadline.extend(group.timeout)  # One hang must not starve the other rows.
+            context.deadline.extend(group.timeout)  # One hang must not starve the other rows.
         verified.problems = dict.fromkeys(group.states, error) | verified.problems
-    for done in verified.trials.values():
+    for done in verified.dry_runs.values():
         if done.output:
             shutil.rmtree(done.output, ignore_errors=True)
     return verified
@@ -54,7 +56,7 @@ class _Checks:
         self._setup = ready
         self._group = ready.group
         self._verified = verified
-        self._trials = verified.trials
+        self._dry_runs = verified.dry_runs
 
     def run(self) -> None:
         for state in self._group.states:
@@ -62,7 +64,7 @@ class _Checks:
                 self._try(state)
         self._check_code()
         self._check_cores()
-        if self._group.feature and self._trials:
+        if self._group.feature and self._dry_runs:
             if self._setup.side.role == HEAD:
                 self._check_events()
             self._check_outputs()
@@ -73,7 +75,7 @@ class _Checks:
             verified.problems[state] = Skipped(reason)
             return
         try:
-            self._trials[state] = dry_run.run(
+            self._dry_runs[state] = dry_run.run(
                 self._setup, state, keep_output=group.check_output and bool(group.feature)
             )
         except Failed as error:
@@ -83,12 +85,12 @@ class _Checks:
             verified.problems[state] = error
         else:
             verified.setups[state] = self._setup
-            verified.warnings += (((state,), note) for note in self._trials[state].notes)
+            verified.warnings += (((state,), note) for note in self._dry_runs[state].notes)
 
     def _check_code(self) -> None:
         side, threads = self._setup.side, self._setup.job.threads
-        for state, done in self._trials.items():
-            if reason := isolation.leak(self._group, side, self._setup.bench.sides, done.loaded):
+        for state, done in self._dry_runs.items():
+            if reason := isolation.leak(self._group, side, self._setup.context.sides, done.loaded):
                 raise Failed(reason)
             self._verified.packages.update(isolation.own_packages(self._group, side, done.loaded))
             if done.loaded.threads != threads:
@@ -111,7 +113,7 @@ class _Checks:
                 return
             verified.at_compile_time = True
             self._warn("it acts at compile time: events are the total of set-up and warm-up", "idle", "active")
-        if "absent" in self._trials:
+        if "absent" in self._dry_runs:
             self._check_removed()
 
     def _silence(self, witness: dry_run.DryRun) -> str:
@@ -137,7 +139,7 @@ class _Checks:
             raise Failed(f"the feature was not removed: its 'absent' state recorded events when '{witness}' listened")
 
     def _check_outputs(self) -> None:
-        (first, reference), *others = self._trials.items()
+        (first, reference), *others = self._dry_runs.items()
         for state, done in others:
             if difference := self._difference(reference.output, done.output):
                 if self._difference(reference.output, dry_run.first_output(self._setup, first)):
@@ -152,9 +154,8 @@ class _Checks:
     def _difference(self, expected: Path | None, actual: Path | None) -> str | None:
         if expected is None:
             return None
-        with self._setup.bench.pool.worker(self._setup.side.launch, self._group.timeout) as worker:
-            difference: str | None = worker.ask("difference", str(expected), str(actual))
-        return difference
+        with self._setup.context.launcher.worker(self._setup.side.launch, self._group.timeout) as worker:
+            return worker.ask(protocol.CompareOutputs(str(expected), str(actual)))
 
     def _warn(self, warning: str, *states: str) -> None:
         self._verified.warnings.append((states, warning))

@@ -11,21 +11,20 @@ from collections.abc import Callable, Sequence
 from torchtare.model.samples import Slice
 from torchtare.stats.costs import cost
 
-_WINDOW = 256
-"""Steps."""
-_RUN = 0.001
-"""Seconds. Short enough that a stall worth a per cent or two stands out of its run."""
-_COVERED_ANYWAY = 0.02
-_ALIKE = 3
+_WINDOW_STEPS = 256
+_RUN_SECONDS = 0.001
+"""A run is short enough that a stall worth a per cent or two stands out of its run."""
+_SECONDS_THAT_ANY_PROCESS_COVERS = 0.02
+_ALIKE_FACTOR = 3
 """Stalls within this factor may have one cause, on a machine that changes speed."""
 
 
 def find_period(time: Callable[[int], Slice], seconds_per_step: float, allowance: float) -> int | None:
     """About how many steps apart the rarest stalls are. One that does not come again is taken for a one-off."""
-    if not _COVERED_ANYWAY < _WINDOW * seconds_per_step <= allowance:
+    if not _SECONDS_THAT_ANY_PROCESS_COVERS < _WINDOW_STEPS * seconds_per_step <= allowance:
         return None
-    size = max(1, round(_RUN / seconds_per_step))
-    window = _WINDOW // size + 1
+    size = max(1, round(_RUN_SECONDS / seconds_per_step))
+    window = _WINDOW_STEPS // size + 1
     costs: list[float] = []
     for _ in range(2):
         costs += [cost(time(size)) for _ in range(window)]
@@ -33,7 +32,7 @@ def find_period(time: Callable[[int], Slice], seconds_per_step: float, allowance
         stalls = _large(rest, window)
         gaps = _gaps(_like_the_largest(stalls), len(costs)) if stalls else []
         if max([regular, *gaps]) <= window / 4:
-            break  # What came fewer times than that may be chance, and gets a second look.
+            break  # A stall that came fewer than four times may be chance, so a second window follows.
     return size * max(regular, _recurrence(stalls, len(costs), window)) or None
 
 
@@ -48,11 +47,11 @@ def _large(costs: Sequence[float], window: int) -> dict[int, float]:
 
 def _like_the_largest(stalls: dict[int, float]) -> list[int]:
     largest = max(stalls.values())
-    return [at for at, added in stalls.items() if added * _ALIKE >= largest]
+    return [at for at, added in stalls.items() if added * _ALIKE_FACTOR >= largest]
 
 
 def _gaps(onsets: Sequence[int], watched: int) -> list[int]:
-    """With the calm before the first and after the last."""
+    """The gaps between the stalls, with those before the first and after the last."""
     return [later - earlier for earlier, later in itertools.pairwise([0, *onsets, watched])]
 
 
@@ -80,7 +79,7 @@ def _without_regular(costs: Sequence[float]) -> tuple[int, list[float]]:
             if sorted(steps)[len(costs) // period // 4] > 1 + max(0.25, 0.0125 * period):
                 longest, level = period, statistics.median(steps)
                 for at in range(first, len(costs), period):
-                    if levels[at] < _ALIKE * level:
+                    if levels[at] < _ALIKE_FACTOR * level:
                         levels[at] /= level
                         rest[at] /= level
     return longest, rest

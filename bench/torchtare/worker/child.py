@@ -8,13 +8,14 @@ import signal
 import sys
 import traceback
 from multiprocessing.connection import Connection
+from typing import Any
 
 from torchtare.feature import Skip
-from torchtare.model.jobs import Reply
+from torchtare.model.protocol import Reply, Request
+from torchtare.worker.handlers import Handlers
 from torchtare.worker.loading import HARNESS
-from torchtare.worker.requests import Requests
 
-_LOG_LIMIT = 1 << 20
+_MOST_LOG_BYTES = 1 << 20
 
 
 def serve(descriptor: int, log: str, one_core: bool) -> None:
@@ -29,12 +30,12 @@ def serve(descriptor: int, log: str, one_core: bool) -> None:
     sys.dont_write_bytecode = True  # The user's tree stays as it was.
     _ballast = _shuffle_heap()
     gc.enable()
-    requests = Requests(one_core)
+    handlers = Handlers(one_core)
     while True:
-        method, args = connection.recv()
-        if os.fstat(output).st_size > _LOG_LIMIT:
+        request = connection.recv()
+        if os.fstat(output).st_size > _MOST_LOG_BYTES:
             os.ftruncate(output, 0)
-        connection.send(_answer(requests, method, args))
+        connection.send(_answer(handlers, request))
 
 
 def _shuffle_heap() -> list[bytes]:
@@ -45,10 +46,10 @@ def _shuffle_heap() -> list[bytes]:
     return list(itertools.compress(blocks, (byte & 1 for byte in os.urandom(len(blocks)))))
 
 
-def _answer(requests: Requests, method: str, args: tuple[object, ...]) -> Reply:
+def _answer(handlers: Handlers, request: Request[Any]) -> Reply:
     known = len(sys.modules)
     try:
-        value = getattr(requests, method)(*args)
+        value = handlers.answer(request)
     except Skip as skip:
         return Reply("skip", str(skip) or "no reason was given")
     except BaseException as error:  # SystemExit too: a workload that exits has not been measured.

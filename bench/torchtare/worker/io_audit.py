@@ -29,10 +29,10 @@ class Watch:
     """Listens to Python's audit events. A hook cannot be removed, so use this only in a process that is never timed."""
 
     def __init__(self) -> None:
-        self.reached_out = False
+        self.used_io = False
         sys.addaudithook(self._hear)
 
     def _hear(self, event: str, args: tuple[object, ...]) -> None:
-        if event in _AUDIT_EVENTS and not self.reached_out and not (args and isinstance(args[0], int)):
+        if event in _AUDIT_EVENTS and not self.used_io and not (args and isinstance(args[0], int)):
             callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
-            self.reached_out = not any(part in file for file in callers for part in _HARMLESS_CALLERS)
+            self.used_io = not any(part in file for file in callers for part in _HARMLESS_CALLERS)

@@ -78,7 +78,7 @@ class Subject:
 
     def _new_feature(self) -> None:
         self.feature = make_feature(self._loader, self.job.feature)
-        self.feature._prepared = self.job.prepared
+        self.feature._prepared = self.job.prepared[self.job.rank] if self.job.prepared else None
 
     def _enter(self, states: tuple[str, ...]) -> object:
         self.state, self.active = states[-1], "active" in states

@@ -4,14 +4,39 @@ Collectives give all ranks the same wall time, so we compare the time that each 
 """
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
+from torchtare.metrics.host import time_hosts
+from torchtare.metrics.quantity import MOST_REPLICATES_FOR_A_FINDING, Quantity
 from torchtare.model.plan import HEAD
-from torchtare.model.results import Straggler
+from torchtare.model.results import Row, Straggler
 from torchtare.model.samples import Host, Replicate
+from torchtare.sampling.turns import ExtraPhase
 from torchtare.stats.intervals import Risk, interval
+from torchtare.stats.series import Series
+from torchtare.verify.lineup import Lineup
 
 _MIN_SHARE_OF_STEP = 0.05
+
+
+class Stragglers(Quantity):
+    name = "straggler"
+
+    def extra_phase(self, lineup: Lineup) -> ExtraPhase | None:
+        if lineup.group.processes == 1 or lineup.group.name.device == "cuda":  # On a GPU, HostTime clocks every rank.
+            return None
+        return lambda turns: time_hosts(turns, [each for each in turns.participants if each.side == HEAD])
+
+    def undecided(self, series: Series, states: tuple[str, ...]) -> Collection[str]:
+        replicates = series.measurement.replicates
+        suspects = {state: suspect(replicates, state, series.risk) for state in states}
+        unproven = [state for state, found in suspects.items() if found and found.ratio.low <= 1]
+        return unproven if len(replicates) < MOST_REPLICATES_FOR_A_FINDING else ()
+
+    def added_to(self, row: Row, series: Series) -> Row:
+        found = suspect(series.measurement.replicates, row.state, series.risk)
+        return replace(row, straggler=found if found and found.ratio.low > 1 else None)
 
 
 def suspect(replicates: Sequence[Replicate], state: str, risk: Risk) -> Straggler | None:

@@ -1,0 +1,149 @@
+"""The memory that steps keep. It hardly varies between processes, so a few looks settle it."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torchtare.metrics import compile_path
+from torchtare.metrics.quantity import Quantity
+from torchtare.model import protocol
+from torchtare.model.plan import BASE, HEAD
+from torchtare.model.results import Check, Interval, Memory, Row
+from torchtare.model.samples import Growth, Measurement
+from torchtare.sampling.pacing import Rhythm
+from torchtare.sampling.participants import Participant, ParticipantFailed
+from torchtare.stats import verdicts
+from torchtare.stats.series import Series
+from torchtare.verify.lineup import Lineup
+
+Look = dict[str, Growth]
+"""What one fresh process of each side kept."""
+
+GROWS = "it keeps memory with each step, and had not stopped growing when measuring ended"
+THRESHOLD = 0.25
+"""It is wide because a list or a vector grows in jumps, which a stretch of steps can cut at any place."""
+SHORT_LOOK_SECONDS, LONG_LOOK_SECONDS = 0.2, 2.0
+"""For how long memory has to keep growing to be reported, and for how long to fail a gate."""
+
+_LONG_LOOKS = 2
+_SUSPECT_RATIO = 1.05
+_FIRST_STRETCH_SECONDS, _FEWEST_STEPS = 0.03, 4
+_USUAL_DRIFT_BYTES, _MOST_DRIFT_BYTES = 600, 8192
+"""Free lists and malloc's own caches move by this much in a stretch of steps that keeps nothing."""
+_PLENTY_OF_BYTES = 64 << 20
+
+
+class KeptMemory(Quantity):
+    name = "memory"
+
+    def probe(self, lineup: Lineup) -> None:
+        for state in lineup.measurement.alive(lineup.group.selected) if lineup.group.feature else ():
+            try:
+                _look_until_settled(lineup, state)
+            except ParticipantFailed as broken:
+                lineup.after_failure(broken)
+
+    def added_to(self, row: Row, series: Series) -> Row:
+        measurement, warnings = series.measurement, list(row.warnings)
+        if not (looks := measurement.growth.get(row.state)):
+            return row
+        kept = _kept_by(row.state, measurement)
+        usual = _kept_by(series.baseline, measurement) if row.state != series.baseline else 0
+        if kept > usual * (1 + THRESHOLD):
+            warnings.append(GROWS)
+        found = check(looks, measurement.events) if row.change else None
+        can_fail = self.name in series.group.fail_on
+        if found and found.verdict == "slower" and not can_fail:
+            warnings.append("it keeps more memory than on the base, which the config's 'fail_on' lets pass")
+        events = row.own_events if row.state != series.baseline else None
+        on_base = _per_step(looks[-1], BASE) if BASE in looks[-1] else None
+        return replace(
+            row,
+            warnings=warnings,
+            checks=row.checks + ([found] if found and can_fail else []),
+            memory=Memory(kept, max(0, kept - usual) / events if events else None, on_base),
+        )
+
+
+def check(looks: Sequence[Look], events: dict[str, float]) -> Check | None:
+    """The interval is the range of the long looks, or the short look where it gave no cause for them."""
+    if not looks or BASE not in looks[-1]:
+        return None
+    ratios = [_ratio(look, events) for look in looks[1:] or looks]
+    change = Interval(statistics.geometric_mean(ratios), min(ratios), max(ratios))
+    # If time ran out before a suspicion was confirmed, anything from no change to a large one is still possible.
+    unconfirmed = _is_suspect(looks, events) and len(ratios) == 1
+    judged = Interval(change.estimate, 1, float("inf")) if unconfirmed else change
+    return Check("memory", change, verdicts.verdict(judged, THRESHOLD, margin=THRESHOLD))
+
+
+def growth(participant: Participant, rhythm: Rhythm, seconds: float) -> Growth | None:
+    """Run stretches of steps that double for as long as each adds memory, so that a bounded buffer gets to fill.
+
+    Both sides take the same steps, and so meet a buffer's reallocations alike. None means that malloc does not tell.
+    """
+    pace = participant.pace
+    steps = first = rhythm.whole(max(_FEWEST_STEPS, pace.stretch(_FIRST_STRETCH_SECONDS, rhythm)))
+    participant.ask(protocol.ReadMemory())  # The first reading allocates what the later ones reuse.
+    if (before := participant.ask(protocol.ReadMemory())) is None:
+        return None
+    while True:
+        for run in pace.runs(steps):
+            participant.ask(protocol.RunSteps(run))
+        after = participant.ask(protocol.ReadMemory()) or 0
+        if (added := after - before) <= _USUAL_DRIFT_BYTES:
+            return Growth(steps, 0)
+        is_clear = added > _MOST_DRIFT_BYTES
+        too_long = 2 * steps * pace.seconds > (seconds if is_clear else LONG_LOOK_SECONDS)
+        if steps > first and (too_long or added > _PLENTY_OF_BYTES):
+            return Growth(steps, added if is_clear else 0)
+        before, steps = after, 2 * steps
+
+
+def _look_until_settled(lineup: Lineup, state: str) -> None:
+    """More memory on the head has to show again, for longer and in fresh processes, before it counts."""
+    measurement, participants = lineup.measurement, lineup.participants((state,))
+    for seconds in (SHORT_LOOK_SECONDS, *[LONG_LOOK_SECONDS] * _LONG_LOOKS):
+        look = {each.side: found for each in participants if (found := _examine(lineup, each, seconds))}
+        if len(look) < len(participants):
+            if not lineup.group.first_step:
+                measurement.warn((state,), "memory was not measured: that needs the malloc of glibc 2.33 or later")
+            return
+        looks = measurement.growth.setdefault(state, [])
+        looks.append(look)
+        if not _is_suspect(looks, measurement.events):
+            return
+
+
+def _examine(lineup: Lineup, participant: Participant, seconds: float) -> Growth | None:
+    """The same process also shows what the compiler did, since compiling in another would take as long again."""
+    lineup.context.deadline.check()
+    with compile_path.warmed_up(lineup, participant) as warm:
+        found = None if lineup.group.first_step else growth(warm, lineup.leader.rhythm, seconds)
+        compile_path.note(lineup, warm)
+        warm.finish([])
+    return found
+
+
+def _is_suspect(looks: Sequence[Look], events: dict[str, float]) -> bool:
+    """Whether to look again. The first look is short, so a smaller rise is enough there."""
+    return BASE in looks[-1] and _ratio(looks[-1], events) > (1 + THRESHOLD if len(looks) > 1 else _SUSPECT_RATIO)
+
+
+def _ratio(look: Look, events: dict[str, float]) -> float:
+    """What the head kept over what the base keeps in as many steps. More events may keep that much more memory.
+
+    The allocator's drift is added to both, or a base that keeps nothing would make the ratio infinite.
+    """
+    more = events[HEAD] / events[BASE] if events.get(BASE) and events.get(HEAD) else 1
+    allowed = _per_step(look, BASE) * look[HEAD].steps * max(1, more)
+    return (look[HEAD].bytes + _MOST_DRIFT_BYTES) / (allowed + _MOST_DRIFT_BYTES)
+
+
+def _per_step(look: Look, side: str) -> float:
+    return look[side].bytes / look[side].steps
+
+
+def _kept_by(state: str | None, measurement: Measurement) -> float:
+    looks = measurement.growth.get(state or "")
+    return _per_step(looks[-1], HEAD) if looks else 0

@@ -1,0 +1,48 @@
+"""The quantities of a run, and the rows that they make together."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchtare.metrics.compile_path import CompilePath
+from torchtare.metrics.host import HostTime
+from torchtare.metrics.instructions import Instructions
+from torchtare.metrics.memory import KeptMemory
+from torchtare.metrics.quantity import Quantity
+from torchtare.metrics.step import StepQuantity, Time
+from torchtare.metrics.stragglers import Stragglers
+from torchtare.metrics.switching import SwitchingCost
+from torchtare.metrics.tail import TailTime
+from torchtare.model.plan import Group, Metric
+from torchtare.model.results import Row
+from torchtare.model.samples import Measurement
+from torchtare.stats.intervals import Risk
+from torchtare.stats.series import Series
+
+
+@dataclass(frozen=True)
+class Quantities:
+    step: StepQuantity
+    """The quantity that `--metric` names. It gives a row its change, its overhead and its verdict."""
+    others: tuple[Quantity, ...] = ()
+
+    def __iter__(self) -> Iterator[Quantity]:
+        return iter((self.step, *self.others))
+
+    def rows(self, group: Group, measurement: Measurement, risk: Risk) -> list[Row]:
+        series = Series(group, measurement, risk)
+        return [self._row(state, series) for state in group.selected]
+
+    def _row(self, state: str, series: Series) -> Row:
+        group, why = series.group, series.measurement.unmeasured.get(state)
+        status, reason = (why.status, why.reason) if why else (None, None)
+        row = Row(group.name, state, group.version, group.threshold, status or "ok", reason, metric=self.step.name)
+        for quantity in () if why else self:
+            row = quantity.added_to(row, series)
+        return row
+
+
+BY_METRIC: dict[Metric, Quantities] = {
+    # SwitchingCost comes last, since its extra phase takes a process out of `active`.
+    "time": Quantities(Time(), (KeptMemory(), CompilePath(), HostTime(), Stragglers(), TailTime(), SwitchingCost())),
+    "instructions": Quantities(Instructions(), (KeptMemory(), CompilePath())),
+}

@@ -1,0 +1,297 @@
+"""The requests that the controller sends to a worker.
+
+A request's type parameter is the type of its answer. A worker of several ranks gives one answer for each rank, and
+the request's `join` makes one of them. The slowest rank decides a time, and the busiest decides a count.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from torchtare.model.jobs import (
+    Compilation,
+    FeatureSource,
+    Imports,
+    Interpreter,
+    Job,
+    Loaded,
+    Reference,
+    Signature,
+    Survey,
+    Watched,
+)
+from torchtare.model.profiles import Profile
+from torchtare.model.samples import Host, Slice, Synchronizing
+from torchtare.model.traces import Entry
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A worker's answer. For a skip or an error, `value` is the reason."""
+
+    kind: Literal["value", "skip", "error"]
+    value: Any
+    torch_modules: tuple[str, ...] = ()
+    """The parts of torch that the request imported. The parent imports them too, for the next worker."""
+
+
+class Request(ABC, Generic[T]):
+    is_timed: ClassVar[bool] = False
+    """Whether all ranks have to begin it at the same instant."""
+
+    @abstractmethod
+    def join(self, answers: list[T]) -> T:
+        """Make one answer of two or more ranks' answers."""
+
+    def for_rank(self, rank: int, rendezvous: str) -> "Request[T]":
+        return self
+
+
+class _SameOnEveryRank(Request[T]):
+    def join(self, answers: list[T]) -> T:
+        return answers[0]
+
+
+class _TrueOnAnyRank(Request[bool]):
+    def join(self, answers: list[bool]) -> bool:
+        return any(answers)
+
+
+class _LargestCount(Request[int | None]):
+    def join(self, answers: list[int | None]) -> int | None:
+        counts = [each for each in answers if each is not None]
+        return max(counts) if len(counts) == len(answers) else None
+
+
+class _OneForEachRank(Request[list[T]]):
+    """Each rank answers with a list of its own items, and the lists are chained in the order of the ranks."""
+
+    def join(self, answers: list[list[T]]) -> list[T]:
+        return [item for each in answers for item in each]
+
+
+class _SlowestRank(Request[Slice]):
+    is_timed = True
+
+    def join(self, answers: list[Slice]) -> Slice:
+        """Waiting for a peer is part of the step, so the scheduler's account of one rank is dropped."""
+        return max(answers, key=lambda piece: piece.wall)._replace(usage=None)
+
+
+@dataclass(frozen=True)
+class At(Request[T]):
+    """Wait until an instant of the monotonic clock, and then carry out another request."""
+
+    instant: float
+    request: Request[T]
+
+    def join(self, answers: list[T]) -> T:
+        return self.request.join(answers)
+
+
+# These need no workload.
+
+
+@dataclass(frozen=True)
+class DescribeInterpreter(_SameOnEveryRank[Interpreter]):
+    with_gpu: bool
+
+
+@dataclass(frozen=True)
+class CompareOutputs(_SameOnEveryRank[str | None]):
+    """Say how the outputs that two `FirstStep` requests saved differ, if they do."""
+
+    expected: str
+    actual: str
+
+
+@dataclass(frozen=True)
+class EnterSide(_SameOnEveryRank[None]):
+    """Put a side's code on the import path."""
+
+    imports: Imports
+
+
+@dataclass(frozen=True)
+class UseEmptyCaches(_SameOnEveryRank[None]):
+    """Keep the compiler's caches in this folder."""
+
+    folder: str
+
+
+@dataclass(frozen=True)
+class ReadSignature(_SameOnEveryRank[Signature]):
+    reference: Reference
+
+
+@dataclass(frozen=True)
+class SurveyFeature(_SameOnEveryRank[Survey]):
+    source: FeatureSource
+
+
+class WatchIo(_SameOnEveryRank[None]):
+    """Begin to note whether the process uses a file, a socket or another program. `UsedIo` gives the answer."""
+
+
+class WatchCompiler(_SameOnEveryRank[None]):
+    """Begin to count what `torch.compile` does. `ReadCompilation` gives the counts."""
+
+
+# These set the workload up, change its state and end it.
+
+
+@dataclass(frozen=True)
+class SetUp(_SameOnEveryRank[None]):
+    """Enter the states from the outside in, and set the workload up in the last."""
+
+    job: Job
+    states: tuple[str, ...]
+
+    def for_rank(self, rank: int, rendezvous: str) -> "SetUp":
+        return replace(self, job=replace(self.job, rank=rank, rendezvous=rendezvous))
+
+
+class BuildFeature(_OneForEachRank[Any]):
+    """Have the feature build what depends on the steps so far. The answer goes into `Job.prepared`."""
+
+
+class LeaveState(Request[tuple[int, int]]):
+    """The answer is the nanoseconds that the state took to enter, and those that it took to leave."""
+
+    def join(self, answers: list[tuple[int, int]]) -> tuple[int, int]:
+        return max(enter for enter, _ in answers), max(leave for _, leave in answers)
+
+
+@dataclass(frozen=True)
+class EnterState(_TrueOnAnyRank):
+    """Go on after `LeaveState`. The answer is whether the workload had to be set up again."""
+
+    state: str
+
+
+class CleanUp(_SameOnEveryRank[None]):
+    """Run the workload's clean-up and leave the state, so that an error in either is seen."""
+
+
+# These run steps.
+
+
+@dataclass(frozen=True)
+class FirstStep(_SlowestRank):
+    output: str | None = None
+    """The folder in which to save what the step returns."""
+
+
+@dataclass(frozen=True)
+class TimeSteps(_SlowestRank):
+    steps: int
+    lead_steps: int = 0
+    """How many steps at each end are also clocked apart, to see what cold caches cost."""
+    at_least: float = 0
+    """The steps are repeated until so many seconds have passed."""
+
+
+@dataclass(frozen=True)
+class TimeEachStep(Request[list[int]]):
+    is_timed = True
+    steps: int
+
+    def join(self, answers: list[list[int]]) -> list[int]:
+        return list(map(max, *answers))
+
+
+@dataclass(frozen=True)
+class TimeHost(_OneForEachRank[Host]):
+    is_timed = True
+    steps: int
+
+
+@dataclass(frozen=True)
+class RunSteps(_SameOnEveryRank[None]):
+    """Run steps as a program would, with nobody to drain the feature's buffers."""
+
+    steps: int
+
+
+@dataclass(frozen=True)
+class CountInstructions(_SameOnEveryRank[Slice]):
+    steps: int
+
+
+@dataclass(frozen=True)
+class CountSynchronizes(Request[Synchronizing]):
+    steps: int
+    seconds_per_step: float
+
+    def join(self, answers: list[Synchronizing]) -> Synchronizing:
+        return max(answers)
+
+
+@dataclass(frozen=True)
+class CountCalls(Request[dict[str, float]]):
+    """The answer is how often a step calls each of the functions."""
+
+    functions: tuple[Watched, ...]
+    steps: int
+
+    def join(self, answers: list[dict[str, float]]) -> dict[str, float]:
+        return {name: max(calls[name] for calls in answers) for name in answers[0]}
+
+
+@dataclass(frozen=True)
+class ProfileFunctions(_OneForEachRank[Profile]):
+    is_timed = True
+    steps: int
+    roots: tuple[str, ...]
+    """The folders that hold the code under test."""
+
+
+@dataclass(frozen=True)
+class ProfileOperators(_OneForEachRank[Profile]):
+    is_timed = True
+    steps: int
+
+
+class TraceStep(_SameOnEveryRank[list[Entry]]):
+    """Run one step and say what it recorded. A trace shows rank 0 alone."""
+
+
+class ReadNotes(_OneForEachRank[str]):
+    """Ask the feature what a reader of this state's row should know."""
+
+
+# These read what the steps have left.
+
+
+class CountEvents(_LargestCount):
+    """The answer is the events since just before set-up, or None where they are not counted."""
+
+
+class ReadMemory(_LargestCount):
+    """The answer is the bytes in use over those at the first reading, or None where malloc does not tell."""
+
+
+class ReadCompilation(_SameOnEveryRank[Compilation]):
+    pass
+
+
+class ListensToMore(_TrueOnAnyRank):
+    """Ask whether `active` records more than the events that it counts."""
+
+
+class UsedIo(_TrueOnAnyRank):
+    pass
+
+
+class DescribeLoaded(Request[Loaded]):
+    def join(self, answers: list[Loaded]) -> Loaded:
+        return replace(
+            answers[0],
+            files={name: file for loaded in answers for name, file in loaded.files.items()},
+            packages={name: where for loaded in answers for name, where in loaded.packages.items()},
+            compiled=any(loaded.compiled for loaded in answers),
+            memory=sum(loaded.memory for loaded in answers),
+            gpu_free=min((loaded.gpu_free for loaded in answers if loaded.gpu_free is not None), default=None),
+        )

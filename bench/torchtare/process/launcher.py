@@ -1,0 +1,81 @@
+"""The interface through which the engine starts processes and places them on cores.
+
+`process.pool.WorkerPool` implements it with forks, signals and affinity. The engine above this folder makes no
+call that is particular to an operating system.
+"""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from torchtare.model.jobs import Launch
+from torchtare.model.protocol import Request
+
+T = TypeVar("T")
+
+
+class Failed(Exception):
+    """The worker raised or died. The message is the row's reason."""
+
+
+class Hung(Failed):
+    """The worker gave no answer within its timeout."""
+
+
+class Skipped(Exception):
+    """The workload or the feature raised Skip."""
+
+
+def hung(timeout: float, *stacks: str) -> Hung:
+    return Hung("\n".join([f"hung: no answer within the timeout of {timeout:g} s", *stacks]).strip())
+
+
+def in_one_line(error: Exception) -> str:
+    """The line of an error that names its cause: the last of a traceback, and the first of a hang or a death."""
+    lines = str(error).splitlines()
+    return lines[0] if isinstance(error, Hung) or "the worker " in lines[0] else lines[-1]
+
+
+class Worker(Protocol):
+    """One process, or the ranks of a process group. It runs only while it is answering a request."""
+
+    def ask(self, request: Request[T], timeout: float | None = None) -> T:
+        """Raises Failed or Skipped. `timeout` replaces the one that the worker was started with."""
+
+
+class Launcher(Protocol):
+    @property
+    def threads(self) -> int:
+        """The number of torch's threads in each worker."""
+
+    def worker(
+        self, launch: Launch, timeout: float, cores: Sequence[int] = (), ranks: int | None = None
+    ) -> AbstractContextManager[Worker]:
+        """Start a worker that has imported torch and nothing of a side. It is killed when the context ends.
+
+        It is pinned to the cores, if any are given. With `ranks` it is a process group of that size.
+        """
+
+    def wait_until_ready(self, launches: Collection[Launch]) -> None:
+        """Wait until workers of these launches can be started at once. Raises SetupError."""
+
+    def renew(self, launch: Launch, generation: int) -> None:
+        """Make the launch's workers share no memory layout with those of another generation."""
+
+    def wait_for_ended_workers(self) -> None:
+        """Wait until the workers that were killed have let go of what they held, such as a GPU's memory."""
+
+    def borrow_cores(self, own: Sequence[int], count: int) -> AbstractContextManager[list[int]]:
+        """The first of a run's own cores, and up to `count` more that are free just now."""
+
+    def pin_this_thread(self, cores: Sequence[int]) -> None: ...
+
+    def interrupt(self) -> None:
+        """Make every request, in whichever thread, raise KeyboardInterrupt."""
+
+    def file(self, suffix: str) -> Path:
+        """An unused path in the run's scratch folder."""
+
+    def folder(self) -> AbstractContextManager[str]:
+        """An empty folder that is removed when the context ends."""

@@ -1,0 +1,88 @@
+"""The launcher for Linux: it forks workers from parents that have already imported torch."""
+
+import contextlib
+import itertools
+import os
+import random
+import tempfile
+import time
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from torchtare.model.jobs import Launch
+from torchtare.process import cores as core_locks
+from torchtare.process.launcher import Worker
+from torchtare.process.parents import Parents
+from torchtare.process.ranks import Ranks
+from torchtare.process.workers import ForkedWorker
+
+
+class WorkerPool:
+    """Implements `Launcher`, which says what each method does."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.parents = Parents(scratch)
+        self.scratch = scratch
+        self.opened = time.time()
+        self._numbers = itertools.count()
+
+    @property
+    def threads(self) -> int:
+        return self.parents.threads
+
+    @contextlib.contextmanager
+    def worker(
+        self, launch: Launch, timeout: float, cores: Sequence[int] = (), ranks: int | None = None
+    ) -> Iterator[Worker]:
+        parent, needs = self.parents.get(launch), self.parents.needs(launch)
+        with contextlib.ExitStack() as stack:
+            processes = [
+                stack.enter_context(contextlib.closing(ForkedWorker(parent, self.file("log"), share, timeout, needs)))
+                for share in _shared_out(cores, ranks or 1)
+            ]
+            yield Ranks(processes, str(self.file("rendezvous")), timeout) if ranks else processes[0]
+
+    def wait_until_ready(self, launches: Collection[Launch]) -> None:
+        for parent in [self.parents.get(launch) for launch in launches]:  # All are started before any is awaited.
+            parent.wait_until_ready()
+
+    def renew(self, launch: Launch, generation: int) -> None:
+        self.parents.advance(launch, generation)
+
+    def wait_for_ended_workers(self) -> None:
+        self.parents.reap()
+
+    def borrow_cores(self, own: Sequence[int], count: int) -> contextlib.AbstractContextManager[list[int]]:
+        return core_locks.borrow(own, count)
+
+    def pin_this_thread(self, cores: Sequence[int]) -> None:
+        if cores:
+            os.sched_setaffinity(0, cores)
+
+    def interrupt(self) -> None:
+        self.parents.stopping.set()
+
+    def file(self, suffix: str) -> Path:
+        return self.scratch / f"{next(self._numbers)}.{suffix}"
+
+    def folder(self) -> contextlib.AbstractContextManager[str]:
+        return tempfile.TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True)
+
+
+@contextlib.contextmanager
+def open_pool() -> Iterator[WorkerPool]:
+    with tempfile.TemporaryDirectory(prefix="torchtare-", ignore_cleanup_errors=True) as name:
+        pool = WorkerPool(Path(name).resolve())
+        with contextlib.closing(pool.parents):
+            yield pool
+
+
+def _shared_out(cores: Sequence[int], ranks: int) -> list[list[int]]:
+    """Deal the cores at random, so that a slow core is not always the same rank's.
+
+    Where they do not divide evenly, every rank may use all of them.
+    """
+    if ranks == 1 or len(cores) % ranks:
+        return [list(cores)] * ranks
+    shuffled = random.sample(cores, len(cores))
+    return [shuffled[rank::ranks] for rank in range(ranks)]

@@ -1,0 +1,127 @@
+"""Verifies a group on each side, and keeps the participants that are fit to be measured.
+
+This is also where a participant's later failure becomes the fate of its row.
+"""
+
+import functools
+import math
+from collections.abc import Collection
+from dataclasses import replace
+
+from torchtare.model.jobs import PLAIN, Launch
+from torchtare.model.plan import BASE, HEAD, Group
+from torchtare.model.samples import Measurement, Replicate, Unmeasured
+from torchtare.process.launcher import Hung, Skipped
+from torchtare.sampling import pacing
+from torchtare.sampling.context import RunContext
+from torchtare.sampling.participants import Participant, ParticipantFailed
+from torchtare.sampling.setup import Setup
+from torchtare.verify import pairing
+from torchtare.verify.dry_run import DryRun
+from torchtare.verify.proofs import Verified, verify
+
+
+class Lineup:
+    def __init__(self, group: Group, context: RunContext, measurement: Measurement) -> None:
+        self.group = group
+        self.context = context
+        self.measurement = measurement
+        self.dry_runs: dict[Participant, DryRun] = {}
+        """Every participant, with what its dry run found. A head's comes first."""
+        self.needs_fresh_parents = False
+        """Whether its workers come from several parents, each of which hands a bias of its own to all its forks."""
+        self._must_fire = True
+
+    @property
+    def leader(self) -> Setup:
+        """The head's set-up, which sets the rhythm and the cores for both sides."""
+        return next(iter(self.dry_runs)).setup
+
+    @property
+    def compiles(self) -> bool:
+        return any(done.loaded.compiled for done in self.dry_runs.values())
+
+    def participants(self, states: Collection[str]) -> list[Participant]:
+        """Those of the states, without the base's where a state is measured on the head alone."""
+        uncompared = self.measurement.uncompared
+        return [
+            each
+            for each in self.dry_runs
+            if each.state in states and (each.side == HEAD or each.state not in uncompared)
+        ]
+
+    def launches(self, *, counted: bool = False) -> set[Launch]:
+        return {each.setup.launch(each.runs_as, counted=counted) for each in self.dry_runs}
+
+    def verify(self, *, parents_have_bias: bool) -> None:
+        """Run the proofs on both sides. A row that cannot be measured is dropped, with the reason."""
+        group, context, measurement = self.group, self.context, self.measurement
+        sides = {side.role: side for side in context.sides}
+        head = verify(context, group, sides[HEAD])
+        hopeless = all(not isinstance(head.problems.get(state), Skipped | None) for state in group.selected)
+        base = verify(context, group, sides[BASE]) if BASE in sides and not hopeless else None
+        plain = replace(group, feature=None, states=(PLAIN,), selected=(PLAIN,))
+        plain_base = functools.cache(lambda: verify(context, plain, sides[BASE]))
+        measurement.at_compile_time = head.at_compile_time
+        self._must_fire = not (head.at_compile_time or head.silence)
+        for state in group.selected:
+            if paired := self._follow(state, pairing.pair(group, state, head, base, plain_base)):
+                for verified, runs_as in filter(None, [(head, state), paired.against]):
+                    self._enlist(state, verified, runs_as)
+        one_launch = len(self.launches()) <= 1
+        self.needs_fresh_parents = parents_have_bias and not one_launch
+        if self.dry_runs:
+            self._share_paces()
+        differ_in_source_alone = base and sides[BASE].root != sides[HEAD].root and one_launch
+        if differ_in_source_alone and not any(measurement.packages.values()):
+            measurement.warn(group.states, "it loads no module from the sides' source, so both sides ran the same code")
+
+    def after_failure(self, broken: ParticipantFailed) -> None:
+        state = broken.participant.state
+        if isinstance(broken.error, Hung):
+            self.context.deadline.extend(self.group.timeout)  # One hang must not starve the other rows.
+        if broken.participant.side == HEAD:
+            self.measurement.drop((state,), Unmeasured("failed", str(broken.error)))
+        else:
+            self._follow(state, pairing.without_the_base(self.group, state, broken.error))
+
+    def check_that_it_fired(self, replicate: Replicate) -> None:
+        silent = any(each.side == HEAD and each.events is not None and each.events <= 0 for each in replicate)
+        if silent and self._must_fire:
+            reason = "the feature did not fire: it recorded events when it was verified, and none while it was timed"
+            self.measurement.drop(self.group.states, Unmeasured("failed", reason))
+
+    def _follow(self, state: str, decision: pairing.Pairing | Unmeasured) -> pairing.Pairing | None:
+        if isinstance(decision, Unmeasured):
+            self.measurement.drop((state,), decision)
+            return None
+        self.measurement.warn((state,), *decision.warnings)
+        if decision.against is None:
+            self.measurement.uncompared.add(state)
+        return decision
+
+    def _enlist(self, state: str, verified: Verified, runs_as: str) -> None:
+        """Add one side of a row, and take what its verification found into the measurement."""
+        measurement, setup, done = self.measurement, verified.setups[runs_as], verified.dry_runs[runs_as]
+        role = setup.side.role
+        self.dry_runs[Participant(state, runs_as, setup, done.pace)] = done
+        measurement.listens_to_more |= done.listens_to_more
+        measurement.packages.setdefault(role, {}).update(verified.packages)
+        measurement.calls.setdefault(state, {}).update(done.calls)
+        measurement.warn((state,), *(warning for states, warning in verified.warnings if runs_as in states))
+        if done.synchronizing:
+            measurement.synchronizing[role, state] = done.synchronizing
+        if active := verified.witness:
+            measurement.events[role] = active.early_events if measurement.at_compile_time else active.events_per_step
+
+    def _share_paces(self) -> None:
+        """Give both sides of a row, and rows of a like speed, one pace, so that they run the same steps."""
+        # The first process of a run also imports parts of torch, so the quickest shows what the next will take.
+        start_up = math.inf if self.needs_fresh_parents else min(each.pace.start_up for each in self.dry_runs)
+        slowest = {
+            state: replace(pacing.slowest([each.pace for each in self.participants((state,))]), start_up=start_up)
+            for state in dict.fromkeys(each.state for each in self.dry_runs)
+        }
+        shared = pacing.in_step(slowest)
+        for participant in self.dry_runs:
+            participant.pace = shared[participant.state]

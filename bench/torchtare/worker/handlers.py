@@ -1,0 +1,251 @@
+"""Carries out the controller's requests. `model.protocol` says what each one means."""
+
+import cProfile
+import platform
+import re
+import resource
+import sys
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+
+from torchtare.feature import Feature, Step
+from torchtare.model import protocol
+from torchtare.model.jobs import CallableSignature, Compilation, Interpreter, Launch, Loaded, Signature, Survey
+from torchtare.model.profiles import Profile
+from torchtare.model.protocol import Request
+from torchtare.model.samples import Host, Slice, Synchronizing
+from torchtare.model.traces import Entry
+from torchtare.taps import profiles
+from torchtare.worker import (
+    callgrind,
+    clock,
+    compilation,
+    devices,
+    heap,
+    io_audit,
+    loading,
+    outputs,
+    process_group,
+    profiling,
+    waits,
+)
+from torchtare.worker.subject import Subject, make_feature
+
+T = TypeVar("T")
+_Handler = Callable[["Handlers", Any], T]
+HANDLERS: dict[object, _Handler[Any]] = {}
+_NANOSECONDS_BETWEEN_DRAINS = 5_000_000
+
+
+def _handles(kind: Callable[..., Request[T]]) -> Callable[[_Handler[T]], _Handler[T]]:
+    """Register a method for a kind of request. mypy checks that it returns what the request promises."""
+    return lambda method: HANDLERS.setdefault(kind, method)
+
+
+class Handlers:
+    _loader: loading.Loader
+    _subject: Subject
+    _io: io_audit.Watch
+    _compiler: compilation.Watch
+
+    def __init__(self, one_core: bool) -> None:
+        self._account = clock.Account.if_sound() if one_core else None
+        self._undrained = 0
+        self._memory_at_first: int | None = None
+        self._inherited_memory = _peak_memory()
+
+    def answer(self, request: Request[T]) -> T:
+        handler: _Handler[T] = HANDLERS[type(request)]
+        return handler(self, request)
+
+    @_handles(protocol.At)
+    def _at(self, request: protocol.At[Any]) -> Any:
+        time.sleep(max(0, request.instant - time.monotonic()))
+        return self.answer(request.request)
+
+    @_handles(protocol.DescribeInterpreter)
+    def _describe_interpreter(self, request: protocol.DescribeInterpreter) -> Interpreter:
+        gpu, backends = devices.gpu() if request.with_gpu else None, process_group.backends()
+        return Interpreter(platform.python_version(), str(torch.__version__), torch.__file__, gpu, backends)
+
+    @_handles(protocol.CompareOutputs)
+    def _compare_outputs(self, request: protocol.CompareOutputs) -> str | None:
+        return outputs.difference(request.expected, request.actual)
+
+    @_handles(protocol.EnterSide)
+    def _enter_side(self, request: protocol.EnterSide) -> None:
+        self._loader = loading.Loader(request.imports)
+
+    @_handles(protocol.UseEmptyCaches)
+    def _use_empty_caches(self, request: protocol.UseEmptyCaches) -> None:
+        compilation.keep_caches_in(request.folder)
+
+    @_handles(protocol.ReadSignature)
+    def _read_signature(self, request: protocol.ReadSignature) -> Signature:
+        target = self._loader.load(request.reference)
+        if request.reference.source:
+            return loading.signature(target)
+        return CallableSignature((), (), takes_any=callable(target))
+
+    @_handles(protocol.SurveyFeature)
+    def _survey_feature(self, request: protocol.SurveyFeature) -> Survey:
+        feature = make_feature(self._loader, request.source)
+        launches: dict[str, Launch | str] = dict.fromkeys(loading.states_of(feature), Launch())
+        prepares = type(feature)._prepare is not Feature._prepare
+        if not isinstance(feature.period, int) or feature.period < 1:
+            raise ValueError(f"the feature's period is {feature.period!r}; make it a whole number of steps")
+        launches |= feature._launches()
+        traits = feature._witness, feature._can_stop, feature._fires_on, feature._needs_cuda
+        return Survey(launches, prepares, feature.period, *traits)
+
+    @_handles(protocol.WatchIo)
+    def _watch_io(self, request: protocol.WatchIo) -> None:
+        self._io = io_audit.Watch()
+
+    @_handles(protocol.WatchCompiler)
+    def _watch_compiler(self, request: protocol.WatchCompiler) -> None:
+        self._compiler = compilation.Watch()
+
+    @_handles(protocol.SetUp)
+    def _set_up(self, request: protocol.SetUp) -> None:
+        self._subject = Subject(self._loader, request.job, request.states)
+
+    @_handles(protocol.BuildFeature)
+    def _build_feature(self, request: protocol.BuildFeature) -> list[Any]:
+        return [self._subject.feature._prepare()]
+
+    @_handles(protocol.LeaveState)
+    def _leave_state(self, request: protocol.LeaveState) -> tuple[int, int]:
+        return self._subject.entered_in, self._subject.leave()
+
+    @_handles(protocol.EnterState)
+    def _enter_state(self, request: protocol.EnterState) -> bool:
+        self._subject.go_on(request.state)
+        return self._subject.is_told_the_state
+
+    @_handles(protocol.CleanUp)
+    def _clean_up(self, request: protocol.CleanUp) -> None:
+        self._subject.close()
+
+    @_handles(protocol.FirstStep)
+    def _first_step(self, request: protocol.FirstStep) -> Slice:
+        returned = []
+        piece = self._time(lambda: returned.append(self._subject.step()), 1)
+        if request.output:
+            outputs.save(returned[0], request.output, self._subject.job.rank)
+        return piece
+
+    @_handles(protocol.TimeSteps)
+    def _time_steps(self, request: protocol.TimeSteps) -> Slice:
+        piece = self._time(self._subject.step, request.steps, request.lead_steps, round(request.at_least * 1e9))
+        self._drain_after(piece.wall)
+        return piece
+
+    @_handles(protocol.TimeEachStep)
+    def _time_each_step(self, request: protocol.TimeEachStep) -> list[int]:
+        return clock.time_each(self._subject.step, request.steps, self._subject.synchronize, self._sound_account())
+
+    @_handles(protocol.TimeHost)
+    def _time_host(self, request: protocol.TimeHost) -> list[Host]:
+        subject, clocked = self._subject, waits.Waits()
+        with clocked.clocking(waits.for_the_device() if subject.device.type == "cuda" else waits.for_the_ranks()):
+            host = clock.time_host(subject.step, request.steps, subject.synchronize, lambda: clocked.lasted)
+        self._drain_after(host.own + host.waited)
+        return [host]
+
+    @_handles(protocol.RunSteps)
+    def _run_steps(self, request: protocol.RunSteps) -> None:
+        self._time(self._subject.step, request.steps)
+
+    @_handles(protocol.CountInstructions)
+    def _count_instructions(self, request: protocol.CountInstructions) -> Slice:
+        return Slice(request.steps, 0, 0, 0, 0, None, instructions=callgrind.count(self._subject.step, request.steps))
+
+    @_handles(protocol.CountSynchronizes)
+    def _count_synchronizes(self, request: protocol.CountSynchronizes) -> Synchronizing:
+        return waits.synchronizing(self._subject.step, request.steps, request.seconds_per_step)
+
+    @_handles(protocol.CountCalls)
+    def _count_calls(self, request: protocol.CountCalls) -> dict[str, float]:
+        with cProfile.Profile() as profile:
+            for _ in range(request.steps):
+                self._subject.step()
+        counts = Counter[tuple[str, int, str]]()
+        for entry in profile.getstats():
+            if not isinstance(entry.code, str):
+                counts[entry.code.co_filename, entry.code.co_firstlineno, entry.code.co_name] += entry.callcount
+        calls: dict[str, float] = defaultdict(float)
+        for each in request.functions:
+            calls[each.name] += counts[each.file, each.line, re.split("[.:]", each.name)[-1]] / request.steps
+        return dict(calls)
+
+    @_handles(protocol.ProfileFunctions)
+    def _profile_functions(self, request: protocol.ProfileFunctions) -> list[Profile]:
+        found = profiling.functions(self._subject.step, request.steps, list(request.roots))
+        self._subject.synchronize()
+        return [found]
+
+    @_handles(protocol.ProfileOperators)
+    def _profile_operators(self, request: protocol.ProfileOperators) -> list[Profile]:
+        return [profiling.operators(self._subject.step, request.steps, self._subject.device)]
+
+    @_handles(protocol.TraceStep)
+    def _trace_step(self, request: protocol.TraceStep) -> list[Entry]:
+        entries = self._subject.feature._entries(self._subject.step)
+        return profiles.of_step(self._subject.step) if entries is None else entries
+
+    @_handles(protocol.ReadNotes)
+    def _read_notes(self, request: protocol.ReadNotes) -> list[str]:
+        return self._subject.feature._notes(self._subject.state, self._subject.step)
+
+    @_handles(protocol.CountEvents)
+    def _count_events(self, request: protocol.CountEvents) -> int | None:
+        return self._subject.events()
+
+    @_handles(protocol.ReadMemory)
+    def _read_memory(self, request: protocol.ReadMemory) -> int | None:
+        if (used := heap.in_use(self._subject.device)) is None:
+            return None
+        self._memory_at_first = self._memory_at_first or used
+        return used - self._memory_at_first
+
+    @_handles(protocol.ReadCompilation)
+    def _read_compilation(self, request: protocol.ReadCompilation) -> Compilation:
+        return self._compiler.so_far()
+
+    @_handles(protocol.ListensToMore)
+    def _listens_to_more(self, request: protocol.ListensToMore) -> bool:
+        return self._subject.feature._listens_to_more
+
+    @_handles(protocol.UsedIo)
+    def _used_io(self, request: protocol.UsedIo) -> bool:
+        return self._io.used_io
+
+    @_handles(protocol.DescribeLoaded)
+    def _describe_loaded(self, request: protocol.DescribeLoaded) -> Loaded:
+        loader, dynamo = self._loader, sys.modules.get("torch._dynamo.utils")
+        compiled = bool(dynamo and dynamo.counters["stats"]["unique_graphs"])
+        memory = _peak_memory() - self._inherited_memory, devices.least_free(self._subject.device)
+        return Loaded(loader.files(), loader.packages(), loader.shadowed(), compiled, torch.get_num_threads(), *memory)
+
+    def _time(self, step: Step, steps: int, lead_steps: int = 0, at_least: int = 0) -> Slice:
+        account = self._sound_account()
+        return clock.time_steps(step, steps, lead_steps, self._subject.synchronize, account, at_least=at_least)
+
+    def _drain_after(self, nanoseconds: int) -> None:
+        self._undrained += nanoseconds
+        if self._subject.active and self._undrained > _NANOSECONDS_BETWEEN_DRAINS:
+            self._subject.feature.drain()
+            self._undrained = 0
+
+    def _sound_account(self) -> clock.Account | None:
+        """A device works on while its host is pre-empted, so on a GPU the wall clock is taken as it is."""
+        return self._account if self._subject.device.type == "cpu" else None
+
+
+def _peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
