@@ -62,6 +62,8 @@ class FakeWorker:
                 return self._run(steps)
             case protocol.FirstStep():
                 return self._run(1)
+            case protocol.TimeEachStep(steps):
+                return [self._run(1).wall for _ in range(steps)]
             case protocol.CountEvents():
                 return self.program.events_per_step * self.steps if self.states == ("active",) else None
             case protocol.SurveyFeature():
