@@ -82,6 +82,9 @@ class Result:
 
 
 class Project:
+    runs_for_long = False
+    """Long runs take seconds for each row, so a test leaves them out unless it sets this or passes `--horizon`."""
+
     def __init__(self, root):
         self.root = root
         self.json = root.parent / "report.json"
@@ -116,6 +119,8 @@ class Project:
             if args[0] in ("run", "gate", "calibrate", "merge") and "--json" not in args
             else []
         )
+        if args[0] in ("run", "gate", "calibrate") and "--horizon" not in args and not self.runs_for_long:
+            extra += ["--horizon", "0"]
         return subprocess.Popen(
             [self.command, *map(str, args), *extra],
             cwd=self.root,

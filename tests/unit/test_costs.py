@@ -40,7 +40,18 @@ def process_of(turns):
 
 
 def test_refilling_the_caches_is_not_billed():
-    assert seconds_per_step(turns([0.0012] * 50)) == pytest.approx(0.001)
+    assert seconds_per_step(process_of([[0.0012, 0.001], [0.0012, 0.001, 0.001]] * 25)) == pytest.approx(0.001)
+
+
+@pytest.mark.parametrize("sizes", [[2], [2, 2, 2, 3], [2, 3]], ids=str)
+def test_a_cost_in_every_second_step_is_not_taken_for_cold_caches(sizes):
+    draw, found = random.Random(0), []
+    for process in range(200):
+        costs = itertools.cycle([0.0014, 0.001][:: 1 if process % 2 else -1])
+        found.append(
+            seconds_per_step(process_of([list(itertools.islice(costs, draw.choice(sizes))) for _ in range(40)]))
+        )
+    assert sum(found) / len(found) == pytest.approx(0.0012, rel=0.015)
 
 
 def test_a_rare_stall_is_billed_even_in_a_leading_step():

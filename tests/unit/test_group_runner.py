@@ -19,7 +19,7 @@ RISK = Risk.of(0.99, 3)
 
 def gate(context, quantities=BY_METRIC["time"], **changes):
     runner = GroupRunner(builders.group(**changes), context, quantities)
-    schedule.measure([runner], RISK, context.deadline.has_time, lambda _: None)
+    schedule.measure([runner], RISK, context.deadline, lambda _: None)
     return {row.state: row for row in quantities.rows(runner.group, runner.measurement, RISK)}
 
 

@@ -35,6 +35,9 @@ class FakeRunner:
     def prepare(self):
         self.measurement.drop(self.broken, Unmeasured("failed", "broken"))
 
+    def follow_up(self, risk, seconds, announce):
+        return False
+
     def replicate(self, states, wanted):
         self.measurement.replicates.append([self.process(side, state) for side in self.sides for state in states])
 
@@ -52,7 +55,7 @@ class FakeRunner:
 
 
 def measure(clock, runners, seconds=1e6, tell=lambda _: None):
-    return schedule.measure(runners, RISK, Deadline(seconds, clock).has_time, tell)
+    return schedule.measure(runners, RISK, Deadline(seconds, clock), tell)
 
 
 def test_only_undecided_rows_get_more_processes():
@@ -174,5 +177,5 @@ def test_samples_are_saved_group_by_group():
     def save():
         saved.append([len(runner.measurement.replicates) for runner in runners])
 
-    schedule.measure(runners, RISK, lambda: True, lambda _: None, save)
+    schedule.measure(runners, RISK, Deadline(1e6, clock), lambda _: None, save)
     assert saved[:4] == [[3, 0], [3, 3], [6, 5], [6, 6]]

@@ -123,7 +123,7 @@ def _request(flags: Flags) -> Request:
         suites=flags["suites"],
         config=flags["config"],
         keywords=flags["keywords"],
-        overrides=Overrides(flags["devices"], flags.get("threshold")),
+        overrides=Overrides(flags["devices"], flags.get("threshold"), flags.get("horizon")),
         time=flags.get("time"),
         strict=flags.get("strict", False),
         results=flags.get("results"),

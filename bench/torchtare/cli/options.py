@@ -30,6 +30,13 @@ class _Typed(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
+_HORIZON = click.option(
+    "--horizon",
+    type=_Typed("steps|time", values.horizon),
+    help="How long each state runs in one go, as a program would; 0 is not at all. [default: 3s and 128 steps]",
+)
+
+
 def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for option in reversed(options):
@@ -72,6 +79,7 @@ measuring = _together(
         "--threshold", type=_Typed("percent", values.threshold), help="The change that matters. [default: 3%]"
     ),
     click.option("--time", type=_Typed("time", values.duration), help="The most to spend measuring. [default: 10min]"),
+    _HORIZON,
     click.option("--shard", type=_Typed("i/n", values.shard), help="Measure one of n parts, for merge to join."),
     click.option(
         "--metric",
@@ -101,6 +109,7 @@ calibrating = _together(
         metavar="N",
         help="Gates of each kind at each threshold. [default: 10]",
     ),
+    _HORIZON,
     _JSON,
 )
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from torchtare.commands.machine import open_machine
 from torchtare.commands.planning import Plan
 from torchtare.errors import SetupError
+from torchtare.metrics.horizon import LongRuns
 from torchtare.metrics.registry import Quantities
 from torchtare.model.calibration import Calibration, Gate, Level
 from torchtare.model.plan import BASE, Group
@@ -98,13 +99,15 @@ class _Gates:
     def _rows(self, group: Group, change: float) -> list[Row]:
         plan, row_count = self._plan, sum(len(each.selected) for each in self._groups)
         [side] = plan.sides
-        deadline = Deadline(self._seconds * len(group.selected) / row_count)
+        deadline = Deadline(min(self._seconds * len(group.selected) / row_count, self._end.left()))
         sides = [replace(side, role=BASE, extra=0), replace(side, extra=change)]
         runner = GroupRunner(
-            group, replace(self._context, sides=sides, deadline=deadline), Quantities(plan.quantities.step)
+            group,
+            replace(self._context, sides=sides, deadline=deadline),
+            Quantities(plan.quantities.step, (LongRuns(),)),
         )
         risk = Risk.of(plan.settings.confidence, row_count)
-        if schedule.measure([runner], risk, lambda: deadline.has_time() and self._end.has_time(), lambda _: None):
+        if schedule.measure([runner], risk, deadline, lambda _: None):
             raise KeyboardInterrupt
         found = runner.quantities.rows(group, runner.measurement, risk)
         for row in found:

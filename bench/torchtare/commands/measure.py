@@ -36,7 +36,7 @@ def measure(
         results = _Results(plan, here, runners, removed, part, risk)
         waiting = [runner for runner in runners if runner.group.name.id not in here.obstacles]
         checkpoints = directory.Checkpoints(lambda: results.so_far(UNFINISHED), settings.results)
-        interruption = schedule.measure(waiting, risk, here.context.deadline.has_time, tell, checkpoints.save)
+        interruption = schedule.measure(waiting, risk, here.context.deadline, tell, checkpoints.save)
         try:
             if len(plan.sides) > 1 and not interruption:
                 _explain(waiting, risk, tell)
@@ -110,6 +110,12 @@ class _Results:
             patched=sorted({function.name for side in plan.sides for function in side.watched}),
             part=self._part,
             metric=settings.metric,
+            long_runs={
+                runner.group.name.id: [pair for pairs in runner.measurement.long_runs.values() for pair in pairs]
+                for runner in self._runners
+                if runner.measurement.long_runs
+            },
+            time_allowed=settings.time,
         )
 
     def _closed(self, runner: GroupRunner, cut_short: str | None) -> Measurement:

@@ -11,10 +11,12 @@ def command(request: Request, comparison: Comparison | None, sides: list[Side]) 
     """Without `-k`. A ref becomes its commit, which means the same in the reader's clone."""
     suites = [os.path.join(".", suite) if suite.startswith("-") else suite for suite in request.suites]
     threshold = request.overrides.threshold
+    horizon = request.overrides.horizon
     flags: list[tuple[str, object]] = [
         ("--config", request.config),
         ("--threshold", threshold and f"{threshold * 100:.10g}%"),
         ("--time", request.time and f"{request.time:g}s"),
+        ("--horizon", horizon and (f"{horizon.seconds:g}s" if horizon.seconds else str(horizon.steps))),
         ("--metric", request.metric != "time" and request.metric),
         *(("--device", device) for device in request.overrides.devices),
     ]

@@ -37,7 +37,9 @@ class KeptMemory(Quantity):
     name = "memory"
 
     def probe(self, lineup: Lineup) -> None:
-        for state in lineup.measurement.alive(lineup.group.selected) if lineup.group.feature else ():
+        if lineup.group.first_step and not lineup.group.feature:
+            return
+        for state in lineup.measurement.alive(lineup.group.selected):
             try:
                 _look_until_settled(lineup, state)
             except ParticipantFailed as broken:

@@ -31,6 +31,13 @@ class Quantity:
         """What the next replicate's processes are to do once their timed turns are over."""
         return None
 
+    def wants_follow_up(self, series: Series) -> bool:
+        """It is asked once every group has a few replicates, and again after each look."""
+        return False
+
+    def follow_up(self, lineup: Lineup, series: Series, seconds: float) -> None:
+        """Measure more in processes of its own. `seconds` is its fair share of the time. Raises OutOfTime."""
+
     def undecided(self, series: Series, states: tuple[str, ...]) -> Collection[str]:
         """Which of the states need more replicates for its sake."""
         return ()

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchtare.metrics.compile_path import CompilePath
+from torchtare.metrics.doubt import RemainingDoubt
+from torchtare.metrics.horizon import LongRuns
 from torchtare.metrics.host import HostTime
 from torchtare.metrics.instructions import Instructions
 from torchtare.metrics.memory import KeptMemory
@@ -42,7 +44,19 @@ class Quantities:
 
 
 BY_METRIC: dict[Metric, Quantities] = {
-    # SwitchingCost comes last, since its extra phase takes a process out of `active`.
-    "time": Quantities(Time(), (KeptMemory(), CompilePath(), HostTime(), Stragglers(), TailTime(), SwitchingCost())),
-    "instructions": Quantities(Instructions(), (KeptMemory(), CompilePath())),
+    # SwitchingCost has the last extra phase, since that takes a process out of `active`.
+    "time": Quantities(
+        Time(),
+        (
+            KeptMemory(),
+            CompilePath(),
+            HostTime(),
+            Stragglers(),
+            TailTime(),
+            SwitchingCost(),
+            LongRuns(),
+            RemainingDoubt(),
+        ),
+    ),
+    "instructions": Quantities(Instructions(), (KeptMemory(), CompilePath(), RemainingDoubt())),
 }

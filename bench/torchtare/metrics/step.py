@@ -1,17 +1,22 @@
 """What one step costs: the quantity that gives a row its overhead, its change and its verdict."""
 
 import math
+import statistics
 from collections.abc import Collection
 from dataclasses import replace
 
 from torchtare.metrics.quantity import Quantity
 from torchtare.model.plan import BASE, HEAD, Group, Metric
-from torchtare.model.results import Figures, Interval, Row, Standing
+from torchtare.model.results import Figures, Interval, Row
 from torchtare.model.samples import Measurement
 from torchtare.sampling import samplers
-from torchtare.stats import verdicts
+from torchtare.stats import ratios, verdicts
 from torchtare.stats.intervals import interval
+from torchtare.stats.ratios import Ratio
 from torchtare.stats.series import Series
+
+_SECONDS_PER_ROW_FOR_SLOW_PROCESSES = 10
+_DRIFT_OF_A_MACHINE = 1.25
 
 
 class StepQuantity(Quantity):
@@ -35,14 +40,15 @@ class StepQuantity(Quantity):
         return sum(is_gate + (state in group.budgets) for state in group.selected)
 
     def undecided(self, series: Series, states: tuple[str, ...]) -> Collection[str]:
-        vague = {state for state in states if _overhead_is_vague(series, state)}
+        vague = {state for state in states if _overhead_wants_replicates(series, state)}
         baseline = {series.baseline} if vague and series.baseline else set()
-        return vague | baseline | {state for state in states if _change_is_open(series, state)}
+        return vague | baseline | {state for state in states if _change_wants_replicates(series, state)}
 
     def added_to(self, row: Row, series: Series) -> Row:
         group, measurement, state = series.group, series.measurement, row.state
         timed = [process for replicate in measurement.replicates for process in replicate if process.state == state]
-        head = _head_figures(series, state)
+        head, complete = _head_figures(series, state), series.reached_horizon(state)
+        standing = series.standing(state)
         warnings = list(measurement.warnings.get(state, []))
         if series.baseline is None:
             warnings.append("its baseline failed, so it has no overhead")
@@ -54,23 +60,23 @@ class StepQuantity(Quantity):
             steps=min(process.steps for process in timed),
             has_cost_per_event=not (measurement.at_compile_time or (state == "active" and measurement.listens_to_more)),
             limit=group.budgets.get(state),
-            budget=_standing(series, state),
+            budget="unsure" if standing == "within" and not complete else standing,
             accepted=state in group.accepted,
             calls=measurement.calls.get(state, {}),
             causes=measurement.causes.get(state),
         )
-        if not (changes := series.changes(state)):
-            if _overhead_is_vague(series, state) and not row.budget:
+        if (ratio := series.change(state)) is None:
+            if _overhead_wants_replicates(series, state) and not row.budget:
                 warnings.append("measuring stopped before the interval was narrow; more --time will narrow it")
             return replace(row, verdict="new" if state in measurement.uncompared and state in group.new else None)
-        change = interval(changes, series.risk)
+        change = ratio.of_steps
         base = Figures(
             _centred(_per_step(series, BASE, state), head.per_step.estimate / change.estimate),
-            series.overhead(BASE, state),
+            _overhead_on_the_base(series, state),
             _events(measurement, BASE, state),
         )
         warnings += _event_changes(base.events, head.events)
-        verdict = verdicts.verdict(change, group.threshold)
+        verdict = verdicts.verdict(change, group.threshold, complete=complete)
         return replace(row, sides={BASE: base, HEAD: head}, change=change, verdict=verdict)
 
 
@@ -81,36 +87,65 @@ class Time(StepQuantity):
         return samplers.first_steps if group.first_step else samplers.in_turns
 
 
-def _change_is_open(series: Series, state: str) -> bool:
-    changes = series.changes(state)
-    return bool(changes) and not verdicts.change_is_decided(changes, series.risk, series.group.threshold)
-
-
-def _overhead_is_vague(series: Series, state: str) -> bool:
-    """Whether the overhead's interval is too wide for its budget, or too wide to be the row's only result."""
-    if (overhead := series.overhead(HEAD, state)) is None:
+def _change_wants_replicates(series: Series, state: str) -> bool:
+    change = series.change(state)
+    if change is None or change.is_left_to_long_pairs:
         return False
-    if state in series.group.budgets:
-        return _standing(series, state) == "unsure"
-    return not series.changes(state) and not verdicts.overhead_is_sharp(overhead, series.group.threshold)
+    if not verdicts.change_is_decided(change.short, series.risk, change.threshold):
+        return True
+    return verdicts.verdict(change.of_short, change.threshold) != "slower" and _may_hide_slow_processes(series, change)
 
 
-def _standing(series: Series, state: str) -> Standing | None:
-    if state not in series.group.budgets:
-        return None
-    overhead = series.overhead(HEAD, state)
-    if overhead is None or series.baseline is None:
-        return "unsure"
-    baseline = interval(series.steps.values((HEAD, series.baseline)), series.risk)
-    return verdicts.standing(overhead, baseline, series.group.budgets[state])
+def _overhead_wants_replicates(series: Series, state: str) -> bool:
+    overhead = series.overhead_ratio(HEAD, state)
+    if overhead is None or overhead.is_left_to_long_pairs:
+        return False
+    if standing := series.standing(state, overhead.of_short):
+        return standing == "unsure" or (standing == "within" and _may_hide_slow_processes(series, overhead))
+    return not series.changes(state) and not verdicts.overhead_is_sharp(overhead.of_short, overhead.threshold)
+
+
+def _may_hide_slow_processes(series: Series, ratio: Ratio) -> bool:
+    """An interval knows only the processes that it has met, so a row that would pass goes on while that is cheap."""
+    assert ratio.limit
+    needed = verdicts.processes_to_meet_a_slow_one(ratio.limit / max(1, ratio.of_short.estimate) - 1, series.risk)
+    allowed = _SECONDS_PER_ROW_FOR_SLOW_PROCESSES * len(series.group.selected)
+    return len(ratio.short) < needed and series.measurement.seconds_in_replicates < allowed
 
 
 def _head_figures(series: Series, state: str) -> Figures:
     per_step, overhead = _per_step(series, HEAD, state), series.overhead(HEAD, state)
     if overhead and series.baseline:
         # States stop being measured at different times while the machine's speed drifts, so only their ratio holds.
-        per_step = _centred(per_step, _per_step(series, HEAD, series.baseline).estimate * overhead.estimate)
+        per_step = _centred(per_step, _step_on_the_head(series, series.baseline) * overhead.estimate)
+    else:
+        per_step = _centred(per_step, _step_on_the_head(series, state))
     return Figures(per_step, overhead, _events(series.measurement, HEAD, state))
+
+
+def _step_on_the_head(series: Series, state: str) -> float:
+    """The long runs give it where they contradict the row's change, or differ by more than the machine drifts."""
+    short, change = series.steps.values((HEAD, state)), series.change(state)
+    if long := [ratios.seconds_per_step(run) for run in series.long_runs(state) if run.side == HEAD]:
+        found = statistics.geometric_mean(long)
+        if (change and change.contradicted) or found > _DRIFT_OF_A_MACHINE * max(short):
+            return found
+    return statistics.geometric_mean(short)
+
+
+def _overhead_on_the_base(series: Series, state: str) -> Interval | None:
+    """It has no long pair of its own. Where long pairs gave any of the three ratios around it, it follows from them."""
+    own, on_head = series.overhead(BASE, state), series.overhead_ratio(HEAD, state)
+    change, usual_change = series.change(state), series.change(series.baseline or state)
+    if (
+        own
+        and on_head
+        and change
+        and usual_change
+        and any(each.contradicted for each in (on_head, change, usual_change))
+    ):
+        return _centred(own, on_head.of_steps.estimate * usual_change.of_steps.estimate / change.of_steps.estimate)
+    return own
 
 
 def _per_step(series: Series, side: str, state: str) -> Interval:

@@ -118,6 +118,8 @@ class Job:
     """See `Side.extra`."""
     verifying: bool = False
     """Whether the process is never timed, so that counting events may cost anything."""
+    seed: int = 0
+    """The seed of the random number generators. The processes of one replicate share it."""
     rank: int = 0
     rendezvous: str | None = None
     """The file in which real ranks meet."""

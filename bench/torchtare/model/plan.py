@@ -58,6 +58,18 @@ class Budget(NamedTuple):
     in_seconds: bool
 
 
+class Horizon(NamedTuple):
+    """How long each state of each side runs in one go. It has to reach both the steps and the seconds."""
+
+    steps: int
+    seconds: float
+    asked: bool = True
+    """Whether the user set it. The default may shrink to fit the run's time, and one that was asked for may not."""
+
+
+DEFAULT_HORIZON = Horizon(128, 3.0, asked=False)
+
+
 @dataclass(frozen=True)
 class Group:
     """The rows that are timed against each other: one case, parameter set, feature and device."""
@@ -84,6 +96,10 @@ class Group:
     new: tuple[str, ...] = ()
     """The states that the base's version of the suite has no row for."""
     accepted: tuple[str, ...] = ()
+    horizon: Horizon | None = None
+    """None means that no long run is made."""
+    tolerates_doubt: bool = False
+    """Whether the config says `unsure: warn`, so that an undecided row passes however slow it may be."""
 
     @property
     def processes(self) -> int:

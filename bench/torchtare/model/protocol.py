@@ -175,6 +175,41 @@ class CleanUp(_SameOnEveryRank[None]):
     """Run the workload's clean-up and leave the state, so that an error in either is seen."""
 
 
+# These make a worker live and end as a program does.
+
+
+class CollectLikeAProgram(_SameOnEveryRank[None]):
+    """Let the garbage collector see the objects that were inherited from the parent, as it does in a program."""
+
+
+@dataclass(frozen=True)
+class ContinueProgram(Request[tuple[Slice, list[int]]]):
+    """Run more steps, with nobody to drain the feature's buffers. The answer has each step's time, if asked for.
+
+    The work that other threads have done since the last such request is billed too.
+    """
+
+    is_timed = True
+    steps: int
+    clock_each: bool
+
+    def join(self, answers: list[tuple[Slice, list[int]]]) -> tuple[Slice, list[int]]:
+        pieces, step_times = zip(*answers, strict=True)
+        return TimeSteps(self.steps).join(list(pieces)), list(map(max, *step_times))
+
+
+class StopFeature(_SlowestRank):
+    """Time the workload's clean-up and the end of the state."""
+
+
+class RunExitHandlers(_SlowestRank):
+    """Time what Python does first when a program ends: it waits for its threads, and calls what `atexit` holds."""
+
+
+class Exit(_SameOnEveryRank[None]):
+    """Let the interpreter end in the normal way. No answer comes."""
+
+
 # These run steps.
 
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from torchtare.model.plan import HEAD, Budget, GroupName, Metric, Shard
 from torchtare.model.profiles import Cause
-from torchtare.model.samples import Replicate
+from torchtare.model.samples import LongRun, Replicate
 
 Verdict = Literal["slower", "faster", "same", "unsure", "new", "removed"]
 Standing = Literal["over", "within", "unsure"]
@@ -97,6 +97,24 @@ class Straggler:
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """How far a row's long runs looked, on the side that got least far."""
+
+    steps: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """What it means that a row was left undecided."""
+
+    blocks: bool
+    """Whether the run may not pass: the row could be far slower, or missed a horizon that was asked for."""
+    more_seconds: float
+    """About how much longer the row's group would have had to be measured to decide it."""
+
+
+@dataclass(frozen=True)
 class Row:
     group: GroupName
     state: str
@@ -128,6 +146,11 @@ class Row:
     causes: list[Cause] | None = None
     """What a profiler blames for a slowdown. It is None unless the row was profiled."""
     metric: Metric = "time"
+    horizon: Coverage | None = None
+    """It is None where no horizon applies."""
+    total_overhead: Interval | None = None
+    """The head's overhead with the work that is put off until the feature stops or the process exits."""
+    doubt: Doubt | None = None
 
     @property
     def id(self) -> str:
@@ -153,7 +176,7 @@ class Row:
 
     @property
     def undecided(self) -> bool:
-        return "unsure" in (*self.verdicts, self.budget)
+        return "unsure" in (*self.verdicts, self.budget) or self.doubt is not None
 
 
 @dataclass(frozen=True)
@@ -230,6 +253,19 @@ class Run:
     part: Part | None = None
     asv_compare: list[str] | None = None
     metric: Metric = "time"
+    long_runs: dict[str, list[list[LongRun]]] = field(default_factory=dict)
+    """The raw samples of each long pair, by the id of its group."""
+    time_allowed: float | None = None
+    """The seconds of `--time`."""
+
+    @property
+    def time_to_decide(self) -> float | None:
+        """The `--time` that should decide every undecided row, with half as much again to spare."""
+        more: dict[str, float] = {}
+        for row in self.rows:
+            if row.doubt and not row.accepted:
+                more[row.group.id] = max(more.get(row.group.id, 0), row.doubt.more_seconds)
+        return 1.5 * (self.time_allowed + sum(more.values())) if more and self.time_allowed else None
 
     @property
     def is_gate(self) -> bool:
@@ -250,5 +286,7 @@ class Run:
             return "error"
         if any(row.regressed for row in binding):
             return "regression"
+        if any(row.doubt and row.doubt.blocks for row in binding):
+            return "undecided"
         in_doubt = any(row.undecided for row in binding) or (whole and self.not_exercised)
         return "undecided" if self.strict and in_doubt else "pass"

@@ -44,6 +44,10 @@ class Spread(NamedTuple):
     slowest: list[int]
     """The slowest tenth of them, and at least ten."""
 
+    @staticmethod
+    def of(step_times: list[int]) -> "Spread":
+        return Spread(len(step_times), sorted(step_times, reverse=True)[: max(10, len(step_times) // 10)])
+
 
 class Host(NamedTuple):
     """Steps that each began on an idle device, so that no full queue held their launches up."""
@@ -91,6 +95,33 @@ Replicate = list[Process]
 """Fresh processes, one for each state and side, that took turns on the same cores.
 
 Where parents are the replicates, it holds one such set for each lane.
+"""
+
+
+@dataclass(frozen=True)
+class LongRun:
+    """One state of one side, run as a program would run: for the whole horizon, and through its exit."""
+
+    side: str
+    state: str
+    slices: list[Slice]
+    wind_down: int
+    """The time to stop the feature, clean the workload up, wait for threads and run the exit handlers."""
+    teardown: int | None
+    """The time from then to the end of the process. It is None if the process never ended."""
+    spread: Spread | None = None
+    took_turns: bool = False
+    """Whether it was frozen while the other run of its pair went on."""
+
+    @property
+    def steps(self) -> int:
+        return sum(piece.steps for piece in self.slices)
+
+
+Question = tuple[tuple[str, str], ...]
+"""The side and state of each long run of a pair, whose ratio is the first over the second.
+
+A row with nothing to be compared with has a question of one run.
 """
 
 
@@ -155,6 +186,15 @@ class Measurement:
     in_doubt: set[str] = field(default_factory=set)
     """The quantities that asked for more replicates at the latest look."""
     metric: Metric = "time"
+    seconds_per_step: dict[tuple[str, str], float] = field(default_factory=dict)
+    """What a step took in the dry run of each side and state."""
+    long_runs: dict[Question, list[list[LongRun]]] = field(default_factory=dict)
+    horizon_share: float = 1
+    """The share of the horizon that the long runs had time for."""
+    runs_collide: bool = False
+    """Whether two long runs broke when they ran at the same time."""
+    seconds_in_replicates: float = 0
+    seconds_in_long_runs: float = 0
 
     def drop(self, states: tuple[str, ...], why: Unmeasured) -> None:
         for state in states:

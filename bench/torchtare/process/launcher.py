@@ -38,10 +38,16 @@ def in_one_line(error: Exception) -> str:
 
 
 class Worker(Protocol):
-    """One process, or the ranks of a process group. It runs only while it is answering a request."""
+    """One process, or the ranks of a process group. It is frozen whenever it is not answering a request."""
 
     def ask(self, request: Request[T], timeout: float | None = None) -> T:
         """Raises Failed or Skipped. `timeout` replaces the one that the worker was started with."""
+
+    def run_freely_on(self, cores: Sequence[int]) -> None:
+        """Move the worker to these cores, with its threads and children, and let it run between requests too."""
+
+    def exit(self, timeout: float) -> int:
+        """Let the worker end as a program does, and return the nanoseconds that this took. Raises Hung."""
 
 
 class Launcher(Protocol):

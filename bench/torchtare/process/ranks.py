@@ -10,7 +10,7 @@ from torchtare.model.protocol import At, Request, TimeSteps
 from torchtare.model.samples import Slice
 from torchtare.process.launcher import Failed, hung
 from torchtare.process.parents import POLL_SECONDS
-from torchtare.process.workers import ForkedWorker
+from torchtare.process.workers import ForkedWorker, exit_together
 
 T = TypeVar("T")
 
@@ -38,6 +38,13 @@ class Ranks:
             for worker in self._workers:
                 worker.freeze()
         return request.join(answers) if len(answers) > 1 else answers[0]
+
+    def run_freely_on(self, cores: Sequence[int]) -> None:
+        for worker in self._workers:
+            worker.run_freely_on(cores)
+
+    def exit(self, timeout: float) -> int:
+        return exit_together(self._workers, timeout)
 
     @property
     def _ranks(self) -> range:

@@ -5,16 +5,19 @@ import os
 import select
 import signal
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
 
-from torchtare.model.protocol import Reply, Request
+from torchtare.model.protocol import Exit, Reply, Request
 from torchtare.process.launcher import Failed, Skipped, hung
 from torchtare.process.parents import POLL_SECONDS, Parent, tail
 
 T = TypeVar("T")
+
+_SECONDS_BETWEEN_LOOKS_AT_AN_EXIT = 0.005
 
 
 class ForkedWorker:
@@ -25,6 +28,7 @@ class ForkedWorker:
         self._needs = needs
         self._pid, self._connection = parent.fork(log, cores, needs)
         self._death: Failed | None = None
+        self._runs_freely = False
         self._poller = select.poll()
         self._poller.register(self._connection, select.POLLIN)
 
@@ -38,6 +42,27 @@ class ForkedWorker:
         self.freeze()
         answer: T = self.value_of(reply)
         return answer
+
+    def run_freely_on(self, cores: Sequence[int]) -> None:
+        self._runs_freely = True
+        with contextlib.suppress(psutil.Error):
+            worker = psutil.Process(self._pid)
+            for process in () if self._death else (worker, *worker.children(recursive=True)):
+                with contextlib.suppress(psutil.Error, OSError):  # A thread or a child may end at any moment.
+                    for thread in process.threads():
+                        os.sched_setaffinity(thread.id, cores)
+
+    def exit(self, timeout: float) -> int:
+        return exit_together([self], timeout)
+
+    def seconds_queued(self) -> float:
+        """For how long the worker has been ready to run with no core, or 0 where the kernel does not say."""
+        with contextlib.suppress(OSError):
+            return int(Path(f"/proc/{self._pid}/schedstat").read_bytes().split()[1]) / 1e9
+        return 0
+
+    def check_for_stop(self) -> None:
+        self._parent.check_for_stop()
 
     def post(self, request: Request[Any]) -> None:
         self._parent.check_for_stop()
@@ -62,7 +87,8 @@ class ForkedWorker:
 
     def freeze(self) -> None:
         """Stop the worker, so that a background thread of its own is not billed to whichever worker runs next."""
-        self._signal_group(signal.SIGSTOP)
+        if not self._runs_freely:
+            self._signal_group(signal.SIGSTOP)
 
     def value_of(self, reply: Reply) -> Any:
         if reply.kind == "skip":
@@ -109,6 +135,24 @@ class ForkedWorker:
         if not self._death:  # Once the worker is reaped, its id may belong to another process.
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._pid, number)
+
+
+def exit_together(workers: Sequence[ForkedWorker], timeout: float) -> int:
+    """Returns the nanoseconds until the last has ended, less the time that other programs had its core.
+
+    How a worker ends is not judged. Libraries often crash after the last line of a program that worked.
+    """
+    queued, start = [each.seconds_queued() for each in workers], time.monotonic()
+    for worker in workers:
+        worker.post(Exit())
+    while not all(each.has_died() for each in workers):
+        workers[0].check_for_stop()
+        if time.monotonic() > start + timeout:
+            raise hung(timeout)
+        time.sleep(_SECONDS_BETWEEN_LOOKS_AT_AN_EXIT)
+    lasted = time.monotonic() - start
+    lost = min(max(0, each.seconds_queued() - before) for each, before in zip(workers, queued, strict=True))
+    return round(max(0, lasted - lost) * 1e9)
 
 
 def _without_harness(output: str) -> str:

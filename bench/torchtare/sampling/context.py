@@ -22,6 +22,9 @@ class Deadline:
     def has_time(self) -> bool:
         return self.now() < self._end
 
+    def left(self) -> float:
+        return self._end - self.now()
+
     def check(self) -> None:
         if not self.has_time():
             raise OutOfTime

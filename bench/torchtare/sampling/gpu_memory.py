@@ -3,9 +3,11 @@
 import random
 import re
 from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
-from torchtare.model.samples import Replicate
 from torchtare.sampling.participants import Participant, ParticipantFailed, shuffled_pairs
+
+T = TypeVar("T")
 
 _USABLE_SHARE = 0.9
 _OUT_OF_MEMORY = re.compile("out of memory|OutOfMemoryError|_STATUS_ALLOC_FAILED|CUBLAS_STATUS_NOT_INITIALIZED")
@@ -21,10 +23,10 @@ class GpuCapacity:
         self,
         participants: Sequence[Participant],
         draw: random.Random,
-        sample: Callable[[Sequence[Participant]], Replicate],
-    ) -> Replicate:
+        sample: Callable[[Sequence[Participant]], list[T]],
+    ) -> list[T]:
         """Sample in batches that fit. If several workers run out of memory together, fewer are tried."""
-        done: Replicate = []
+        done: list[T] = []
         for batch in batches(participants, self.most, draw):
             try:
                 done += sample(batch)

@@ -44,9 +44,18 @@ class Participant:
         with self._taking_the_blame():
             return self.worker.ask(request, timeout)
 
-    def get_ready(self, warm_up: Sequence[int]) -> None:
+    def run_freely_on(self, cores: Sequence[int]) -> None:
+        assert self.worker
+        self.worker.run_freely_on(cores)
+
+    def exit(self, timeout: float) -> int:
+        assert self.worker
+        with self._taking_the_blame():
+            return self.worker.exit(timeout)
+
+    def get_ready(self, warm_up: Sequence[int], seed: int = 0) -> None:
         """Set the workload up, and run so many steps in each request of the warm-up."""
-        self.ask(protocol.SetUp(self.setup.job, (self.runs_as,)))
+        self.ask(protocol.SetUp(replace(self.setup.job, seed=seed), (self.runs_as,)))
         for steps in warm_up:
             self.ask(protocol.TimeSteps(steps))
         self.events_before = self._events() or 0

@@ -50,7 +50,8 @@ def in_turns(participants: Sequence[Participant], conditions: Conditions) -> Rep
     """
     with _started(participants, conditions) as started:
         turns = Turns(started, conditions.rhythm, conditions.draw, conditions.deadline)
-        _for_each(lambda each: each.get_ready(turns.warm_up(each)), started, conditions)
+        seed = conditions.draw.getrandbits(32)  # With one seed for all replicates, each would draw the same lots.
+        for_each(lambda each: each.get_ready(turns.warm_up(each), seed), started, conditions)
         slices = turns.take({each: turns.schedule(each) for each in started}, conditions.after_each_round)
         turns.results = {each: each.result(slices[each]) for each in started}
         for phase in conditions.extra_phases:
@@ -71,8 +72,9 @@ def first_steps(participants: Sequence[Participant], conditions: Conditions) -> 
         return [participant.ask(protocol.FirstStep())]
 
     with _started(participants, conditions) as started:
-        _for_each(lambda each: each.get_ready(()), started, conditions)
-        timed = _for_each(step, started, conditions)
+        seed = conditions.draw.getrandbits(32)
+        for_each(lambda each: each.get_ready((), seed), started, conditions)
+        timed = for_each(step, started, conditions)
         return [each.finish(slices) for each, slices in zip(started, timed, strict=True)]
 
 
@@ -89,11 +91,11 @@ def counted(participants: Sequence[Participant], conditions: Conditions) -> Repl
     warm_up = rhythm.whole(settling + conditions.draw.randrange(max(wanted, period)))
     if participants[0].setup.group.first_step:
         steps, warm_up = 1, 0
-    replicate = []
+    replicate, seed = [], conditions.draw.getrandbits(32)
     for participant in participants:
         conditions.deadline.check()
         with participant.started(conditions.cores, counted=True) as started:
-            started.get_ready(started.pace.runs(warm_up))
+            started.get_ready(started.pace.runs(warm_up), seed)
             replicate.append(started.finish([started.ask(protocol.CountInstructions(steps))]))
     return replicate
 
@@ -109,7 +111,7 @@ def _started(participants: Sequence[Participant], conditions: Conditions) -> Ite
         yield started
 
 
-def _for_each(task: Callable[[Participant], T], started: Sequence[Participant], conditions: Conditions) -> list[T]:
+def for_each(task: Callable[[Participant], T], started: Sequence[Participant], conditions: Conditions) -> list[T]:
     """Do the task for all at once if they may overlap, and else for one after another."""
 
     def in_time(participant: Participant) -> T:

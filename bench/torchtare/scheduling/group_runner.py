@@ -2,7 +2,7 @@
 
 import functools
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from torchtare.errors import SetupError
@@ -11,9 +11,10 @@ from torchtare.model.plan import Group
 from torchtare.model.samples import Measurement, Replicate, Unmeasured
 from torchtare.sampling import lanes
 from torchtare.sampling.context import OutOfTime, RunContext
-from torchtare.sampling.gpu_memory import GpuCapacity
 from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.sampling.samplers import Conditions
+from torchtare.stats.intervals import Risk
+from torchtare.stats.series import Series
 from torchtare.verify import dry_run
 from torchtare.verify.lineup import Lineup
 
@@ -25,8 +26,6 @@ class GroupRunner:
         self.measurement = Measurement(metric=quantities.step.name)
         self.lineup = Lineup(group, context, self.measurement)
         self._context = context
-        self._gpu = context.gpu if group.name.device == "cuda" else None
-        self._capacity: GpuCapacity | None = None
 
     @property
     def needs_fresh_parents(self) -> bool:
@@ -38,10 +37,6 @@ class GroupRunner:
         lineup.verify(parents_have_bias=self.quantities.step.parents_have_bias)
         if not lineup.dry_runs:
             return
-        if self._gpu:
-            self._context.launcher.wait_for_ended_workers()
-            left_free = (done.loaded.gpu_free or 0 for done in lineup.dry_runs.values())
-            self._capacity = GpuCapacity(self._gpu.free(), left_free)
         for quantity in self.quantities:
             quantity.probe(lineup)
 
@@ -65,24 +60,20 @@ class GroupRunner:
             self.measurement.replicates.append(replicate)
             lineup.check_that_it_fired(replicate)
 
+    def follow_up(self, risk: Risk, seconds: float, announce: Callable[[], None]) -> bool:
+        """Let each quantity that wants to measure more by itself do so. Returns whether any did. Raises OutOfTime."""
+        series = Series(self.group, self.measurement, risk)
+        wanting = [quantity for quantity in self.quantities if quantity.wants_follow_up(series)]
+        for quantity in wanting:
+            announce()
+            quantity.follow_up(self.lineup, series, seconds)
+        return bool(wanting)
+
     def _sample(self, participants: Sequence[Participant], overlap: bool, cores: Sequence[int]) -> Replicate:
-        draw, sampler = random.Random(), self.quantities.step.sampler(self.group)
-        phases = [phase for quantity in self.quantities if (phase := quantity.extra_phase(self.lineup))]
-
-        def sample(batch: Sequence[Participant]) -> Replicate:
-            watch = functools.partial(self._watch_the_gpu, len(batch))
-            rhythm, deadline = self.lineup.leader.rhythm, self._context.deadline
-            return sampler(batch, Conditions(cores, rhythm, draw, deadline, overlap, phases, watch))
-
-        if self._capacity is None:
-            return sample(participants)
-        done = self._capacity.replicate(participants, draw, sample)
-        self.measurement.warn(self.group.states, *filter(None, [self._capacity.warning]))
-        return done
-
-    def _watch_the_gpu(self, workers: int) -> None:
-        if self._gpu:
-            self.measurement.warn(self.group.states, *self._gpu.troubles(workers * self.group.processes))
+        lineup = self.lineup
+        phases = [phase for quantity in self.quantities if (phase := quantity.extra_phase(lineup))]
+        conditions = Conditions(cores, lineup.leader.rhythm, random.Random(), self._context.deadline, overlap, phases)
+        return lineup.within_the_gpu(self.quantities.step.sampler(self.group), participants, conditions)
 
     def _received(self, outcome: Future[Replicate], states: tuple[str, ...]) -> Replicate | None:
         try:

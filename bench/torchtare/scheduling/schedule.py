@@ -1,6 +1,5 @@
 """Decides which group gets the next processes, and when the run is over."""
 
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -8,7 +7,7 @@ from typing import Protocol
 from torchtare.metrics.registry import Quantities
 from torchtare.model.plan import HEAD, Group
 from torchtare.model.samples import Measurement, Progress, Unmeasured
-from torchtare.sampling.context import OutOfTime
+from torchtare.sampling.context import Deadline, OutOfTime
 from torchtare.stats.intervals import FIRST_LOOK, Risk, looks
 from torchtare.stats.series import Series
 
@@ -32,22 +31,24 @@ class Runner(Protocol):
 
     def replicate(self, states: tuple[str, ...], wanted: int) -> None: ...
 
+    def follow_up(self, risk: Risk, seconds: float, announce: Callable[[], None]) -> bool: ...
+
 
 def measure(
     runners: Sequence[Runner],
     risk: Risk,
-    has_time: Callable[[], bool],
+    deadline: Deadline,
     tell: Callable[[Progress], None],
     save: Callable[[], None] = lambda: None,
 ) -> str | None:
-    """Give every group a few replicates first, and then bring only the undecided rows to each look in turn.
+    """Give every group a few replicates and then its long runs. After that, only undecided rows get more of either.
 
     `save` is called whenever a group has new samples. Returns why the run was cut short, unless that was for lack of
     time.
     """
     interruption = None
     try:
-        _Queue(runners, risk, has_time, tell, save).run()
+        _Queue(runners, risk, deadline, tell, save).run()
     except OutOfTime:
         pass
     except KeyboardInterrupt:
@@ -75,14 +76,15 @@ class _Queue:
         self,
         runners: Sequence[Runner],
         risk: Risk,
-        has_time: Callable[[], bool],
+        deadline: Deadline,
         tell: Callable[[Progress], None],
         save: Callable[[], None],
     ) -> None:
         self._waiting = {runner: runner.group.selected for runner in runners}
+        self._looks = {runner: looks() for runner in runners}
         self._total = len(runners)
         self._risk = risk
-        self._has_time = has_time
+        self._deadline = deadline
         self._tell = tell
         self._save = save
 
@@ -94,23 +96,42 @@ class _Queue:
             if not runner.needs_fresh_parents:
                 self._bring(runner, _FEWEST_REPLICATES, FIRST_LOOK)
             self._save()
-        # From here on the groups move together, so that one generation of parents serves them all.
-        for earlier, look in itertools.pairwise(itertools.chain([0], looks())):
-            for size, runner in itertools.product(range(earlier + 1, look + 1), waiting):
-                self._bring(runner, size, look)
-                if size == look:
-                    self._save()
+        self._first_follow_ups()
+        while waiting:
+            self._bring_to_the_next_look([runner for runner, states in waiting.items() if states])
             for runner in list(waiting):
+                followed_up = self._follow_up(runner, self._deadline.left())
                 waiting[runner] = self._undecided(runner)
-                if not waiting[runner]:
+                if not (waiting[runner] or followed_up):
                     del waiting[runner]
-            if not waiting:
-                return
+
+    def _bring_to_the_next_look(self, runners: list[Runner]) -> None:
+        """The groups move together, one replicate at a time, so that one generation of parents serves them all."""
+        goals = {runner: next(self._looks[runner]) for runner in runners}
+        for size in range(1, max(goals.values(), default=0) + 1):
+            for runner, goal in goals.items():
+                self._bring(runner, min(size, goal), goal)
+                if size == goal:
+                    self._save()
+
+    def _first_follow_ups(self) -> None:
+        """The groups share half of the time that is left, and what one does not use goes to the next ones."""
+        kept = self._deadline.left() / 2
+        for index, runner in enumerate(self._waiting):
+            self._follow_up(runner, (self._deadline.left() - kept) / (len(self._waiting) - index))
+
+    def _follow_up(self, runner: Runner, seconds: float) -> bool:
+        def announce() -> None:
+            self._announce(runner, "running for long, as a program would")
+
+        if followed_up := runner.follow_up(self._risk, seconds, announce):
+            self._save()
+        return followed_up
 
     def _undecided(self, runner: Runner) -> tuple[str, ...]:
-        """Which of the states that were just measured need more replicates, for the sake of any quantity."""
+        """Which states need more replicates, for the sake of any quantity."""
         series = Series(runner.group, runner.measurement, self._risk)
-        alive = runner.measurement.alive(self._waiting[runner])
+        alive = runner.measurement.alive(runner.group.selected)
         wanted = {quantity.name: quantity.undecided(series, alive) for quantity in runner.quantities}
         runner.measurement.in_doubt = {name for name, states in wanted.items() if states}
         return tuple(state for state in alive if any(state in states for states in wanted.values()))
@@ -119,9 +140,10 @@ class _Queue:
         measurement = runner.measurement
         while len(measurement.replicates) < size and (states := measurement.alive(self._waiting[runner])):
             self._announce(runner, f"timing up to {goal} processes for each row")
+            began = self._deadline.now()
             runner.replicate(states, goal - len(measurement.replicates))
+            measurement.seconds_in_replicates += self._deadline.now() - began
 
     def _announce(self, runner: Runner, activity: str) -> None:
-        if not self._has_time():
-            raise OutOfTime
+        self._deadline.check()
         self._tell(Progress(runner.group.name.id, activity, self._total - len(self._waiting), self._total))

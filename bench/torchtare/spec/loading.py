@@ -94,7 +94,9 @@ class Spec:
                 self._problems.append(f"two cases give the id '{group}'; rename one")
         if self._problems:
             raise UsageError(*self._problems)
-        return Selection(_matching(reader.groups, self.request.keywords), reader.features.summaries)
+        # Under callgrind, a horizon would take fifty times as long.
+        groups = [replace(group, horizon=None) for group in reader.groups] if self.request.metric != "time" else None
+        return Selection(_matching(groups or reader.groups, self.request.keywords), reader.features.summaries)
 
     def suite_files(self, *, must_exist: bool = True) -> list[Path]:
         if self.request.suites or self._place is None:

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from torchtare.model.jobs import BACKENDS, STATES
-from torchtare.model.plan import CHECKS, USUAL_CHECKS, Budget
+from torchtare.model.plan import CHECKS, USUAL_CHECKS, Budget, Horizon
 from torchtare.spec import catalogue, values
 from torchtare.spec.document import Mapping
 
@@ -92,6 +92,9 @@ _Dotted = Annotated[str, BeforeValidator(values.dotted), WithJsonSchema(_TEXT)]
 _Target = Annotated[_Text, WithJsonSchema(_like(":", "workloads.py:name", "package.module:name"))]
 _Count = Annotated[int, BeforeValidator(values.count), WithJsonSchema(_COUNT)]
 _Duration = Annotated[float, BeforeValidator(values.duration), WithJsonSchema(_TIME)]
+_Horizon = Annotated[
+    Horizon, PlainValidator(values.horizon), WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 0}, _TIME]})
+]
 _Threshold = Annotated[float, BeforeValidator(values.threshold), WithJsonSchema(_PERCENT)]
 _Confidence = Annotated[float, BeforeValidator(values.confidence), WithJsonSchema(_PERCENT | {"examples": ["99%"]})]
 _Boolean = Annotated[bool, BeforeValidator(values.boolean)]
@@ -174,6 +177,9 @@ class Case(Section):
         default=None, description="The cores for a worker and its children. Default: the config's threads"
     )
     timeout: _Duration = Field(default=120.0, description="The limit for set-up or any one step. Default: 2min")
+    horizon: _Horizon | None = Field(
+        default=None, description="The steps, or the time, that each state runs in one go. Default: the config's"
+    )
     check_output: _Boolean = Field(
         default=True, description="Whether the step's output must be equal across states. Default: true"
     )
@@ -203,8 +209,13 @@ class Config(Section):
     threshold: _Threshold = Field(default=0.03, description="The change that fails a gate. Default: 3%")
     confidence: _Confidence = Field(default=0.99, description="The confidence of the intervals. Default: 99%")
     time: _Duration = Field(default=600.0, description="The most to spend measuring. Default: 10min")
+    horizon: _Horizon | None = Field(
+        default=None,
+        description="The steps, or the time, that each state runs in one go; 0 is none. Default: 3s and 128 steps",
+    )
     unsure: Annotated[str, _one_of(UNSURE)] = Field(
-        default="warn", description="What an undecided row does. Default: warn"
+        default="warn",
+        description="warn passes any undecided row, and fail none. Default: it passes unless it may be far slower",
     )
     fail_on: Annotated[list[Annotated[str, _one_of(CHECKS)]], _Listed] = Field(
         default=[*USUAL_CHECKS], description="What a gate fails on besides time. Default: memory"

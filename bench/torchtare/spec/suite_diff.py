@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchtare.errors import UsageError
 from torchtare.model.jobs import Declaration
-from torchtare.model.plan import CHECKS, Budget, Group
+from torchtare.model.plan import CHECKS, Budget, Group, Horizon
 from torchtare.spec.loading import Spec
 from torchtare.spec.signatures import Importer
 
@@ -41,6 +41,8 @@ def compare(spec: Spec, groups: list[Group], twin: Twin, importer: Importer) -> 
     changes = [f"removed: {name}" for group in removed for name in _names(group, group.selected)]
     if base.settings.strict and not spec.settings.strict:
         changes.append("loosened: the config no longer fails on an unsure row")
+    if any(group.tolerates_doubt for group in groups) and not all(group.tolerates_doubt for group in old_groups):
+        changes.append("loosened: the config now lets an unsure row pass, however slow it may be")
     for check in CHECKS:
         if any(check in group.fail_on for group in old_groups) and not any(check in group.fail_on for group in groups):
             changes.append(f"loosened: the config no longer fails on {check}")
@@ -72,6 +74,8 @@ def _names(group: Group, states: tuple[str, ...]) -> list[str]:
 def _loosened(old: Group, new: Group) -> Iterator[str]:
     if new.threshold > old.threshold:
         yield f"{new.name.id}: the threshold went from {old.threshold * 100:g}% to {new.threshold * 100:g}%"
+    if old.horizon and not new.first_step and _looks_less_far(old.horizon, new.horizon):
+        yield f"{new.name.id}: the horizon went from {_spelled_horizon(old.horizon)} to {_spelled_horizon(new.horizon)}"
     if old.check_output and not new.check_output:
         yield f"{new.name.id}: outputs are no longer compared"
     if _is_counted(old) and not _is_counted(new):
@@ -80,6 +84,17 @@ def _loosened(old: Group, new: Group) -> Iterator[str]:
         after = new.budgets.get(state, Budget(math.inf, before.in_seconds))
         if state in new.selected and (after.limit > before.limit or after.in_seconds != before.in_seconds):
             yield f"{new.name.row_id(state)}: the budget went from {_spelled(before)} to {_spelled(after)}"
+
+
+def _looks_less_far(old: Horizon, new: Horizon | None) -> bool:
+    """Steps and times cannot be compared, so a change from one to the other is listed too."""
+    return new is None or new.steps < old.steps or new.seconds < old.seconds
+
+
+def _spelled_horizon(horizon: Horizon | None) -> str:
+    if horizon is None or not horizon.asked:
+        return "none" if horizon is None else "the default"
+    return f"{horizon.seconds:g}s" if horizon.seconds else f"{horizon.steps} steps"
 
 
 def _is_counted(group: Group) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from torchtare.errors import UsageError, suggest
 from torchtare.model.jobs import FAKE, PLAIN, CallableSignature, Reference, World
-from torchtare.model.plan import Group, GroupName, spell
+from torchtare.model.plan import DEFAULT_HORIZON, Group, GroupName, Horizon, spell
 from torchtare.spec import document, signatures
 from torchtare.spec.features import Features, Named, Own
 from torchtare.spec.problems import Place
@@ -27,6 +27,7 @@ class Overrides:
 
     devices: tuple[str, ...] = ()
     threshold: float | None = None
+    horizon: Horizon | None = None
 
 
 class SuiteReader:
@@ -107,6 +108,7 @@ class SuiteReader:
         if self._problems:
             return
         first_step = case.measure == "first_step"
+        horizon = self._flags.horizon or case.horizon or self._config.horizon or DEFAULT_HORIZON
         for feature, device, *values in itertools.product(features, devices, *case.params.values()):
             params = dict(zip(case.params, values, strict=True))
             world = _world(case, device)
@@ -133,6 +135,8 @@ class SuiteReader:
                     cores=case.cores,
                     first_step=first_step,
                     fail_on=tuple(self._config.fail_on),
+                    horizon=horizon if horizon.steps and not first_step else None,
+                    tolerates_doubt="unsure" in self._config.model_fields_set and self._config.unsure == "warn",
                 )
             )
 

@@ -7,7 +7,7 @@ import unicodedata
 from typing import Any
 
 from torchtare.errors import suggest
-from torchtare.model.plan import Budget, Shard
+from torchtare.model.plan import Budget, Horizon, Shard
 from torchtare.spec.document import Text
 
 DEVICES = ("cpu", "cuda")
@@ -86,6 +86,21 @@ def budget(value: object) -> Budget:
             raise ValueError(f"'{typed}' is out of range; write a percentage above -100%, as in 1%")
         return Budget(percent(typed), in_seconds=False)
     return Budget(duration(typed), in_seconds=True)
+
+
+def horizon(value: object) -> Horizon:
+    """A number of steps or a time. Zero turns the horizon off, with or without a unit."""
+    typed = text(value)
+    if re.fullmatch(r"0+(\.0*)?\s*\w*", typed) and typed.lstrip("0. ").lower() in ("", *_SECONDS_PER_UNIT):
+        return Horizon(0, 0)
+    if steps := re.fullmatch(rf"({_INTEGER})(\s*steps?)?", typed, re.IGNORECASE):
+        return Horizon(count(steps[1]), 0)
+    if re.fullmatch(r"[-+]?[0-9][0-9.,eE+]*", typed):
+        raise ValueError(f"'{typed}' is ambiguous; write whole steps, as in 5000, or a time with its unit, as in 2min")
+    try:
+        return Horizon(1, duration(typed))
+    except ValueError:
+        raise ValueError(f"'{typed}' is not a horizon; write steps, as in 5000, a time, as in 2min, or 0") from None
 
 
 def shard(value: object) -> Shard:

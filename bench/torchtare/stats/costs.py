@@ -25,12 +25,21 @@ def cost(piece: Slice) -> int:
 def refill(process: Process) -> float:
     """The nanoseconds that a turn loses to cold caches: how much slower it starts than it ends.
 
-    A stall of the workload's own is as likely at either end, so the median leaves it in the step's time.
+    A rare stall of the workload's own is as likely at either end, so the median leaves it in the step's time. A cost
+    in every second step is not rare: it adds to the difference in turns that start on an even step as much as it takes
+    from those that start on an odd one, or the reverse. So each kind has its own median, and the two are averaged.
     """
-    losses = [
-        piece.lead - piece.tail for piece in process.slices if piece.lead_steps and cost(piece) > 0.9 * piece.wall
-    ]
-    return max(0, min(statistics.median(losses), _LONGEST_REFILL_NANOSECONDS)) if losses else 0
+    losses: tuple[list[int], list[int]] = ([], [])
+    before = 0
+    for piece in process.slices:
+        if piece.lead_steps and cost(piece) > 0.9 * piece.wall:
+            losses[before % 2].append(piece.lead - piece.tail)
+        before += piece.steps
+    if not all(losses):
+        return 0
+    # It may come out below zero by chance. Raising those cases to zero would take real cost out on average.
+    found = statistics.fmean(map(statistics.median, losses))
+    return max(-_LONGEST_REFILL_NANOSECONDS, min(found, _LONGEST_REFILL_NANOSECONDS))
 
 
 def seconds_per_step(process: Process) -> float:

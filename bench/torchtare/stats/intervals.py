@@ -11,6 +11,8 @@ from scipy.special import stdtrit
 from torchtare.model.results import Interval
 
 FIRST_LOOK = 6
+_MOST_REPLICATES_TO_ADVISE = 1000
+"""An estimate that lies on its limit would need endless replicates."""
 _MAX_LOG_HALF_WIDTH = math.log(1e6)
 """An interval is capped at a factor of a million each way, because an infinite bound would hang asv."""
 
@@ -50,11 +52,22 @@ def interval(values: Sequence[float], risk: Risk) -> Interval:
     The first five looks each spend a sixth of the risk, and later ones 1/12, 1/36 and so on, which sum to the last
     sixth. If time runs out between two looks, the row spends the share of the next one.
     """
-    count = len(values)
-    look = next(index for index, size in enumerate(looks()) if size >= count)
-    share = 1 / 6 if look < 5 else 1 / (6 * (look - 4) * (look - 3))
     logs = [math.log(value) for value in values]
     centre = statistics.fmean(logs)
-    error = math.sqrt(math.fsum((each - centre) ** 2 for each in logs) / (count - 1) / count)
-    down, up = (min(-float(stdtrit(count - 1, tail * share)) * error, _MAX_LOG_HALF_WIDTH) for tail in risk)
+    error = math.sqrt(math.fsum((each - centre) ** 2 for each in logs) / (len(logs) - 1) / len(logs))
+    down, up = (min(_quantile(len(logs), tail) * error, _MAX_LOG_HALF_WIDTH) for tail in risk)
     return Interval(math.exp(centre), math.exp(centre - down), math.exp(centre + up))
+
+
+def replicates_to_narrow(values: Sequence[float], risk: Risk, half_width: float) -> int:
+    """Returns the first look at which values that scatter like these would give so narrow an interval, in logs."""
+    scatter = statistics.stdev(map(math.log, values)) if len(values) > 1 else 0
+    sizes = itertools.takewhile(lambda size: size < _MOST_REPLICATES_TO_ADVISE, looks())
+    narrow = (size for size in sizes if _quantile(size, risk.below) * scatter / math.sqrt(size) <= half_width)
+    return next(narrow, _MOST_REPLICATES_TO_ADVISE)
+
+
+def _quantile(count: int, tail: float) -> float:
+    look = next(index for index, size in enumerate(looks()) if size >= count)
+    share = 1 / 6 if look < 5 else 1 / (6 * (look - 4) * (look - 3))
+    return -float(stdtrit(count - 1, tail * share))

@@ -6,10 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from torchtare.model.plan import BASE, HEAD, Group
-from torchtare.model.results import Interval
-from torchtare.model.samples import Measurement, Process, Replicate
+from torchtare.model.results import Interval, Standing
+from torchtare.model.samples import LongRun, Measurement, Process, Question, Replicate
+from torchtare.stats import verdicts
 from torchtare.stats.costs import per_step
 from torchtare.stats.intervals import Risk, interval
+from torchtare.stats.ratios import Ratio
 
 Key = tuple[str, str]
 """A side and a state."""
@@ -53,12 +55,65 @@ class Series:
             return []
         return (quantity or self.steps).ratios((HEAD, state), (BASE, state))
 
-    def overhead(self, side: str, state: str) -> Interval | None:
-        if self.baseline in (None, state):
+    def questions(self) -> list[Question]:
+        """The long pairs that the group needs: one for each change, and one for each overhead on the head."""
+        alive = self.measurement.alive(self.group.selected) if self.group.horizon else ()
+        known, uncompared = self.measurement.seconds_per_step, self.measurement.uncompared
+        found: list[Question] = [
+            ((HEAD, state), (BASE, state)) for state in alive if (BASE, state) in known and state not in uncompared
+        ]
+        if self.baseline:
+            found += [((HEAD, state), (HEAD, self.baseline)) for state in alive if state != self.baseline]
+        asked = {key for question in found for key in question}
+        return found + [((HEAD, state),) for state in alive if (HEAD, state) not in asked]
+
+    def long_runs(self, state: str) -> list[LongRun]:
+        pairs = (pair for each in self.measurement.long_runs.values() for pair in each)
+        return [run for pair in pairs for run in pair if run.state == state]
+
+    def reached_horizon(self, state: str) -> bool:
+        """Whether every ratio of the row has had a long pair, and at the full length if that was asked for."""
+        horizon, measurement = self.group.horizon, self.measurement
+        own = (question for question in self.questions() if question[0] == (HEAD, state))
+        ran = bool(self.long_runs(state)) and all(question in measurement.long_runs for question in own)
+        return horizon is None or (ran and not (horizon.asked and measurement.horizon_share < 1))
+
+    def ratio_for(self, question: Question) -> Ratio | None:
+        if len(question) == 1:
             return None
-        ratios = self.steps.ratios((side, state), (side, str(self.baseline)))
-        can_fail_the_run = side == HEAD and state in self.group.budgets
-        return interval(ratios, self.risk if can_fail_the_run else self.risk.alone) if len(ratios) > 1 else None
+        (side, state), (other_side, _) = question
+        return self.overhead_ratio(side, state) if side == other_side else self.change(state)
+
+    def change(self, state: str) -> Ratio | None:
+        short, threshold = self.changes(state), self.group.threshold
+        long = self.measurement.long_runs.get(((HEAD, state), (BASE, state)), [])
+        return Ratio(short, long, self.risk, threshold, 1 + threshold) if len(short) > 1 else None
+
+    def overhead_ratio(self, side: str, state: str) -> Ratio | None:
+        if self.baseline is None or self.baseline == state:
+            return None
+        question = ((side, state), (side, self.baseline))
+        if len(short := self.steps.ratios(*question)) < 2:
+            return None
+        long, budget = self.measurement.long_runs.get(question, []), self.group.budgets.get(state)
+        if side != HEAD or budget is None:
+            return Ratio(short, long, self.risk.alone, self.group.threshold)
+        unit = statistics.geometric_mean(self.steps.values(question[1])) if budget.in_seconds else 1
+        return Ratio(short, long, self.risk, self.group.threshold, 1 + budget.limit / unit)
+
+    def overhead(self, side: str, state: str) -> Interval | None:
+        ratio = self.overhead_ratio(side, state)
+        return ratio.of_steps if ratio else None
+
+    def standing(self, state: str, overhead: Interval | None = None) -> Standing | None:
+        """How the head's overhead, or the one that is given, stands to the state's budget."""
+        if state not in self.group.budgets:
+            return None
+        overhead = overhead or self.overhead(HEAD, state)
+        if overhead is None or self.baseline is None:
+            return "unsure"
+        baseline = interval(self.steps.values((HEAD, self.baseline)), self.risk)
+        return verdicts.standing(overhead, baseline, self.group.budgets[state])
 
 
 def _by_participant(replicate: Replicate, measure: Callable[[Process], float | None]) -> dict[Key, float]:

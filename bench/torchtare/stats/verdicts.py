@@ -1,5 +1,6 @@
 """What an interval says, and when it has said enough."""
 
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -7,17 +8,21 @@ from torchtare.model.plan import Budget
 from torchtare.model.results import Interval, Standing, Verdict
 from torchtare.stats.intervals import Risk, interval, looks
 
+_SLOW_PROCESS, _RAREST_SLOW_PROCESS = 0.6, 0.15
+"""How much slower a slow process is taken to be, and the smallest share of such processes that is looked for."""
 
-def verdict(change: Interval, threshold: float, *, margin: float = 0) -> Verdict:
+
+def verdict(change: Interval, threshold: float, *, margin: float = 0, complete: bool = True) -> Verdict:
     """The one place where a verdict is decided. It follows asv's rule, and `store.comparison` checks that asv agrees.
 
-    A row is slower when its estimate is past the threshold and its whole interval is past the margin.
+    A row is slower when its estimate is past the threshold and its whole interval is past the margin. It cannot be
+    the same unless the measuring was complete, which means that it reached the horizon.
     """
     if change.low > 1 + margin and change.estimate > 1 + threshold:
         return "slower"
     if change.high < 1 / (1 + margin) and change.estimate < 1 / (1 + threshold):
         return "faster"
-    return "same" if change.high < 1 + threshold else "unsure"
+    return "same" if complete and change.high < 1 + threshold else "unsure"
 
 
 def change_is_decided(ratios: Sequence[float], risk: Risk, threshold: float) -> bool:
@@ -35,6 +40,12 @@ def change_is_decided(ratios: Sequence[float], risk: Risk, threshold: float) -> 
         and verdict(interval(ratios[:earlier], risk), threshold) == "slower"
         and statistics.geometric_mean(ratios[earlier:]) > 1
     )
+
+
+def processes_to_meet_a_slow_one(room: float, risk: Risk) -> int:
+    """How many processes would meet a slow one, if slow ones were just common enough to add `room` to the mean."""
+    share = max(_RAREST_SLOW_PROCESS, room / _SLOW_PROCESS)
+    return math.ceil(math.log(2 * risk.above) / math.log1p(-share)) if share < 1 else 1
 
 
 def standing(overhead: Interval, baseline_seconds: Interval, budget: Budget) -> Standing:

@@ -145,7 +145,8 @@ def _steady(setup: Setup, worker: Worker, states: tuple[str, ...], began: float)
     pace = replace(pacing.probe(tally.time, rhythm), start_up=start_up)
     if rhythm.slice:
         tally.time(pace.steps(), rhythm.slice)
-    if alone_on_head and rhythm == pacing.Rhythm():
+    # Long runs meet a rare stall by themselves, so it is searched for only where there are none.
+    if alone_on_head and rhythm == pacing.Rhythm() and not setup.group.horizon:
         can_fail = len(setup.context.sides) > 1 or setup.group.budgets
         period = stalls.find_period(
             tally.time, pace.seconds, _GATED_STALL_SEARCH_SECONDS if can_fail else _STALL_SEARCH_SECONDS

@@ -5,8 +5,9 @@ This is also where a participant's later failure becomes the fate of its row.
 
 import functools
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from torchtare.model.jobs import PLAIN, Launch
 from torchtare.model.plan import BASE, HEAD, Group
@@ -14,11 +15,15 @@ from torchtare.model.samples import Measurement, Replicate, Unmeasured
 from torchtare.process.launcher import Hung, Skipped
 from torchtare.sampling import pacing
 from torchtare.sampling.context import RunContext
+from torchtare.sampling.gpu_memory import GpuCapacity
 from torchtare.sampling.participants import Participant, ParticipantFailed
+from torchtare.sampling.samplers import Conditions
 from torchtare.sampling.setup import Setup
 from torchtare.verify import pairing
 from torchtare.verify.dry_run import DryRun
 from torchtare.verify.proofs import Verified, verify
+
+T = TypeVar("T")
 
 
 class Lineup:
@@ -31,6 +36,7 @@ class Lineup:
         self.needs_fresh_parents = False
         """Whether its workers come from several parents, each of which hands a bias of its own to all its forks."""
         self._must_fire = True
+        self._gpu_capacity: GpuCapacity | None = None
 
     @property
     def leader(self) -> Setup:
@@ -76,6 +82,30 @@ class Lineup:
         if differ_in_source_alone and not any(measurement.packages.values()):
             measurement.warn(group.states, "it loads no module from the sides' source, so both sides ran the same code")
 
+    def within_the_gpu(
+        self,
+        sample: Callable[[Sequence[Participant], Conditions], list[T]],
+        participants: Sequence[Participant],
+        conditions: Conditions,
+    ) -> list[T]:
+        """Sample the participants. On a GPU that happens in batches that fit its memory, while the GPU is watched."""
+        group, gpu = self.group, self.context.gpu
+        if gpu is None or group.name.device != "cuda":
+            return sample(participants, conditions)
+        if self._gpu_capacity is None:
+            self.context.launcher.wait_for_ended_workers()
+            self._gpu_capacity = GpuCapacity(gpu.free(), (each.loaded.gpu_free or 0 for each in self.dry_runs.values()))
+
+        def watched(batch: Sequence[Participant]) -> list[T]:
+            def watch() -> None:
+                self.measurement.warn(group.states, *gpu.troubles(len(batch) * group.processes))
+
+            return sample(batch, replace(conditions, after_each_round=watch))
+
+        done = self._gpu_capacity.replicate(participants, conditions.draw, watched)
+        self.measurement.warn(group.states, *filter(None, [self._gpu_capacity.warning]))
+        return done
+
     def after_failure(self, broken: ParticipantFailed) -> None:
         state = broken.participant.state
         if isinstance(broken.error, Hung):
@@ -105,6 +135,7 @@ class Lineup:
         measurement, setup, done = self.measurement, verified.setups[runs_as], verified.dry_runs[runs_as]
         role = setup.side.role
         self.dry_runs[Participant(state, runs_as, setup, done.pace)] = done
+        measurement.seconds_per_step[role, state] = done.pace.seconds
         measurement.listens_to_more |= done.listens_to_more
         measurement.packages.setdefault(role, {}).update(verified.packages)
         measurement.calls.setdefault(state, {}).update(done.calls)

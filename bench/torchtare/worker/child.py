@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from torchtare.feature import Skip
-from torchtare.model.protocol import Reply, Request
+from torchtare.model.protocol import Exit, Reply, Request
 from torchtare.worker.handlers import Handlers
 from torchtare.worker.loading import HARNESS
 
@@ -19,6 +19,7 @@ _MOST_LOG_BYTES = 1 << 20
 
 
 def serve(descriptor: int, log: str, one_core: bool) -> None:
+    """Returns only when the worker is asked to exit as a program does."""
     # Features and profilers write to descriptors 1 and 2, so requests travel on one of their own.
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
@@ -35,6 +36,10 @@ def serve(descriptor: int, log: str, one_core: bool) -> None:
         request = connection.recv()
         if os.fstat(output).st_size > _MOST_LOG_BYTES:
             os.ftruncate(output, 0)
+        if isinstance(request, Exit):
+            handlers.answer(request)
+            connection.close()
+            return
         connection.send(_answer(handlers, request))
 
 

@@ -78,6 +78,46 @@ def time_each(
     return list(map(min, walls, cpus) if usage and usage.waits == 0 else walls)
 
 
+class ProgramClock:
+    """Times a long run, which reaches a worker in many requests, as if it had never been interrupted."""
+
+    def __init__(self) -> None:
+        self._others_so_far: int | None = None
+
+    def go_on(
+        self,
+        step: Step,
+        steps: int,
+        synchronize: Callable[[], None],
+        account: "Account | None",
+        clock_each: bool = False,
+    ) -> tuple[Slice, list[int]]:
+        """Returns the time of all the steps, and with `clock_each` that of each step.
+
+        Other threads go on working between two requests, while a program would have been stepping beside them on the
+        same core. Their CPU time from that gap is added to this slice.
+        """
+        walls, cpus = array.array("q"), array.array("q")
+
+        def clocked() -> None:
+            used, start = time.process_time_ns(), time.perf_counter_ns()
+            step()
+            walls.append(time.perf_counter_ns() - start)
+            cpus.append(time.process_time_ns() - used)
+
+        gap = 0 if self._others_so_far is None else max(0, _cpu_of_other_threads() - self._others_so_far)
+        piece = time_steps(clocked if clock_each else step, steps, 0, synchronize, account)
+        self._others_so_far = _cpu_of_other_threads()
+        if (usage := piece.usage) is None:
+            return piece, list(walls)
+        billed = piece._replace(wall=piece.wall + gap, usage=usage._replace(process_cpu=usage.process_cpu + gap))
+        return billed, list(map(min, walls, cpus) if usage.waits == 0 else walls)
+
+
+def _cpu_of_other_threads() -> int:
+    return time.process_time_ns() - time.thread_time_ns()
+
+
 def time_host(
     step: Step,
     steps: int,

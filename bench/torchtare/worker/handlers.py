@@ -1,10 +1,13 @@
 """Carries out the controller's requests. `model.protocol` says what each one means."""
 
+import atexit
 import cProfile
+import gc
 import platform
 import re
 import resource
 import sys
+import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -55,6 +58,7 @@ class Handlers:
     def __init__(self, one_core: bool) -> None:
         self._account = clock.Account.if_sound() if one_core else None
         self._undrained = 0
+        self._program = clock.ProgramClock()
         self._memory_at_first: int | None = None
         self._inherited_memory = _peak_memory()
 
@@ -130,6 +134,32 @@ class Handlers:
     @_handles(protocol.CleanUp)
     def _clean_up(self, request: protocol.CleanUp) -> None:
         self._subject.close()
+
+    @_handles(protocol.CollectLikeAProgram)
+    def _collect_like_a_program(self, request: protocol.CollectLikeAProgram) -> None:
+        gc.unfreeze()
+        gc.collect()  # This copies the parent's pages now. A program has its own, and never pays for that.
+
+    @_handles(protocol.ContinueProgram)
+    def _continue_program(self, request: protocol.ContinueProgram) -> tuple[Slice, list[int]]:
+        subject, account = self._subject, self._sound_account()
+        return self._program.go_on(subject.step, request.steps, subject.synchronize, account, request.clock_each)
+
+    @_handles(protocol.StopFeature)
+    def _stop_feature(self, request: protocol.StopFeature) -> Slice:
+        return self._program.go_on(self._subject.close, 1, lambda: None, self._sound_account())[0]
+
+    @_handles(protocol.RunExitHandlers)
+    def _run_exit_handlers(self, request: protocol.RunExitHandlers) -> Slice:
+        def handlers() -> None:
+            threading._shutdown()  # type: ignore[attr-defined]
+            atexit._run_exitfuncs()
+
+        return self._program.go_on(handlers, 1, lambda: None, self._sound_account())[0]
+
+    @_handles(protocol.Exit)
+    def _exit(self, request: protocol.Exit) -> None:
+        del self._subject  # A program's objects are finalized when it ends, and so are these.
 
     @_handles(protocol.FirstStep)
     def _first_step(self, request: protocol.FirstStep) -> Slice:

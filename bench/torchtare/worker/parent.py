@@ -62,8 +62,10 @@ class _Parent:
                 os.setpgid(0, 0)
                 _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
                 child.serve(descriptor, log, one_core=len(cores) == 1)
-            finally:
+            except BaseException:
                 os._exit(0)
+            self.workers.clear()  # The way out leads through `serve`, which must not end this worker's siblings.
+            sys.exit(0)
         os.setpgid(pid, pid)  # Here as well, so that the group exists by the time the controller signals it.
         os.close(descriptor)
         _pin(anywhere)

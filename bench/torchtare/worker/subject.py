@@ -16,8 +16,6 @@ from torchtare.worker import devices, process_group
 from torchtare.worker.declared import Declared
 from torchtare.worker.loading import Loader
 
-SEED = 0
-
 
 def make_feature(loader: Loader, source: FeatureSource | None) -> Feature:
     if isinstance(source, Declaration):
@@ -96,7 +94,7 @@ class Subject:
         return yielded
 
     def _set_up(self, yielded: object) -> None:
-        _seed()
+        _seed(self.job.seed)
         offered = {"device": self.device, "feature": yielded, "state": self.state}
         takes_any = any(each.kind is each.VAR_KEYWORD for each in self._wanted.values())
         names = [name for name in offered if name in self._wanted or (takes_any and name == "device")]
@@ -148,8 +146,8 @@ def _clean_up(workload: Iterator[object]) -> None:
         raise TypeError("the workload yielded twice; yield the step once, and clean up after it")
 
 
-def _seed() -> None:
-    random.seed(SEED)
-    torch.manual_seed(SEED)
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    torch.manual_seed(seed)
     if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(SEED)
+        sys.modules["numpy"].random.seed(seed)

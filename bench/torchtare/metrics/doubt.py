@@ -1,0 +1,66 @@
+"""What an undecided row means for the run, and how much more time would decide it."""
+
+import math
+from dataclasses import replace
+
+from torchtare.metrics import horizon
+from torchtare.metrics.quantity import Quantity
+from torchtare.model.plan import HEAD
+from torchtare.model.results import Doubt, Interval, Row
+from torchtare.stats.intervals import FIRST_LOOK, replicates_to_narrow
+from torchtare.stats.ratios import FIRST_LONG_LOOK, Ratio
+from torchtare.stats.series import Series
+
+GRAVE_THRESHOLDS = 5
+"""A row that cannot rule out a slowdown of so many times its threshold does not pass."""
+
+
+class RemainingDoubt(Quantity):
+    """It reads the verdicts of the other quantities, and so comes last."""
+
+    name = "doubt"
+
+    def added_to(self, row: Row, series: Series) -> Row:
+        group, looked_far = series.group, series.reached_horizon(row.state)
+        broke_promise = not looked_far and group.horizon is not None and group.horizon.asked
+        if row.regressed or not (row.undecided or broke_promise):
+            return row
+        grave = not looked_far or _largest_possible(row, series) >= 1 + GRAVE_THRESHOLDS * row.threshold
+        seconds = _seconds_to_decide(row, series) + (
+            0 if looked_far else 2 * horizon.seconds_for_the_first_pairs(series)
+        )
+        return replace(row, doubt=Doubt(broke_promise or (grave and not group.tolerates_doubt), seconds))
+
+
+def _largest_possible(row: Row, series: Series) -> float:
+    """The largest slowdown that an undecided interval holds. For a budget, it is the excess over the budget."""
+    highs = [check.change.high for check in row.checks if check.verdict == "unsure"]
+    if row.verdict == "unsure" and row.change:
+        highs.append(row.change.high)
+    if row.budget == "unsure":
+        overhead = series.overhead_ratio(HEAD, row.state)
+        highs.append(overhead.of_steps.high / overhead.limit if overhead and overhead.limit else math.inf)
+    return max(highs)
+
+
+def _seconds_to_decide(row: Row, series: Series) -> float:
+    """It assumes that the estimate and the scatter stay as they are."""
+    change, overhead = series.change(row.state), series.overhead_ratio(HEAD, row.state)
+    open_ratios = [change if row.change else None, overhead if row.budget == "unsure" else None]
+    return max((_seconds_for(each, series, is_change=each is change) for each in open_ratios if each), default=0)
+
+
+def _seconds_for(ratio: Ratio, series: Series, *, is_change: bool) -> float:
+    measurement, floor = series.measurement, ratio.threshold / 2
+    found: Interval = ratio.of_total(floor) if is_change else ratio.of_steps
+    limit = ratio.limit or 1
+    # A change past its threshold is decided once its interval leaves out no change, and anything else at its limit.
+    distance = abs(math.log(found.estimate / (1 if is_change and found.estimate > limit else limit)))
+    if ratio.contradicted or (is_change and ratio.exit_matters(floor)):
+        each = measurement.seconds_in_long_runs / sum(map(len, measurement.long_runs.values()))
+        needed = max(FIRST_LONG_LOOK + 2, replicates_to_narrow(ratio.long_ratios, ratio.risk, distance))
+        return each * max(2, needed - len(ratio.long))
+    each = measurement.seconds_in_replicates / len(measurement.replicates)
+    # A slowdown has to hold at one more look.
+    needed = math.ceil(math.sqrt(2) * max(FIRST_LOOK, replicates_to_narrow(ratio.short, ratio.risk, distance)))
+    return each * max(2, needed - len(ratio.short))

@@ -1,0 +1,203 @@
+"""The horizon: long runs that check the short replicates, and the total, which adds what is put off until the end."""
+
+import functools
+import math
+import random
+import statistics
+from dataclasses import replace
+
+from torchtare.errors import SetupError
+from torchtare.metrics.quantity import Quantity
+from torchtare.model.plan import BASE, HEAD
+from torchtare.model.results import Check, Coverage, Row
+from torchtare.model.samples import LongRun, Question, Unmeasured
+from torchtare.sampling import lanes, long_runs
+from torchtare.sampling.long_runs import Length
+from torchtare.sampling.participants import Participant, ParticipantFailed
+from torchtare.sampling.samplers import Conditions
+from torchtare.stats import ratios, verdicts
+from torchtare.stats.intervals import looks
+from torchtare.stats.ratios import FIRST_LONG_LOOK, Ratio
+from torchtare.stats.series import Series
+from torchtare.verify import dry_run
+from torchtare.verify.lineup import Lineup
+
+TOOK_TURNS = "its long runs took turns for want of a second core, so any work that goes by the clock weighs double"
+NEVER_ENDS = (
+    "its process does not end by itself, as when a thread or a child is never stopped, so its exit was cut short"
+)
+_LONGEST_DEFAULT_SECONDS = 30
+_SPARE_STEPS = 1.15
+"""A run gets so many more steps than its time asks for, so that both of a pair end on the same count."""
+_LIKE_SPEED = 2
+_SECONDS_TO_START_AND_END = 1.0
+_LEAST_SHARE_OF_THE_HORIZON = 0.02
+_LEAST_EXIT_TO_SHOW = 0.015
+
+
+class LongRuns(Quantity):
+    name = "total"
+
+    def wants_follow_up(self, series: Series) -> bool:
+        done = series.measurement.long_runs
+        return any(question not in done or _wants_more(series, question) for question in series.questions())
+
+    def follow_up(self, lineup: Lineup, series: Series, seconds: float) -> None:
+        """Give each question its first long pair, within so many seconds, or give more pairs to those in doubt."""
+        measurement, questions = lineup.measurement, series.questions()
+        if first := [each for each in questions if each not in measurement.long_runs]:
+            if not measurement.long_runs:
+                measurement.horizon_share = _share_that_fits(lineup, series, first, seconds)
+            for question in first:
+                _run(lineup, series, question)
+            return
+        for question in [each for each in questions if _wants_more(series, each)]:
+            done = len(measurement.long_runs[question])
+            # Until they have an interval, each further pair may show that the first was only noise.
+            goal = done + 1 if done < FIRST_LONG_LOOK else next(size for size in looks() if size > done)
+            for _ in range(goal - done):
+                _run(lineup, series, question)
+
+    def added_to(self, row: Row, series: Series) -> Row:
+        if (horizon := series.group.horizon) is None:
+            return row
+        runs = series.long_runs(row.state)
+        covered = _coverage(series, row.state)
+        warnings = [NEVER_ENDS] * any(each.teardown is None for each in runs)
+        if not runs:
+            warnings.append("time ran out before it could run for long, so costs that come later were not looked for")
+        elif series.measurement.horizon_share < 1 and not horizon.asked:
+            warnings.append("its horizon was cut to fit the time; raise --time to look for costs that come later")
+        change, overhead = series.change(row.state), series.overhead_ratio(HEAD, row.state)
+        if any(each and each.contradicted and each.long[0][0].took_turns for each in (change, overhead)):
+            warnings.append(TOOK_TURNS)
+        checks = []
+        if change and runs:
+            total = change.of_total(row.threshold / 2)
+            verdict = verdicts.verdict(total, row.threshold, complete=series.reached_horizon(row.state))
+            checks.append(Check(self.name, total, verdict))
+        return replace(
+            row,
+            warnings=row.warnings + warnings,
+            checks=row.checks + checks,
+            horizon=covered,
+            total_overhead=overhead.of_total(_LEAST_EXIT_TO_SHOW) if overhead and overhead.long else None,
+        )
+
+
+def seconds_for_the_first_pairs(series: Series) -> float:
+    """About how long the group's whole horizon takes, if its pairs have to take turns."""
+    return sum(
+        _SECONDS_TO_START_AND_END + sum(_whole_length(series, question, key)[1] for key in question)
+        for question in series.questions()
+    )
+
+
+def _coverage(series: Series, state: str) -> Coverage:
+    """The least that any side of the row was run for, in its longest run."""
+    longest = [
+        max(own, key=lambda each: each.steps)
+        for side in (HEAD, BASE)
+        if (own := [each for each in series.long_runs(state) if each.side == side])
+    ]
+    return Coverage(
+        min((each.steps for each in longest), default=0), min(map(ratios.seconds_in_steps, longest), default=0)
+    )
+
+
+def _wants_more(series: Series, question: Question) -> bool:
+    """A figure that cannot fail the run gets just enough pairs for an interval, and any other until it is decided."""
+    if (ratio := series.ratio_for(question)) is None:
+        return False
+    is_change = question[0][0] != question[1][0]
+    if not (
+        ratio.contradicted or ratio.exit_matters(max(ratio.threshold / 2, 0 if is_change else _LEAST_EXIT_TO_SHOW))
+    ):
+        return False
+    if len(ratio.long) < FIRST_LONG_LOOK:
+        return True
+    return _change_is_open(ratio) if is_change else ratio.contradicted and series.standing(question[0][1]) == "unsure"
+
+
+def _change_is_open(ratio: Ratio) -> bool:
+    """Once the steps or the total are slower, the gate fails whatever the other turns out to be."""
+    found = [verdicts.verdict(each, ratio.threshold) for each in (ratio.of_steps, ratio.of_total(ratio.threshold / 2))]
+    return "unsure" in found and "slower" not in found
+
+
+def _whole_length(series: Series, question: Question, key: tuple[str, str]) -> tuple[int, float]:
+    """The steps of one run at the whole horizon, and the seconds that they should take.
+
+    Runs of a like speed take the same steps, so that what recurs in the workload hits them alike.
+    """
+    horizon, paces = series.group.horizon, [series.measurement.seconds_per_step[each] for each in question]
+    assert horizon
+    own = series.measurement.seconds_per_step[key]
+    if series.steps.values(key):
+        paces = [statistics.geometric_mean(series.steps.values(each) or [own]) for each in question]
+        own = paces[question.index(key)]
+    pace = min(paces) if max(paces) < _LIKE_SPEED * min(paces) else own
+    steps = max(horizon.steps, math.ceil(_SPARE_STEPS * horizon.seconds / pace))
+    if not horizon.asked:
+        steps = min(steps, math.ceil(_LONGEST_DEFAULT_SECONDS / pace))
+    return steps, steps * own
+
+
+def _share_that_fits(lineup: Lineup, series: Series, questions: list[Question], seconds: float) -> float:
+    """The default horizon gets the seconds that it is offered. One that was asked for may use all that are left."""
+    with lanes.opened(lineup.leader, _lanes_wanted(lineup)) as claimed:
+        join = max if len(claimed) > 1 else sum
+    in_steps = sum(join(_whole_length(series, question, key)[1] for key in question) for question in questions)
+    start_up = min(done.pace.start_up for done in lineup.dry_runs.values())
+    fixed = len(questions) * (_SECONDS_TO_START_AND_END + 2 * start_up)
+    horizon = lineup.group.horizon
+    if horizon and horizon.asked and fixed + in_steps < lineup.context.deadline.left():
+        return 1
+    return min(1, max(_LEAST_SHARE_OF_THE_HORIZON, (seconds - fixed) / in_steps))
+
+
+def _lanes_wanted(lineup: Lineup) -> int:
+    """Two runs can go at once if each needs one core and no GPU."""
+    one_core = len(lineup.leader.cores) == 1 and lineup.group.processes == 1
+    return 2 if one_core and lineup.group.name.device == "cpu" and not lineup.measurement.runs_collide else 1
+
+
+def _run(lineup: Lineup, series: Series, question: Question) -> None:
+    """Add one long pair, unless its row has failed meanwhile. Raises OutOfTime."""
+    measurement, context, horizon = lineup.measurement, lineup.context, lineup.group.horizon
+    everyone = {(each.side, each.state): each for each in lineup.participants(measurement.alive(lineup.group.selected))}
+    if not horizon or not all(key in everyone for key in question):
+        return
+    earlier, share = measurement.long_runs.get(question, []), measurement.horizon_share
+    lengths = {}
+    for key in question:
+        steps = lineup.leader.rhythm.whole(math.ceil(share * _whole_length(series, question, key)[0]))
+        most = math.inf if horizon.asked and share == 1 else share * _LONGEST_DEFAULT_SECONDS
+        lengths[everyone[key]] = Length(steps, share * horizon.seconds, most)
+    if earlier and lineup.needs_fresh_parents:  # Further pairs from the same parents would all share one bias.
+        for each in lengths:
+            context.launcher.renew(each.setup.launch(each.runs_as), -len(earlier))
+    began = context.deadline.now()
+    try:
+        measurement.long_runs[question] = [*earlier, _sample(lineup, lengths)]
+    except ParticipantFailed as broken:
+        lineup.after_failure(broken)
+    except SetupError as error:
+        measurement.drop(tuple(state for _, state in question), Unmeasured("failed", str(error)))
+    measurement.seconds_in_long_runs += context.deadline.now() - began
+
+
+def _sample(lineup: Lineup, lengths: dict[Participant, Length]) -> list[LongRun]:
+    """Two copies that use files or sockets may break each other when they run at once. They then take turns."""
+    dry_runs = [lineup.dry_runs[each] for each in lengths]
+    overlap = dry_run.can_overlap(dry_runs, lineup.group.timeout)
+    conditions = Conditions((), lineup.leader.rhythm, random.Random(), lineup.context.deadline, overlap)
+    with lanes.opened(lineup.leader, _lanes_wanted(lineup)) as claimed:
+        try:
+            runs = lineup.within_the_gpu(functools.partial(long_runs.run, lengths, claimed), list(lengths), conditions)
+            return [next(run for run in runs if (run.side, run.state) == (each.side, each.state)) for each in lengths]
+        except ParticipantFailed:
+            if len(claimed) == 1 or not any(done.used_io for done in dry_runs):
+                raise
+    lineup.measurement.runs_collide = True
+    return _sample(lineup, lengths)

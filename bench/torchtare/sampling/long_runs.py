@@ -1,0 +1,163 @@
+"""Runs one or two participants as a program would: for long, in one go, and through a normal exit.
+
+Two runs can be compared only if they meet the machine at the same speeds. Where two cores are free, both run at the
+same time and are never frozen, and they swap cores many times a second. Elsewhere they take turns on the same cores.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from torchtare.model import protocol
+from torchtare.model.samples import LongRun, Slice, Spread
+from torchtare.process.launcher import Hung
+from torchtare.sampling import pacing
+from torchtare.sampling.context import OutOfTime
+from torchtare.sampling.participants import Participant, ParticipantFailed
+from torchtare.sampling.samplers import Conditions, for_each
+from torchtare.stats.costs import cost
+
+_SECONDS_IN_ONE_REQUEST = 0.05
+_SECONDS_BETWEEN_SWAPS = 0.1
+_SHORTEST_STEP_TO_CLOCK = 50e-6
+"""Reading the clocks around each step takes about a microsecond, which would weigh on a shorter step."""
+_LEAST_SECONDS_TO_EXIT, _TIMES_THE_STEPS_TO_EXIT = 10, 10
+"""A process that has not ended after the longer of these is taken never to end."""
+
+
+class Length(NamedTuple):
+    """A run ends once it has reached both `steps` and `seconds`, or else when its steps have taken `most_seconds`."""
+
+    steps: int
+    seconds: float
+    most_seconds: float
+
+
+def clocks_each_step(participant: Participant) -> bool:
+    """On a GPU, clocking a step would mean waiting for it, which a program does not do."""
+    return participant.setup.job.device == "cpu" and participant.pace.seconds >= _SHORTEST_STEP_TO_CLOCK
+
+
+def run(
+    lengths: Mapping[Participant, Length],
+    lanes: Sequence[Sequence[int]],
+    participants: Sequence[Participant],
+    conditions: Conditions,
+) -> list[LongRun]:
+    """The participants run at the same time if there is a lane for each. Raises ParticipantFailed or OutOfTime."""
+    draw, at_once = conditions.draw, len(lanes) >= len(participants) > 1
+    warm_up, seed = draw.uniform(1, 3), draw.getrandbits(32)
+
+    def get_ready(participant: Participant) -> None:
+        participant.ask(protocol.CollectLikeAProgram())
+        participant.get_ready(pacing.warm_up(participant.pace, conditions.rhythm, warm_up), seed)
+
+    with contextlib.ExitStack() as stack:
+        programs = [
+            _Program(stack.enter_context(each.started(lane)), lengths[each], conditions)
+            for each, lane in zip(draw.sample(participants, len(participants)), itertools.cycle(lanes), strict=False)
+        ]
+        for_each(get_ready, [program.participant for program in programs], conditions)
+        if at_once:
+            _at_the_same_time(programs, lanes)
+        else:
+            _in_turns(programs, conditions)
+        return [program.result(took_turns=len(programs) > 1 and not at_once) for program in programs]
+
+
+@dataclass
+class _Program:
+    participant: Participant
+    length: Length
+    conditions: Conditions
+    abandoned: bool = False
+    slices: list[Slice] = field(default_factory=list)
+    step_times: list[int] = field(default_factory=list)
+    steps: int = 0
+    seconds: float = 0
+    wind_down: int = 0
+    teardown: int | None = None
+
+    @property
+    def has_steps_left(self) -> bool:
+        length, in_a_period = self.length, self.steps % self.conditions.rhythm.period
+        wanted = self.steps < length.steps or self.seconds < length.seconds or in_a_period
+        return bool(wanted) and self.seconds < length.most_seconds
+
+    def go_on(self) -> None:
+        """Run the next few steps. Requests are short, so that a hang or the end of the run's time is noticed."""
+        self.conditions.deadline.check()
+        if self.abandoned:
+            raise OutOfTime
+        participant, rhythm = self.participant, self.conditions.rhythm
+        size = max(1, round(max(_SECONDS_IN_ONE_REQUEST, rhythm.slice) / participant.pace.seconds))
+        if self.slices:  # Steps that have grown dearer are asked for in smaller numbers.
+            last = self.slices[-1]
+            size = max(1, min(size, round(2 * size * participant.pace.seconds * last.steps * 1e9 / max(1, cost(last)))))
+        left = self.length.steps - self.steps if self.steps < self.length.steps else -self.steps % rhythm.period
+        piece, step_times = participant.ask(
+            protocol.ContinueProgram(min(size, left or size), clocks_each_step(participant))
+        )
+        self.slices.append(piece)
+        self.step_times += step_times
+        self.steps += piece.steps
+        self.seconds += cost(piece) / 1e9
+
+    def end(self) -> None:
+        """A program whose exit never ends, as when it waits for a thread, keeps the figures of its steps."""
+        limit = max(_LEAST_SECONDS_TO_EXIT, _TIMES_THE_STEPS_TO_EXIT * self.seconds)
+        stopping = cost(self.participant.ask(protocol.StopFeature()))
+        try:
+            self.wind_down = stopping + cost(self.participant.ask(protocol.RunExitHandlers(), limit))
+            self.teardown = self.participant.exit(limit)
+        except ParticipantFailed as broken:
+            if not isinstance(broken.error, Hung):
+                raise
+            self.wind_down = stopping + round(limit * 1e9)
+
+    def run_to_the_end(self) -> None:
+        while self.has_steps_left:
+            self.go_on()
+        self.end()
+
+    def result(self, *, took_turns: bool) -> LongRun:
+        side, state = self.participant.side, self.participant.state
+        spread = Spread.of(self.step_times) if self.step_times else None
+        return LongRun(side, state, self.slices, self.wind_down, self.teardown, spread, took_turns)
+
+
+def _at_the_same_time(programs: list[_Program], lanes: Sequence[Sequence[int]]) -> None:
+    def move(turn: int) -> None:
+        for index, program in enumerate(programs):
+            program.participant.run_freely_on(lanes[(index + turn) % len(lanes)])
+
+    move(0)
+    with ThreadPoolExecutor(len(programs)) as pool:
+        outcomes = [pool.submit(program.run_to_the_end) for program in programs]
+        try:
+            for turn in itertools.count(1):
+                done, running = wait(outcomes, _SECONDS_BETWEEN_SWAPS, FIRST_EXCEPTION)
+                for outcome in done:
+                    outcome.result()
+                if not running:
+                    return
+                move(turn)
+        except KeyboardInterrupt:
+            programs[0].participant.setup.context.launcher.interrupt()
+            raise
+        finally:
+            for program in programs:
+                program.abandoned = True
+
+
+def _in_turns(programs: list[_Program], conditions: Conditions) -> None:
+    """The program that has done the smallest share of its steps goes next, so that all span the same time."""
+    while waiting := [program for program in programs if program.has_steps_left]:
+        program = min(waiting, key=lambda each: (each.steps / each.length.steps, conditions.draw.random()))
+        program.go_on()
+        conditions.after_each_round()
+        if not program.has_steps_left:
+            program.end()

@@ -1,0 +1,123 @@
+"""One ratio of a row, such as its change or its overhead, from short replicates and long runs together.
+
+Short replicates are sharp, but miss costs that come late, seldom or by the clock. A long pair sees those, but is one
+noisy draw. So the short replicates give the figure for as long as the long pairs agree with them. Once the long pairs
+disagree, more of them are run, and they give the figure.
+"""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from torchtare.model.results import Interval
+from torchtare.model.samples import LongRun
+from torchtare.stats.costs import cost
+from torchtare.stats.intervals import Risk, interval
+
+FIRST_LONG_LOOK = 4
+"""The fewest long pairs that give an interval of their own."""
+_NOISE_OF_A_LONG_PAIR = 0.03
+"""A pair of identical programs differs by less than this nine times in ten."""
+_SHARE_OF_THE_COST = 0.1
+_NOISE_OF_A_TEARDOWN = 0.5
+"""Two interpreters take their modules apart at different moments, so their times differ by up to this share."""
+
+
+@dataclass(frozen=True)
+class Ratio:
+    short: Sequence[float]
+    """The ratio in each short replicate. There are at least two."""
+    long: Sequence[Sequence[LongRun]]
+    """Each long pair, with the run above the fraction bar first."""
+    risk: Risk
+    threshold: float
+    limit: float | None = None
+    """The ratio past which the run fails, if there is one."""
+
+    @cached_property
+    def of_short(self) -> Interval:
+        return interval(self.short, self.risk)
+
+    @cached_property
+    def contradicted(self) -> bool:
+        """Whether the long pairs show another cost in the steps than the short replicates do."""
+        if not self.long:
+            return False
+        found, short = statistics.geometric_mean(self._step_ratios), self.of_short
+        tolerance = 1 + max(self._tolerance, _SHARE_OF_THE_COST * (1 - 1 / short.estimate))
+        if not min(short.low, short.estimate / tolerance) <= found <= max(short.high, short.estimate * tolerance):
+            return True
+        if self.limit is None or short.estimate > self.limit:
+            return False
+        # Few pairs have to be further under the limit, since their noise could hide a cost that is just past it.
+        return found > self.limit - (self.limit - max(1, short.estimate)) / (2 * len(self.long))
+
+    @property
+    def is_left_to_long_pairs(self) -> bool:
+        """Whether more short replicates would be of no use."""
+        return self.contradicted and len(self.long) >= FIRST_LONG_LOOK
+
+    @cached_property
+    def of_steps(self) -> Interval:
+        return self._from_long(self._step_ratios, self.of_short) if self.contradicted else self.of_short
+
+    @cached_property
+    def exit_factor(self) -> float:
+        """How much the work that was put off until the end changes the ratio."""
+        return statistics.geometric_mean(self.long_ratios) / statistics.geometric_mean(self._step_ratios)
+
+    def exit_matters(self, floor: float) -> bool:
+        return bool(self.long) and abs(self.exit_factor - 1) > floor
+
+    def of_total(self, floor: float) -> Interval:
+        """The ratio from the first step to the end of the process. An exit that adds less than `floor` is noise."""
+        return self._from_long(self.long_ratios, self.of_steps) if self.exit_matters(floor) else self.of_steps
+
+    @property
+    def _tolerance(self) -> float:
+        return max(self.threshold, _NOISE_OF_A_LONG_PAIR)
+
+    @cached_property
+    def _step_ratios(self) -> list[float]:
+        return [seconds_per_step(over) / seconds_per_step(under) for over, under in self.long]
+
+    @cached_property
+    def long_ratios(self) -> list[float]:
+        """The ratio of the totals in each long pair."""
+        return [_total_ratio(*pair) for pair in self.long]
+
+    def _from_long(self, ratios: Sequence[float], otherwise: Interval) -> Interval:
+        """Too few long pairs have no interval. They then widen the one that they contradict, until it holds them."""
+        low, high = min(otherwise.low, *ratios), max(otherwise.high, max(ratios) * (1 + self._tolerance))
+        if len(ratios) < FIRST_LONG_LOOK:
+            return Interval(statistics.geometric_mean(ratios), low, high)
+        # Short replicates spend half of a run's risk of a false alarm. The steps and the total of the long pairs
+        # share the other half.
+        own = interval(ratios, Risk(self.risk.below / 2, self.risk.above))
+        return own._replace(low=max(own.low, low))
+
+
+def seconds_per_step(run: LongRun) -> float:
+    return seconds_in_steps(run) / run.steps
+
+
+def seconds_in_steps(run: LongRun) -> float:
+    return max(1, sum(map(cost, run.slices))) / 1e9
+
+
+def _total_ratio(over: LongRun, under: LongRun) -> float:
+    """The interpreter's own teardown is left out of both, and only what `over` adds to it is counted.
+
+    Where neither process ever ended, there is only the ratio of their steps.
+    """
+    usual = seconds_per_step(under) * over.steps
+    if over.teardown is None and under.teardown is None:
+        return seconds_in_steps(over) / usual
+    added = 0
+    if over.teardown is not None and under.teardown is not None:
+        difference = over.teardown - under.teardown
+        added = difference if abs(difference) > _NOISE_OF_A_TEARDOWN * min(over.teardown, under.teardown) else 0
+    return (seconds_in_steps(over) + (over.wind_down + max(0, added)) / 1e9) / (
+        usual + (under.wind_down + max(0, -added)) / 1e9
+    )
