@@ -117,6 +117,13 @@ def peers(session: nox.Session) -> None:
 
 
 @nox.session
+def fidelity(session: nox.Session) -> None:
+    """Compare torchtare's figures with plain whole programs. `-- --help` lists the experiments."""
+    install(session, "fidelity")
+    session.run("python", "-m", "fidelity_benchmark", *session.posargs)
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
     """Run all tests except the slow ones. Arguments after -- go to pytest, and `-m slow` runs those."""
     install(session, "tests")

@@ -1,0 +1,82 @@
+"""Times a pair of plain programs, one with a cost and one without."""
+
+import contextlib
+import itertools
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from concurrent import futures
+from typing import NamedTuple
+
+import psutil
+
+_SWAP_SECONDS = 0.1
+
+
+class Pair(NamedTuple):
+    """The head's time over the base's."""
+
+    total: float
+    """From the first warm step to the end of the process."""
+    steps: float
+
+
+def measure(name: str, steps: int) -> Pair:
+    """Runs both programs at once, each on one core.
+
+    A shared machine's cores speed up and slow down independently. The programs therefore swap cores ten times a second,
+    which gives both the same mixture.
+    """
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    with contextlib.ExitStack() as stack:
+        pool = stack.enter_context(futures.ThreadPoolExecutor(2))
+        programs = [stack.enter_context(_start(side, name, steps)) for side in ("base", "head")]
+        for program in programs:
+            stack.callback(program.kill)
+        _pin(programs, cores)
+        for program in programs:
+            assert program.stdout
+            if not program.stdout.readline():
+                raise subprocess.CalledProcessError(program.wait(), program.args)
+        timings = [pool.submit(_time, program) for program in programs]
+        for order in itertools.cycle([cores[::-1], cores]):
+            if not futures.wait(timings, _SWAP_SECONDS).not_done:
+                break
+            _pin(programs, order)
+    base, head = (timing.result() for timing in timings)
+    return Pair(head[0] / base[0], head[1] / base[1])
+
+
+def _start(side: str, name: str, steps: int) -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        [sys.executable, "-m", "fidelity_benchmark.program", side, name, str(steps)],
+        env={**os.environ, "OMP_NUM_THREADS": "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+
+
+def _time(program: subprocess.Popen[str]) -> tuple[float, float]:
+    """Lets a warm program go, and returns the seconds until its exit and until its last step."""
+    output, _ = program.communicate("\n")
+    exited = time.monotonic()  # All processes on a machine share this clock.
+    if program.returncode:
+        raise subprocess.CalledProcessError(program.returncode, program.args)
+    start, end = map(float, output.split())
+    return exited - start, end - start
+
+
+def _pin(programs: Sequence[subprocess.Popen[str]], cores: Sequence[int]) -> None:
+    """Moves each program, with all its threads and children, to its core. Any of them may be ending meanwhile."""
+    for program, core in zip(programs, cores, strict=True):
+        if program.returncode is not None:
+            continue
+        with contextlib.suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(program.pid)
+            for process in [parent, *parent.children(recursive=True)]:
+                for thread in process.threads():
+                    with contextlib.suppress(ProcessLookupError):
+                        os.sched_setaffinity(thread.id, [core])
