@@ -8,7 +8,7 @@ import builders
 from torchtare.model.jobs import Survey
 from torchtare.process.launcher import Failed, Skipped
 from torchtare.verify.pairing import Pairing, pair
-from torchtare.verify.proofs import Verified
+from torchtare.verify.proofs import BrokenSetup, Verified
 
 
 def firing(events):
@@ -21,6 +21,7 @@ SIDES = {
     "quiet": lambda: firing(0),
     "silent": lambda: Verified(silence="it did not fire"),
     "fails": lambda: Verified(problems=dict.fromkeys(("idle", "active", "plain"), Failed("trace\nboom"))),
+    "unbuilt": lambda: Verified(problems={"idle": BrokenSetup("set 'build'")}),
     "skips": lambda: Verified(problems=dict.fromkeys(("idle", "active", "plain"), Skipped("no TPU"))),
 }
 
@@ -36,6 +37,7 @@ SIDES = {
         ("runs", "fails", "runs", "new", "idle", "against plain"),
         ("runs", "fails", "runs", "new", "active", "alone: it cannot run on the base"),
         ("runs", "fails", "fails", "new", "idle", "alone: it cannot run on the base"),
+        ("runs", "unbuilt", "runs", "new", "idle", "failed: on the base: set 'build'"),
         ("skips", "runs", None, "accepted", "idle", "failed: skipped on the head alone"),
         ("skips", "skips", None, "", "idle", "skipped: no TPU"),
         ("skips", "fails", None, "new", "idle", "skipped: no TPU"),

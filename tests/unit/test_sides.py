@@ -1,9 +1,18 @@
+import os
 import subprocess
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+import builders
+from projects import Project
 from torchtare.errors import UsageError
+from torchtare.model.jobs import Loaded
+from torchtare.model.plan import Side
+from torchtare.sides import isolation
+from torchtare.sides.assembly import Comparison, assemble
 from torchtare.sides.sources import Sources
 from torchtare.spec.loading import Request, Spec
 
@@ -11,8 +20,7 @@ from torchtare.spec.loading import Request, Spec
 @pytest.fixture
 def sides(tmp_path):
     def make(**settings):
-        scratch = tmp_path / "scratch"
-        scratch.mkdir(exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(dir=tmp_path))
         return Sources(replace(Spec(Request(suites=("any",))).settings, **settings), scratch)
 
     return make
@@ -82,3 +90,77 @@ def test_without_git_only_directories_are_sides(project, sides, monkeypatch):
     assert base(sides(), "old").root == project.root / "old"
     with pytest.raises(UsageError, match="git is not installed"):
         base(sides(), "main")
+
+
+def test_a_checkout_reaches_the_users_data_and_none_of_the_heads_code(project, sides):
+    project.write({"pkg/__init__.py": "", "gone.txt": "old", ".gitignore": "_*_.so\n_version.py\n_made.py"}).commit()
+    project.write({"added.txt": ""}).commit()
+    made = ("pkg/_version.py", "pkg/_made.py", "pkg/_C_.so", "fresh/code.py", "fresh/deep/table.csv")
+    project.write(dict.fromkeys(made, ""))
+    before = sorted(project.root.rglob("*"))
+    sources = sides()
+    side = base(sources, "HEAD~1")
+    sources.furnish(side)
+    reached = [name for name in (*made, "added.txt") if (side.directory / name).exists()]
+    assert reached == ["pkg/_version.py", "fresh/deep/table.csv"]
+    assert not (side.root / "pkg/_version.py").is_symlink()
+    assert sorted(project.root.rglob("*")) == before
+
+
+def test_a_directory_reads_its_own_files_first_and_then_the_users(project, sides):
+    project.write({"old/conf/a": "own", "conf/a": "user's", "conf/b": "user's"})
+    sources = sides()
+    side = base(sources, "old")
+    sources.furnish(side)
+    assert [(side.directory / "conf" / name).read_text() for name in "ab"] == ["own", "user's"]
+    assert os.listdir(project.root / "old/conf") == ["a"]
+
+
+def test_a_submodule_is_checked_out_at_the_commit_that_the_side_pins(project, sides):
+    inner = Project(project.root / "kernels")
+    inner.write({"a.py": "old"}).commit()
+    project.commit()
+    inner.write({"a.py": "new"}).commit()
+    pair = assemble(Comparison(), sides(), project.root.parent)
+    assert (pair.base.root / "kernels/a.py").read_text() == "old"
+    assert "kernels/a.py" in pair.base.changed
+
+
+def test_a_sparse_partial_clone_with_a_filter_that_fails_is_checked_out_whole(project, sides, monkeypatch):
+    project.write({"in/a.py": "", "out/b.py": "b", "out/big": "pointer", ".gitattributes": "big filter=lfs"}).commit()
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.git("clone", "-q", "--sparse", "--filter=blob:none", project.root.as_uri(), "clone")
+    for key, value in (("smudge", "false"), ("required", "true")):
+        project.git("-C", "clone", "config", f"filter.lfs.{key}", value)
+    monkeypatch.chdir("clone")
+    root = base(sides(), "main").root
+    assert [(root / "out" / name).read_text() for name in ("b.py", "big")] == ["b", "pointer"]
+
+
+def test_only_a_side_that_is_exactly_a_commit_keeps_its_compiled_code(project, sides, tmp_path):
+    project.write({"a.py": "old"}).commit()
+    project.write({"a.py": "new"})
+    first, second = (assemble(Comparison(), sides(), tmp_path / name) for name in "ab")
+    kept = [
+        {name for name, _ in set(one.caches) & set(other.caches)}
+        for one, other in ((first.base, second.base), (first.head, second.head))
+    ]
+    assert kept == [{"TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"}, set()]
+
+
+@pytest.mark.parametrize(
+    ("copy", "changed", "refused"),
+    [
+        ("libs/one", True, True),
+        ("vendor", False, False),
+        ("tests/data", True, False),
+        ("shop", True, False),
+    ],
+)
+def test_an_installed_package_is_refused_only_for_a_changed_copy_that_could_replace_it(project, copy, changed, refused):
+    project.write({"shop/__init__.py": "", f"{copy}/core/__init__.py": ""})
+    differing = frozenset([f"{copy}/core/__init__.py"] * changed)
+    head = Side("head", "", project.root, (project.root,), changed=differing)
+    files, packages = {"shop": str(project.root / "shop/__init__.py")}, {"core": ("/site", ("core/__init__.py",))}
+    both = [replace(head, role="base", root=project.root.parent / "base"), head]
+    assert bool(isolation.leak(builders.group(), head, both, Loaded(files, packages, {}, False, 1, 0))) == refused

@@ -55,7 +55,7 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     # A build may install packages, which a parent that started before it would not find.
     pool.parents.keep([] if settings.build else [side.launch for side in sides], settings.threads)
     # Builds wait until something needs them, so that a typo in a suite is reported at once.
-    build = functools.cache(lambda: _build(settings.build, sides))
+    build = functools.cache(lambda: _build(settings.build, sides, sources))
     groups = spec.select(_importer(pool, sides[-1], build)).groups
     from torchtare.metrics import registry  # This is late, so that bad input is reported without waiting for SciPy.
 
@@ -86,8 +86,10 @@ def _importer(pool: WorkerPool, side: Side, build: Callable[[], None]) -> Import
     return signature
 
 
-def _build(command: str | None, sides: list[Side]) -> None:
-    """Build once in each directory. Where the sides share one, it is built for the head."""
+def _build(command: str | None, sides: list[Side], sources: Sources) -> None:
+    """Builds once in each source folder, and then makes the working directories. A shared folder is the head's."""
     if command:
         for side in {side.root: side for side in sides}.values():
             building.build(command, side)
+    for side in sides:
+        sources.furnish(side)

@@ -91,6 +91,13 @@ class Imports:
     """Each file that the suite names, with the place where this side would have its own copy."""
     lent: tuple[tuple[str, str], ...] = ()
     """Packages of ours, by name and file, for an interpreter that lacks them."""
+    directory: str | None = None
+    """The working directory to change to."""
+    env: tuple[tuple[str, str], ...] = ()
+    uncached: str | None = None
+    """The folder whose modules are compiled from their source, whatever bytecode lies beside them."""
+    audited: bool = False
+    """Whether to note the files that are opened and the interpreters that are started, which slows the process."""
 
 
 class World(NamedTuple):
@@ -176,7 +183,10 @@ class Loaded:
     files: dict[str, str]
     """The file of each module, leaving out the standard library and installed packages."""
     packages: dict[str, tuple[str, tuple[str, ...]]]
-    """For each top-level package, installed or not, its folder and the files that were imported from it."""
+    """For each outermost package or module, installed or not, the folder that it was found in and its imported files.
+
+    The key and the files are paths from that folder, such as `shop` and `shop/cart.py`.
+    """
     shadowed: dict[str, str]
     """The side's packages that torch had already imported from elsewhere."""
     compiled: bool
@@ -185,6 +195,10 @@ class Loaded:
     """The most bytes that it has held beyond what it inherited."""
     gpu_free: int | None = None
     """The fewest bytes that it has left free on its GPU."""
+    opened: tuple[str, ...] = ()
+    """The files that it opened or gave to another program, if it was audited."""
+    started_python: bool = False
+    """Whether it started another interpreter, whose imports cannot be seen from here."""
 
 
 @dataclass(frozen=True)

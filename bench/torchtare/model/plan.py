@@ -156,6 +156,14 @@ class Side:
     watched: tuple[Watched, ...] = ()
     extra: float | None = None
     """In a calibration, the extra steps that the side runs for each requested one, such as 0.05."""
+    directory: Path | None = None
+    """The working directory of its workers. None stands for the one that the command was started in."""
+    caches: tuple[tuple[str, str], ...] = ()
+    """The environment variables that keep what it compiles apart from the other side's."""
+    changed: frozenset[str] = frozenset()
+    """The files in which the two sides differ, as paths from the root."""
+    built: bool = False
+    """Whether the config has a `build` for it."""
 
 
 class Shard(NamedTuple):

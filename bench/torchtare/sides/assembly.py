@@ -7,7 +7,7 @@ from pathlib import Path
 from torchtare.errors import UsageError
 from torchtare.model.jobs import Launch
 from torchtare.model.plan import BASE, HEAD, Side
-from torchtare.sides import functions, interpreters, patches
+from torchtare.sides import caches, changes, functions, interpreters, patches
 from torchtare.sides.git import Repository
 from torchtare.sides.interpreters import InstalledTorch
 from torchtare.sides.overlay import Overlay
@@ -46,6 +46,19 @@ class Pair:
 
 
 def assemble(comparison: Comparison, sources: Sources, scratch: Path) -> Pair:
+    pair = _paired(comparison, sources, scratch)
+    changed = changes.between(pair.base, pair.head, sources.repository)
+    base, head = (replace(side, changed=changed, built=sources.has_build) for side in (pair.base, pair.head))
+    if base.ref and head.directory is None and not changed:
+        base = replace(base, directory=None)  # The user's own directory already holds exactly the base's files.
+    return replace(
+        pair,
+        base=replace(base, caches=caches.variables(base, head, scratch)),
+        head=replace(head, caches=caches.variables(head, base, scratch)),
+    )
+
+
+def _paired(comparison: Comparison, sources: Sources, scratch: Path) -> Pair:
     specs = {BASE: comparison.base, HEAD: comparison.head}
     head = sources.head(comparison.head.source)
     differ_otherwise = replace(comparison.base, source=None) != replace(comparison.head, source=None)
@@ -78,8 +91,8 @@ def _launched(side: Side, spec: SideSpec, patch: patches.Patch | None, scratch: 
     extras = [*filter(None, [spec.python, spec.patch]), *(f"{key}={value}" for key, value in launch.env)]
     side = replace(side, launch=launch, label=" with ".join([side.label, *map(str, extras)]))
     if patch or spec.env:  # A patch or a variable changes the results, so they must not be stored as the commit's.
-        changes = patch.changes if patch else None
-        return replace(side, commit=None, revision=f"{side.revision}+{digest(repr((changes, launch.env)))}")
+        edits = patch.changes if patch else None
+        return replace(side, commit=None, revision=f"{side.revision}+{digest(repr((edits, launch.env)))}")
     return side
 
 

@@ -13,7 +13,7 @@ from torchtare.model.plan import Side
 
 def build(command: str, side: Side) -> None:
     """Runs the command with the side's environment, and with its interpreter first on PATH."""
-    env = {**os.environ, **dict(side.launch.env)}
+    env = {**os.environ, **dict(side.launch.env), **dict(side.caches)}
     env["PATH"] = os.pathsep.join([os.path.dirname(side.launch.python or sys.executable), env.get("PATH", "")])
     folder = next((folder for folder in side.import_path if folder.is_dir()), side.root)
     with tempfile.TemporaryFile("w+", errors="replace") as output:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,12 @@ _DIFF = (
     *("-c", "core.quotePath=false", "diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames"),
     *("--no-relative", "--unified=3", "--src-prefix=a/", "--dst-prefix=b/", "--ignore-submodules=dirty"),
 )
+_EXPORT = (
+    *("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "index.sparse=false"),
+    # An LFS file that cannot be downloaded stays a pointer, which matters only to code that reads it.
+    *("-c", "lfs.skipDownloadErrors=true", "-c", "filter.lfs.required=false"),
+)
+_SUBMODULE_MODE = "160000"
 
 
 @dataclass(frozen=True)
@@ -59,22 +66,48 @@ class Repository:
             raise UsageError(f"git cannot diff against {old[:12]}; run 'git fetch'")
         parts = [text]
         if new is None and untracked_in:
-            listed = self._ask("ls-files", "-z", "--others", "--exclude-standard", "--", untracked_in) or ""
-            for name in filter(None, listed.split("\0")):
+            for name in self.untracked(untracked_in):
                 parts.append(os.fsdecode(self._run(*_DIFF, "--no-index", "--", os.devnull, name).stdout)[:-1])
         return "".join(f"{part}\n" for part in parts if part)
+
+    def tracked(self) -> list[str]:
+        return self._list("ls-files", "-z", "--recurse-submodules")
+
+    def untracked(self, folder: str = ".") -> list[str]:
+        """Returns the files that git neither tracks nor ignores."""
+        return self._list("ls-files", "-z", "--others", "--exclude-standard", "--", folder)
+
+    def changed(self, old: str, new: str | None) -> list[str]:
+        """Returns the files and submodules that differ from `old` in `new`, which is None for the working tree."""
+        options = ("-z", "--name-only", "--no-renames", "--no-relative", "--ignore-submodules=none")
+        return self._list("diff", *options, old, *filter(None, [new]), "--") + ([] if new else self.untracked())
 
     def merge_base(self, one: str, other: str) -> str | None:
         return self._ask("merge-base", one, other)
 
     def export(self, commit: str, destination: Path) -> None:
         """Writes a commit's files through a private index. `git archive` would drop files marked export-ignore."""
-        destination.mkdir()
-        index = {"GIT_INDEX_FILE": f"{destination}.index"}
-        for command in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={destination}/"]):
-            done = self._run("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", *command, **index)
-            if done.returncode:
-                raise UsageError(f"git cannot check out {commit[:7]}: {os.fsdecode(done.stderr).strip()}")
+        destination.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=destination.parent) as private:
+            for command in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={destination}/"]):
+                done = self._run(*_EXPORT, *command, GIT_INDEX_FILE=f"{private}/index")
+                if done.returncode:
+                    cause = os.fsdecode(done.stderr).strip()
+                    raise UsageError(f"git cannot check out {commit[:7]}: {cause}")
+        for entry in self._list("ls-tree", "-r", "-z", commit):
+            details, _, path = entry.partition("\t")
+            # A submodule that the user has not checked out is empty on both sides.
+            if details.startswith(_SUBMODULE_MODE) and (self.root / path / ".git").exists():
+                submodule, pinned = Repository(self.root / path), details.split()[-1]
+                if not submodule.commit(pinned):
+                    raise UsageError(
+                        f"the submodule {path} lacks {pinned[:12]}, which {commit[:7]} uses; "
+                        f"run 'git fetch origin {pinned}' in {submodule.root}"
+                    )
+                submodule.export(pinned, destination / path)
+
+    def _list(self, *args: str) -> list[str]:
+        return list(filter(None, (self._ask(*args) or "").split("\0")))
 
     def _ask(self, *args: str) -> str | None:
         done = self._run(*args)

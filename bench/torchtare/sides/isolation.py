@@ -1,6 +1,8 @@
 """Makes each side import its own code, and checks afterwards that it did."""
 
 import os
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +18,8 @@ _LENT_PACKAGES = (
     ("torchtare_features", str(_HARNESS.parent / "torchtare_features" / "__init__.py")),
     ("yaml", yaml.__file__),
 )
+_TEST_FOLDERS = {"test", "tests", "fixtures"}
+_FILE_ERROR = re.compile(r"^(ImportError|ModuleNotFoundError|OSError|FileNotFoundError)\b", re.MULTILINE)
 
 
 def imports(group: Group, side: Side, sides: list[Side]) -> Imports:
@@ -29,7 +33,14 @@ def imports(group: Group, side: Side, sides: list[Side]) -> Imports:
 def plain_imports(side: Side, suite_file: Path) -> Imports:
     folder = suite_file.resolve().parent
     beside = None if (folder / "torch" / "__init__.py").exists() else str(folder)
-    return Imports(tuple(map(str, side.import_path)), beside, lent=_LENT_PACKAGES)
+    return Imports(
+        tuple(map(str, side.import_path)),
+        beside,
+        lent=_LENT_PACKAGES,
+        directory=str(side.directory) if side.directory else None,
+        env=side.caches,
+        uncached=str(side.root) if side.changed else None,
+    )
 
 
 def own_packages(group: Group, side: Side, loaded: Loaded) -> dict[str, str]:
@@ -43,37 +54,109 @@ def own_packages(group: Group, side: Side, loaded: Loaded) -> dict[str, str]:
     return found
 
 
+def reads_a_change(side: Side, loaded: Loaded) -> bool:
+    """Whether the worker opened one of the side's files that differs on the other side."""
+    inside = (file for file in map(Path, loaded.opened) if file.is_relative_to(side.root))
+    return any(str(file.relative_to(side.root)) in side.changed for file in inside)
+
+
 def leak(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> str | None:
     """Returns the reason to doubt that the side ran its own code, or None if there is none."""
     if len({each.root for each in sides}) == 1:
         return None
     for package, origin in loaded.shadowed.items():
         return f"torch imports '{package}' from {origin}, so the {side.role} cannot load its own; uninstall it"
-    suite_dir = group.suite_file.parent
-    for module, file in _under_test(group, loaded).items():
-        owner = _owner(file, sides)
-        if owner is None or owner is side:
-            continue
-        beside_suite = (suite_dir / module.replace(".", "/")) in (file.with_suffix(""), file.parent)
-        if not beside_suite or suite_dir in owner.import_path:
+    for module, file, owner in _borrowed(group, side, sides, loaded):
+        if not _is_helper(group, module, file, owner):
+            path = file.relative_to(owner.root)
+            folder = Path(*path.parts[: -module.count(".") - 1 - (file.stem == "__init__")])
+            fix = f"if the side has its own, add '{folder}' to the config's 'source'"
+            if _is_unbuilt(path, side):
+                fix = "git does not track that file, so set the config's 'build' to the command that makes it"
             return (
-                f"the {side.role} loaded '{module}' from the {owner.role}'s {file}, so both would run one copy; "
-                "if the side has its own, add the folder that holds it to the config's 'source'"
+                f"the {side.role} loaded '{module}' from the {owner.role}'s {file}, so both would run one copy; {fix}"
             )
-    return _passed_over(side, loaded)
+    return _passed_over(group, side, sides, loaded)
 
 
-def _passed_over(side: Side, loaded: Loaded) -> str | None:
-    """Reports a package that was imported from elsewhere because the side's own copy is not on its import path."""
-    for package, (folder, files) in loaded.packages.items():
-        for own in () if Path(folder).is_relative_to(side.root) else side.root.glob(f"*/{package}"):
-            is_top_level = not (own.parent / "__init__.py").exists() and not own.parent.name.startswith("test")
-            if is_top_level and all((own / file).exists() for file in files if file.endswith(".py")):
+def shared_changes(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> list[str]:
+    """Returns the changed modules that the side has, and took from the other because they lie beside the suite."""
+    paths = (file.relative_to(owner.root) for _, file, owner in _borrowed(group, side, sides, loaded))
+    return [str(path) for path in paths if str(path) in side.changed and (side.root / path).exists()]
+
+
+def borrows_only_new_code(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> bool:
+    """Whether all that the side took from the other is new source, which an editable install lets it reach."""
+    borrowed = _borrowed(group, side, sides, loaded)
+    paths = [file.relative_to(owner.root) for name, file, owner in borrowed if not _is_helper(group, name, file, owner)]
+    return bool(paths) and all(str(path) in side.changed and not (side.root / path).exists() for path in paths)
+
+
+def lacks_a_build(base: Side, head: Side, on_head: list[Loaded], traceback: str) -> bool:
+    """Whether the traceback of the base's failure shows that it has the code, and not what that code needs to load."""
+    files = {Path(file) for loaded in on_head for file in loaded.files.values()}
+    paths = (file.relative_to(head.root) for file in files if _owner(file, [base, head]) is head)
+    unbuilt = [path.parent if path.stem == "__init__" else path for path in paths if _is_unbuilt(path, base)]
+    if re.search(rf'File "{re.escape(str(base.root))}/.*", line \d+, in <module>', traceback):
+        return base.root != head.root and bool(unbuilt or _FILE_ERROR.search(traceback))
+    named = set(re.findall(r"\w+", traceback.rpartition("\n")[2]))
+    return not base.built and any(path.name.partition(".")[0] in named for path in unbuilt)
+
+
+def _is_unbuilt(path: Path, side: Side) -> bool:
+    """Whether the side lacks a file of the other side that is not among the changes, such as a build's output."""
+    own = side.root / path
+    return str(path) not in side.changed and (not own.exists() or _is_link(own, side))
+
+
+def _is_link(file: Path, side: Side) -> bool:
+    return not file.resolve().is_relative_to(side.root)
+
+
+def _borrowed(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> Iterator[tuple[str, Path, Side]]:
+    """Yields each module that was loaded from the other side, with its file and that side."""
+    for module, file in _under_test(group, loaded).items():
+        if (owner := _owner(file, sides)) and owner.root != side.root:
+            yield module, file, owner
+
+
+def _is_helper(group: Group, module: str, file: Path, owner: Side) -> bool:
+    """Whether the module belongs to the suite, which both sides share."""
+    folder = group.suite_file.parent
+    return folder / module.replace(".", "/") in (file.with_suffix(""), file.parent) and folder not in owner.import_path
+
+
+def _passed_over(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> str | None:
+    """Reports a package that was imported from elsewhere because the side's own copy is not on its import path.
+
+    A copy that did not change may be vendored. It counts only if the row would otherwise run nothing of the side's.
+    """
+    runs_own_code = bool(own_packages(group, side, loaded))
+    suite_folders = {group.suite_file.parent, *(file.parent for file in group.named_files)}
+    for package, (origin, files) in loaded.packages.items():
+        first = Path(origin, files[0])
+        if Path(origin) in suite_folders or (str(first) in loaded.files.values() and _owner(first, sides)):
+            continue
+        changed = (f"/{name}/".partition(f"/{package}/") for name in side.changed if package in name)
+        folders = {Path(before.lstrip("/")) for before, found, _ in changed if found}
+        if not runs_own_code:
+            folders |= {Path(each.name) for each in side.root.glob("*") if (each / package).is_dir()}
+        for folder in sorted(folders):
+            if _holds_a_copy(side, folder, files):
                 return (
-                    f"the {side.role} loaded '{package}' from {folder} and not its own copy; "
-                    f"add '{own.parent.name}' to the config's 'source'"
+                    f"the {side.role} loaded '{package}' from {origin} and not its own copy; "
+                    f"add '{folder}' to the config's 'source'"
                 )
     return None
+
+
+def _holds_a_copy(side: Side, folder: Path, files: tuple[str, ...]) -> bool:
+    """Whether the folder could stand on an import path and supply most of the files. An installed copy may be older."""
+    place = side.root / folder
+    if _TEST_FOLDERS.intersection(folder.parts) or (place / "__init__.py").exists() or _is_link(place, side):
+        return False
+    sources = [file for file in files if file.endswith(".py")]
+    return 2 * sum((place / file).exists() for file in sources) >= len(sources) > 0
 
 
 def _under_test(group: Group, loaded: Loaded) -> dict[str, Path]:

@@ -2,10 +2,12 @@
 
 import hashlib
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from torchtare.errors import UsageError
 from torchtare.model.plan import BASE, HEAD, Settings, Side
+from torchtare.sides import directories
 from torchtare.sides.git import Repository
 
 _SHALLOW_CLONE_MESSAGE = (
@@ -19,6 +21,7 @@ class Sources:
         self.repository = Repository.around(self._here)
         self._top = self.repository.root if self.repository else self._here
         self.in_pytorch = _is_pytorch(self._top)
+        self.has_build = bool(settings.build)
         self._settings = settings
         self._scratch = scratch
 
@@ -40,6 +43,26 @@ class Sources:
         # Untracked files stay out of the revision, or one shard's JSON output would change the next shard's revision.
         edits = repository.diff(commit, None)
         return Side(role, "working tree", self._top, path, revision=f"{commit}+{digest(edits)}" if edits else commit)
+
+    def furnish(self, side: Side) -> None:
+        """Makes the side's working directory. Call it after the build, which would otherwise write through links."""
+        if side.directory is None and (side.ref is None or self.in_pytorch):
+            return
+        folder = self._top if side.ref else self._counterpart(side.root)
+        place = self._stand_in(side.role, folder)
+        if side.ref and self.repository:
+            directories.link_untracked(place, folder, self.repository.tracked(), self.repository.untracked())
+        else:
+            directories.link_both(place, side.root, folder)
+        self._stand_in(side.role, self._here).mkdir(parents=True, exist_ok=True)
+        directories.link_surroundings(place, folder)
+
+    def _counterpart(self, root: Path) -> Path:
+        """Returns the user's folder that a directory is a version of: the whole repository, or the current folder."""
+        return self._top if (root / self._here.relative_to(self._top)).is_dir() else self._here
+
+    def _stand_in(self, role: str, folder: Path) -> Path:
+        return directories.stand_in(folder, self._scratch / role)
 
     def _named(self, role: str, typed: str) -> Side:
         repository = self.repository
@@ -69,7 +92,8 @@ class Sources:
                 f"name a ref inside the pytorch checkout, or use --{role}-patch or --{role}-python"
             )
         around = Repository.around(root)
-        return Side(role, typed, root, self._import_path(root), revision=(around and around.commit("HEAD")) or "")
+        side = Side(role, typed, root, self._import_path(root), revision=(around and around.commit("HEAD")) or "")
+        return side if root == self._counterpart(root) else replace(side, directory=self._stand_in(role, self._here))
 
     def _merge_base(self, head: Side) -> Side:
         repository = self.repository
@@ -86,12 +110,12 @@ class Sources:
         return self._checkout(repository, BASE, commit)
 
     def _checkout(self, repository: Repository, role: str, commit: str) -> Side:
-        root = self._top
-        if not self.in_pytorch:  # A pytorch commit is not checked out, because only its diff is used.
-            root = self._scratch / role
-            repository.export(commit, root)
-        path = self._import_path(root / self._here.relative_to(self._top), root)
-        return Side(role, commit[:7], root, path, commit, repository.committed_at(commit), commit, commit)
+        side = Side(role, commit[:7], self._top, (), commit, repository.committed_at(commit), commit, commit)
+        if self.in_pytorch:  # A pytorch commit is not checked out, because only its diff is used.
+            return side
+        root, here = self._stand_in(role, self._top), self._stand_in(role, self._here)
+        repository.export(commit, root)
+        return replace(side, root=root, import_path=self._import_path(here, root), directory=here)
 
     def _import_path(self, *tops: Path) -> tuple[Path, ...]:
         """Folders that do not exist stay in, since the config's `build` may make them."""

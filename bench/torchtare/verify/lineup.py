@@ -21,7 +21,7 @@ from torchtare.sampling.samplers import Conditions
 from torchtare.sampling.setup import Setup
 from torchtare.verify import pairing
 from torchtare.verify.dry_run import DryRun
-from torchtare.verify.proofs import Verified, verify
+from torchtare.verify.proofs import Verified, verify, with_causes
 
 T = TypeVar("T")
 
@@ -66,6 +66,7 @@ class Lineup:
         head = verify(context, group, sides[HEAD])
         hopeless = all(not isinstance(head.problems.get(state), Skipped | None) for state in group.selected)
         base = verify(context, group, sides[BASE]) if BASE in sides and not hopeless else None
+        base = base and with_causes(base, head, context.sides)
         plain = replace(group, feature=None, states=(PLAIN,), selected=(PLAIN,))
         plain_base = functools.cache(lambda: verify(context, plain, sides[BASE]))
         measurement.at_compile_time = head.at_compile_time
@@ -78,9 +79,19 @@ class Lineup:
         self.needs_fresh_parents = parents_have_bias and not one_launch
         if self.dry_runs:
             self._share_paces()
-        differ_in_source_alone = base and sides[BASE].root != sides[HEAD].root and one_launch
-        if differ_in_source_alone and not any(measurement.packages.values()):
-            measurement.warn(group.states, "it loads no module from the sides' source, so both sides ran the same code")
+        if base and sides[BASE].root != sides[HEAD].root and sides[BASE].launch == sides[HEAD].launch:
+            self._check_that_sides_differ(base, head)
+
+    def _check_that_sides_differ(self, *sides: Verified) -> None:
+        """Warn where sides that differ only in their source ran none of it."""
+        if any(side.packages or side.reads_a_change for side in sides):
+            return
+        warning = "it loads no module from the sides' source, so both sides ran the same code"
+        if any(done.loaded.started_python for done in self.dry_runs.values()):
+            warning += ", unless the interpreter that it starts loads one"
+        else:
+            self.measurement.same_code = True
+        self.measurement.warn(self.group.states, warning)
 
     def within_the_gpu(
         self,

@@ -7,7 +7,7 @@ from torchtare.model.jobs import PLAIN
 from torchtare.model.plan import Group
 from torchtare.model.samples import Unmeasured
 from torchtare.process.launcher import Skipped
-from torchtare.verify.proofs import Problem, Verified
+from torchtare.verify.proofs import BrokenSetup, Problem, Verified
 
 _HOW_TO_ACCEPT = "if that is meant, pass --accept with the row's id, or put it in a 'Perf-Accept:' commit trailer"
 
@@ -35,13 +35,16 @@ def pair(
         return Pairing()
     if state not in base.problems:
         return Pairing((base, state))
-    if state in group.new and state in ("absent", "idle") and not plain_base().problems:
+    is_new = state in group.new and not isinstance(base.problems[state], BrokenSetup)
+    if is_new and state in ("absent", "idle") and not plain_base().problems:
         return Pairing((plain_base(), PLAIN), ("the feature is new, so this is compared with the base's plain step",))
     return without_the_base(group, state, base.problems[state])
 
 
 def without_the_base(group: Group, state: str, problem: Problem) -> Pairing | Unmeasured:
     cause = str(problem).splitlines()[-1]
+    if isinstance(problem, BrokenSetup) and state not in group.accepted:
+        return Unmeasured("failed", f"on the base: {problem}")
     if state in group.new:
         return Pairing(warnings=(f"it cannot run on the base ({cause})",))
     if isinstance(problem, Skipped):

@@ -1,7 +1,7 @@
 """Proves, before a group is timed on a side, that the timing will mean what it says."""
 
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchtare.errors import SetupError
@@ -16,6 +16,10 @@ from torchtare.verify import dry_run
 Problem = Failed | Skipped | SetupError
 
 
+class BrokenSetup(Failed):
+    """The side has the code, and the project's configuration keeps the side from running it."""
+
+
 @dataclass
 class Verified:
     """What one side can run of a group. The mappings are by state."""
@@ -26,6 +30,8 @@ class Verified:
     warnings: list[tuple[tuple[str, ...], str]] = field(default_factory=list)
     """Each warning comes with the states that it is about."""
     packages: dict[str, str] = field(default_factory=dict)
+    reads_a_change: bool = False
+    """Whether it opened a file, other than a module, in which the sides differ."""
     silence: str | None = None
     """How the head's feature failed to fire. Whether that can be accepted depends on the base."""
     at_compile_time: bool = False
@@ -51,6 +57,18 @@ def verify(context: RunContext, group: Group, side: Side) -> Verified:
     return verified
 
 
+def with_causes(base: Verified, head: Verified, sides: list[Side]) -> Verified:
+    """Returns the base's verification, with the failures that come from a missing build marked as such."""
+    on_head = [done.loaded for done in head.dry_runs.values()]
+    fix = "the base has this code and cannot load it; set the config's 'build' to a command that makes what it needs"
+    unbuilt: dict[str, Problem] = {
+        state: BrokenSetup(f"{problem}\n{fix}")
+        for state, problem in base.problems.items()
+        if type(problem) is Failed and isolation.lacks_a_build(sides[0], sides[1], on_head, str(problem))
+    }
+    return replace(base, problems=base.problems | unbuilt)
+
+
 class _Checks:
     def __init__(self, ready: setup.Setup, verified: Verified) -> None:
         self._setup = ready
@@ -74,10 +92,9 @@ class _Checks:
         if reason := self._setup.unavailable(state):
             verified.problems[state] = Skipped(reason)
             return
+        audited = replace(self._setup, imports=replace(self._setup.imports, audited=True))
         try:
-            self._dry_runs[state] = dry_run.run(
-                self._setup, state, keep_output=group.check_output and bool(group.feature)
-            )
+            self._dry_runs[state] = dry_run.run(audited, state, keep_output=group.check_output and bool(group.feature))
         except Failed as error:
             # Each hang costs a whole timeout, and a state that is no row could not fail the run by itself.
             if isinstance(error, Hung) or (state not in group.selected and self._setup.side.role == HEAD):
@@ -90,8 +107,15 @@ class _Checks:
     def _check_code(self) -> None:
         side, threads = self._setup.side, self._setup.job.threads
         for state, done in self._dry_runs.items():
-            if reason := isolation.leak(self._group, side, self._setup.context.sides, done.loaded):
-                raise Failed(reason)
+            found = self._group, side, self._setup.context.sides, done.loaded
+            if reason := isolation.leak(*found):
+                raise Failed(reason) if isolation.borrows_only_new_code(*found) else BrokenSetup(reason)
+            for file in isolation.shared_changes(*found):
+                fix = "to compare its versions, add the suite's folder to the config's 'source'"
+                self._warn(
+                    f"{file} changed, and both sides ran the head's since it lies beside the suite; {fix}", state
+                )
+            self._verified.reads_a_change |= isolation.reads_a_change(side, done.loaded)
             self._verified.packages.update(isolation.own_packages(self._group, side, done.loaded))
             if done.loaded.threads != threads:
                 self._warn(f"the workload runs {done.loaded.threads} threads, not {threads}; set 'threads'", state)

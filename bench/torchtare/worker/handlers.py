@@ -260,7 +260,8 @@ class Handlers:
         loader, dynamo = self._loader, sys.modules.get("torch._dynamo.utils")
         compiled = bool(dynamo and dynamo.counters["stats"]["unique_graphs"])
         memory = _peak_memory() - self._inherited_memory, devices.least_free(self._subject.device)
-        return Loaded(loader.files(), loader.packages(), loader.shadowed(), compiled, torch.get_num_threads(), *memory)
+        code = loader.files(), loader.packages(), loader.shadowed()
+        return Loaded(*code, compiled, torch.get_num_threads(), *memory, loader.opened(), loader.started_python())
 
     def _time(self, step: Step, steps: int, lead_steps: int = 0, at_least: int = 0) -> Slice:
         account = self._sound_account()

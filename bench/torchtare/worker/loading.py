@@ -1,14 +1,18 @@
 """Imports a side's code and the files that a suite names."""
 
+import contextlib
 import importlib
 import importlib.util
 import inspect
 import os
+import re
 import site
 import sys
 import sysconfig
+from importlib import machinery
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from torchtare.errors import suggest
@@ -17,14 +21,22 @@ from torchtare.model.jobs import STATES, CallableSignature, FeatureSignature, Im
 from torchtare.taps import names
 
 HARNESS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PYTHON = re.compile(r"(.*/bin/)?python[\d.]*")
 _INSTALLED_FOLDERS = tuple(
     os.path.realpath(folder) + os.sep
     for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 )
 
 
+class _SourceOnly(machinery.SourceFileLoader):
+    """Ignores cached bytecode, which passes for current after an edit that keeps the file's size and time."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
 class Loader:
-    """Imports what a suite refers to.
+    """Moves the process into a side, and imports what a suite refers to.
 
     It is also an import hook, so that a suite's file becomes one module whether the suite names it or another file
     imports it.
@@ -34,7 +46,9 @@ class Loader:
         self._first = list(imports.first)
         self._inherited = set(sys.modules)
         self._files: dict[str, str] = {}
-        sys.path[:0] = self._first
+        self._opened: set[str] = set()
+        self._started_python = False
+        _enter(imports)
         if imports.suite_dir:
             sys.path.append(imports.suite_dir)
         for file, twin in imports.twins:
@@ -43,6 +57,8 @@ class Loader:
             if name not in sys.modules and importlib.util.find_spec(name) is None:
                 self._files[name] = file
         sys.meta_path.insert(0, self)
+        if imports.audited:
+            sys.addaudithook(self._audit)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         return importlib.util.spec_from_file_location(name, self._files[name]) if name in self._files else None
@@ -62,16 +78,38 @@ class Loader:
         return {name: file for name, file in self._imported().items() if not is_installed(file)}
 
     def packages(self) -> dict[str, tuple[str, tuple[str, ...]]]:
-        imported = self._imported()
-        tops = (name for name in imported if "." not in name and name not in sys.stdlib_module_names)
-        folders = {top: Path(imported[top]).parent for top in tops if imported[top].endswith("__init__.py")}
-        return {
-            top: (
-                str(folder),
-                tuple(os.path.relpath(file, folder) for file in imported.values() if file.startswith(f"{folder}/")),
-            )
-            for top, folder in folders.items()
-        }
+        found: dict[str, tuple[str, list[str]]] = {}
+        for name, file in self._imported().items():  # They are sorted, so a package comes before its modules.
+            parts, is_package = name.split("."), file.endswith("/__init__.py")
+            path = Path(file).parts[-len(parts) - is_package :]
+            if parts[0] in sys.stdlib_module_names or path[0].partition(".")[0] != parts[0]:
+                continue
+            above = ("/".join(path[:length]) for length in range(1, len(path)))
+            outermost = next((each for each in above if each in found), "/".join(path[: len(parts)]))
+            found.setdefault(outermost, (str(Path(file).parents[len(path) - 1]), []))[1].append("/".join(path))
+        return {name: (folder, tuple(files)) for name, (folder, files) in found.items()}
+
+    def opened(self) -> tuple[str, ...]:
+        """Returns the files that were opened for another purpose than to import them."""
+        files = {os.path.realpath(file) for file in self._opened.copy() if not is_installed(file)}
+        return tuple(sorted(files - set(self._imported().values())))
+
+    def started_python(self) -> bool:
+        # multiprocessing starts its interpreters without an audit event.
+        launchers = {"multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver"} - self._inherited
+        return self._started_python or not launchers.isdisjoint(sys.modules)
+
+    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
+        if event not in ("open", "ctypes.dlopen", "os.system", "subprocess.Popen", "os.posix_spawn"):
+            return
+        # A descriptor is not a path, and an error here would be raised in the user's code.
+        with contextlib.suppress(TypeError, ValueError, OSError):
+            words = [os.fsdecode(args[0])]
+            if event not in ("open", "ctypes.dlopen"):
+                command = words if event == "os.system" else map(os.fsdecode, args[1])
+                words += (word for each in command for word in each.split())
+                self._started_python |= any(_PYTHON.fullmatch(word) for word in words)
+            self._opened.update(os.path.abspath(word) for word in words if "\0" not in word)
 
     def _imported(self) -> dict[str, str]:
         return {name: file for name in sorted(set(sys.modules) - self._inherited) if (file := _file_of(name))}
@@ -95,6 +133,32 @@ class Loader:
             name = f"_suite_file_{len(self._files)}"
         self._files[name] = file
         return name
+
+
+def _enter(imports: Imports) -> None:
+    """Takes on the side's directory, variables and import path, in a way that child processes inherit."""
+    if imports.directory:
+        os.chdir(imports.directory)
+        os.environ["PWD"] = imports.directory
+    os.environ.update(imports.env)
+    sys.path[:0] = imports.first
+    if imports.first:
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*imports.first, os.environ.get("PYTHONPATH")]))
+    if root := imports.uncached:
+
+        def finder(folder: str) -> machinery.FileFinder:
+            if not Path(folder).is_relative_to(root) or is_installed(folder + os.sep) or not os.path.isdir(folder):
+                raise ImportError("the folder is left to the usual finders")
+            return machinery.FileFinder(
+                folder,
+                (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+                (_SourceOnly, machinery.SOURCE_SUFFIXES),
+                (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+            )
+
+        sys.path_hooks.insert(0, finder)
+        for folder in imports.first:
+            sys.path_importer_cache.pop(folder, None)
 
 
 def is_installed(real_path: str) -> bool:
