@@ -16,6 +16,14 @@ class Ratio:
 
 
 @dataclass(frozen=True)
+class Horizon:
+    """How far a row looked: the steps that it ran in one go, and the seconds that they took."""
+
+    steps: int
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Cause:
     """Something that the head calls more often than the base does, or that takes longer there."""
 
@@ -55,6 +63,18 @@ class Row:
     causes: list[Cause] | None
     json: dict[str, Any] = field(repr=False)
     """The whole row as the report has it, including its checks and side costs."""
+
+    # These are properties so that the fields, which callers may build or unpack by position, stay as they are.
+    @property
+    def total_overhead(self) -> Ratio | None:
+        """The overhead with the work that is put off until the feature stops or the process exits."""
+        written = self.json.get("total_overhead")
+        return Ratio(**written) if written else None
+
+    @property
+    def horizon(self) -> Horizon | None:
+        written = self.json.get("horizon")
+        return Horizon(**written) if written else None
 
 
 @dataclass(frozen=True)

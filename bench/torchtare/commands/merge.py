@@ -91,4 +91,5 @@ def _joined(shards: list[tuple[Run, Part]], strict: bool) -> Run:
         notes=list(dict.fromkeys([*(note for run in runs for note in run.notes), *notes])),
         part=None,
         asv_compare=None,
+        time_allowed=max((run.time_allowed for run in runs if run.time_allowed), default=None),
     )

@@ -74,10 +74,13 @@ class Overhead:
         [replicates] = run.samples.values()
         processes = (each for replicate in replicates for each in replicate if each.state == row.state)
         self._replay(self._benchmark, list(map(costs.seconds_per_step, processes)))
+        total = row.total_overhead
         self._benchmark.extra_info.update(
             row=row.id,
             overhead=row.overhead.ratio,
             interval=[row.overhead.low, row.overhead.high],
+            total_overhead=total.ratio if total else None,
+            total_interval=[total.low, total.high] if total else None,
             confidence=run.confidence,
             events=row.events,
             budget=row.budget,

@@ -22,8 +22,9 @@ def document(run: Run | None, metric: Metric = "time") -> dict[str, Any]:
         "gpu": _gpu(run.environment) if run else None,
         "suite_changes": run.suite_changes if run else [],
         "not_exercised": run.not_exercised if run else [],
+        "time_to_decide": run.time_to_decide if run else None,
         # `merge` reads this field. Scripts must not rely on its contents, but every later release can merge it.
-        "shard": record.encode(replace(run, samples={})) if run and run.part else None,
+        "shard": record.encode(replace(run, samples={}, long_runs={})) if run and run.part else None,
     }
 
 
@@ -45,6 +46,8 @@ def _row(row: Row) -> dict[str, Any]:
         "instructions": head.per_step.estimate if head and row.metric == "instructions" else None,
         "events": int(events) if events is not None and events == int(events) else events,
         "overhead": _ratio(head.overhead if head else None),
+        "total_overhead": _ratio(row.total_overhead),
+        "horizon": {"steps": row.horizon.steps, "seconds": row.horizon.seconds} if row.horizon else None,
         "budget": row.budget,
         "residue": _ratio(row.residue),
         "change": _ratio(row.change),

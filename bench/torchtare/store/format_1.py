@@ -71,6 +71,17 @@ class Process:
 
 
 @dataclass
+class LongRun:
+    side: str
+    state: str
+    slices: list[Slice]
+    wind_down: int
+    teardown: int | None
+    spread: Spread | None = None
+    took_turns: bool = False
+
+
+@dataclass
 class Group:
     suite: str
     case: str
@@ -154,6 +165,18 @@ class Cause:
 
 
 @dataclass
+class Coverage:
+    steps: int
+    seconds: float
+
+
+@dataclass
+class Doubt:
+    blocks: bool
+    more_seconds: float
+
+
+@dataclass
 class Row:
     group: Group
     state: str
@@ -180,6 +203,9 @@ class Row:
     host: Host | None = None
     straggler: Straggler | None = None
     causes: list[Cause] | None = None
+    horizon: Coverage | None = None
+    total_overhead: Interval | None = None
+    doubt: Doubt | None = None
 
 
 @dataclass
@@ -244,3 +270,5 @@ class Run:
     part: Part | None = None
     asv_compare: list[str] | None = None
     metric: Literal["time", "instructions"] = "time"
+    long_runs: dict[str, list[list[LongRun]]] = field(default_factory=dict)
+    time_allowed: float | None = None

@@ -25,6 +25,8 @@ def convert(run: format_1.Run) -> results.Run:
         part=_part(run.part) if run.part else None,
         asv_compare=run.asv_compare,
         metric=run.metric,
+        long_runs={group: [list(map(_long_run, pair)) for pair in pairs] for group, pairs in run.long_runs.items()},
+        time_allowed=run.time_allowed,
     )
 
 
@@ -100,6 +102,9 @@ def _row(row: format_1.Row, metric: plan.Metric) -> results.Row:
         host=_host(row.host) if row.host else None,
         straggler=_straggler(row.straggler) if row.straggler else None,
         causes=None if row.causes is None else list(map(_cause, row.causes)),
+        horizon=_coverage(row.horizon) if row.horizon else None,
+        total_overhead=_interval(row.total_overhead) if row.total_overhead else None,
+        doubt=_doubt(row.doubt) if row.doubt else None,
         metric=metric,
     )
 
@@ -173,6 +178,26 @@ def _cause(cause: format_1.Cause) -> profiles.Cause:
         base_calls=cause.base_calls,
         head_calls=cause.head_calls,
         seconds=cause.seconds,
+    )
+
+
+def _coverage(coverage: format_1.Coverage) -> results.Coverage:
+    return results.Coverage(steps=coverage.steps, seconds=coverage.seconds)
+
+
+def _doubt(doubt: format_1.Doubt) -> results.Doubt:
+    return results.Doubt(blocks=doubt.blocks, more_seconds=doubt.more_seconds)
+
+
+def _long_run(run: format_1.LongRun) -> samples.LongRun:
+    return samples.LongRun(
+        side=run.side,
+        state=run.state,
+        slices=list(map(_slice, run.slices)),
+        wind_down=run.wind_down,
+        teardown=run.teardown,
+        spread=_spread(run.spread) if run.spread else None,
+        took_turns=run.took_turns,
     )
 
 

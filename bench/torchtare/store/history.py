@@ -47,6 +47,8 @@ def _points(row: Row, role: str, run: Run) -> Iterator[Point]:
             yield Point(
                 *point("overhead" if run.metric == "time" else "instruction_overhead"), "ratio", row, figures.overhead
             )
+        if row.total_overhead and role == HEAD:
+            yield Point(*point("total_overhead"), "ratio", row, row.total_overhead)
         if row.host and row.host.overhead and role == HEAD:
             yield Point(*point("host_overhead"), "ratio", row, row.host.overhead)
     elif row.status == "failed" and not run.is_gate:  # A gate's failure may be the other side's.

@@ -25,6 +25,8 @@ def convert(run: results.Run) -> format_1.Run:
         part=_part(run.part) if run.part else None,
         asv_compare=run.asv_compare,
         metric=run.metric,
+        long_runs={group: [list(map(_long_run, pair)) for pair in pairs] for group, pairs in run.long_runs.items()},
+        time_allowed=run.time_allowed,
     )
 
 
@@ -87,6 +89,9 @@ def _row(row: results.Row) -> format_1.Row:
         host=_host(row.host) if row.host else None,
         straggler=_straggler(row.straggler) if row.straggler else None,
         causes=None if row.causes is None else list(map(_cause, row.causes)),
+        horizon=_coverage(row.horizon) if row.horizon else None,
+        total_overhead=_interval(row.total_overhead) if row.total_overhead else None,
+        doubt=_doubt(row.doubt) if row.doubt else None,
     )
 
 
@@ -148,6 +153,26 @@ def _straggler(straggler: results.Straggler) -> format_1.Straggler:
 def _cause(cause: profiles.Cause) -> format_1.Cause:
     return format_1.Cause(
         cause.kind, cause.name, cause.file, cause.line, cause.base_calls, cause.head_calls, cause.seconds
+    )
+
+
+def _coverage(coverage: results.Coverage) -> format_1.Coverage:
+    return format_1.Coverage(steps=coverage.steps, seconds=coverage.seconds)
+
+
+def _doubt(doubt: results.Doubt) -> format_1.Doubt:
+    return format_1.Doubt(blocks=doubt.blocks, more_seconds=doubt.more_seconds)
+
+
+def _long_run(run: samples.LongRun) -> format_1.LongRun:
+    return format_1.LongRun(
+        side=run.side,
+        state=run.state,
+        slices=list(map(_slice, run.slices)),
+        wind_down=run.wind_down,
+        teardown=run.teardown,
+        spread=_spread(run.spread) if run.spread else None,
+        took_turns=run.took_turns,
     )
 
 
