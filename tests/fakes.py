@@ -32,6 +32,10 @@ class Program:
 
     seconds: Callable = lambda state, step: 1e-4
     """The time of a step, from the state and the number of steps before it."""
+    at_exit: Callable = lambda state, steps: 0
+    """The seconds of work that are put off until the process exits."""
+    luck: Callable = lambda worker: 1
+    """How much slower than usual a new process is."""
     events_per_step: int = 2
     on_request: Callable = lambda worker, request: None
     """It may raise, as a worker that breaks does."""
@@ -41,6 +45,7 @@ class FakeWorker:
     def __init__(self, launcher, cores):
         self.launcher, self.cores = launcher, cores
         self.side, self.states, self.verifying, self.steps = "head", (), False, 0
+        self.is_long, self.moves = False, []
 
     @property
     def program(self):
@@ -51,13 +56,28 @@ class FakeWorker:
             case protocol.EnterSide(imports):
                 self.side = Path(imports.first[0]).name
             case protocol.SetUp(job, states):
-                self.states, self.verifying = states, job.verifying
+                self.states, self.verifying, self.seed = states, job.verifying, job.seed
+                self.luck = self.program.luck(self)
+            case protocol.CollectLikeAProgram():
+                self.is_long = True
         self.launcher.requests.append((self, request))
         self.program.on_request(self, request)
         return self._answer(request)
 
+    def run_freely_on(self, cores):
+        self.moves.append(cores)
+
+    def exit(self, timeout):
+        return 300_000_000
+
     def _answer(self, request):
         match request:
+            case protocol.ContinueProgram(steps):
+                pieces = [self._run(1).wall for _ in range(steps)]
+                return builders.piece(sum(pieces) / 1e9, steps), pieces
+            case protocol.StopFeature() | protocol.RunExitHandlers():
+                is_exit = isinstance(request, protocol.RunExitHandlers)
+                return builders.piece(self.program.at_exit(self.states[-1], self.steps) * is_exit)
             case protocol.TimeSteps(steps) | protocol.RunSteps(steps):
                 return self._run(steps)
             case protocol.FirstStep():
@@ -74,7 +94,7 @@ class FakeWorker:
 
     def _run(self, steps):
         first, self.steps = self.steps, self.steps + steps
-        seconds = sum(self.program.seconds(self.states[-1], step) for step in range(first, self.steps))
+        seconds = self.luck * sum(self.program.seconds(self.states[-1], step) for step in range(first, self.steps))
         self.launcher.clock.now += seconds
         return builders.piece(seconds, steps, Usage(round(seconds * 1e9), round(seconds * 1e9), 0, 0))
 

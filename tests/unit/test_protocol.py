@@ -12,7 +12,11 @@ from torchtare.worker.handlers import HANDLERS
 
 def test_every_request_has_a_handler():
     classes = (each for name, each in vars(protocol).items() if inspect.isclass(each) and not name.startswith("_"))
-    assert {each for each in classes if issubclass(each, protocol.Request)} - {protocol.Request} == set(HANDLERS)
+    assert {each for each in classes if issubclass(each, protocol.Request)} == {
+        *HANDLERS,
+        protocol.Request,
+        protocol.Exit,
+    }
 
 
 def test_a_request_that_does_not_say_how_to_join_cannot_be_made():

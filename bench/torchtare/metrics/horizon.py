@@ -17,7 +17,7 @@ from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.sampling.samplers import Conditions
 from torchtare.stats import ratios, verdicts
 from torchtare.stats.intervals import looks
-from torchtare.stats.ratios import FIRST_LONG_LOOK, Ratio
+from torchtare.stats.ratios import FIRST_LONG_LOOK
 from torchtare.stats.series import Series
 from torchtare.verify import dry_run
 from torchtare.verify.lineup import Lineup
@@ -114,15 +114,13 @@ def _wants_more(series: Series, question: Question) -> bool:
         ratio.contradicted or ratio.exit_matters(max(ratio.threshold / 2, 0 if is_change else _LEAST_EXIT_TO_SHOW))
     ):
         return False
-    if len(ratio.long) < FIRST_LONG_LOOK:
-        return True
-    return _change_is_open(ratio) if is_change else ratio.contradicted and series.standing(question[0][1]) == "unsure"
-
-
-def _change_is_open(ratio: Ratio) -> bool:
-    """Once the steps or the total are slower, the gate fails whatever the other turns out to be."""
+    few = len(ratio.long) < FIRST_LONG_LOOK
+    if not is_change:
+        return few or (ratio.contradicted and series.standing(question[0][1]) == "unsure")
     found = [verdicts.verdict(each, ratio.threshold) for each in (ratio.of_steps, ratio.of_total(ratio.threshold / 2))]
-    return "unsure" in found and "slower" not in found
+    if "slower" in found:  # The gate fails whatever the other turns out to be, so only the figure wants a second pair.
+        return len(ratio.long) < 2
+    return few or "unsure" in found
 
 
 def _whole_length(series: Series, question: Question, key: tuple[str, str]) -> tuple[int, float]:

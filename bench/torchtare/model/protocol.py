@@ -203,11 +203,11 @@ class StopFeature(_SlowestRank):
 
 
 class RunExitHandlers(_SlowestRank):
-    """Time what Python does first when a program ends: it waits for its threads, and calls what `atexit` holds."""
+    """Time what Python does first when a program ends: it waits for threads, calls `atexit` and drops its objects."""
 
 
 class Exit(_SameOnEveryRank[None]):
-    """Let the interpreter end in the normal way. No answer comes."""
+    """Let the interpreter end in the normal way. No handler is called, and no answer comes."""
 
 
 # These run steps.

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from torchtare.model.results import Interval
 
@@ -57,6 +57,13 @@ def interval(values: Sequence[float], risk: Risk) -> Interval:
     error = math.sqrt(math.fsum((each - centre) ** 2 for each in logs) / (len(logs) - 1) / len(logs))
     down, up = (min(_quantile(len(logs), tail) * error, _MAX_LOG_HALF_WIDTH) for tail in risk)
     return Interval(math.exp(centre), math.exp(centre - down), math.exp(centre + up))
+
+
+def interval_with_known_scatter(values: Sequence[float], scatter: float, risk: Risk) -> Interval:
+    """Like `interval` before its first look, for values whose logarithms have at most this standard deviation."""
+    centre = statistics.geometric_mean(values)
+    down, up = (-float(ndtri(tail / 6)) * scatter / math.sqrt(len(values)) for tail in risk)
+    return Interval(centre, centre * math.exp(-down), centre * math.exp(up))
 
 
 def replicates_to_narrow(values: Sequence[float], risk: Risk, half_width: float) -> int:

@@ -5,6 +5,7 @@ noisy draw. So the short replicates give the figure for as long as the long pair
 disagree, more of them are run, and they give the figure.
 """
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,14 +14,16 @@ from functools import cached_property
 from torchtare.model.results import Interval
 from torchtare.model.samples import LongRun
 from torchtare.stats.costs import cost
-from torchtare.stats.intervals import Risk, interval
+from torchtare.stats.intervals import Risk, interval, interval_with_known_scatter
 
 FIRST_LONG_LOOK = 4
-"""The fewest long pairs that give an interval of their own."""
+"""The fewest long pairs whose own scatter is trusted for their interval."""
+_WORST_SCATTER = 0.1
+"""Fewer pairs are taken to scatter by this much, which is several times what they do. That settles a large cost."""
 _NOISE_OF_A_LONG_PAIR = 0.03
 """A pair of identical programs differs by less than this nine times in ten."""
 _SHARE_OF_THE_COST = 0.1
-_NOISE_OF_A_TEARDOWN = 0.5
+_NOISE_OF_A_TEARDOWN = 1 / 3
 """Two interpreters take their modules apart at different moments, so their times differ by up to this share."""
 
 
@@ -88,14 +91,21 @@ class Ratio:
         return [_total_ratio(*pair) for pair in self.long]
 
     def _from_long(self, ratios: Sequence[float], otherwise: Interval) -> Interval:
-        """Too few long pairs have no interval. They then widen the one that they contradict, until it holds them."""
+        """The interval from long pairs, in place of one that they contradict."""
+        found = statistics.geometric_mean(ratios)
+        # One pair has no interval of its own. It widens the other interval until that holds it.
         low, high = min(otherwise.low, *ratios), max(otherwise.high, max(ratios) * (1 + self._tolerance))
-        if len(ratios) < FIRST_LONG_LOOK:
-            return Interval(statistics.geometric_mean(ratios), low, high)
+        if len(ratios) == 1:
+            return Interval(found, low, high)
         # Short replicates spend half of a run's risk of a false alarm. The steps and the total of the long pairs
         # share the other half.
-        own = interval(ratios, Risk(self.risk.below / 2, self.risk.above))
-        return own._replace(low=max(own.low, low))
+        risk = Risk(self.risk.below / 2, self.risk.above)
+        if len(ratios) >= FIRST_LONG_LOOK:
+            own = interval(ratios, risk)
+            return own._replace(low=max(own.low, low))
+        scatter = max(_WORST_SCATTER, *(statistics.stdev(map(math.log, each)) for each in (ratios, self.short)))
+        own = interval_with_known_scatter(ratios, scatter, risk)
+        return Interval(found, max(own.low, low), min(own.high, high))
 
 
 def seconds_per_step(run: LongRun) -> float:

@@ -37,7 +37,6 @@ def serve(descriptor: int, log: str, one_core: bool) -> None:
         if os.fstat(output).st_size > _MOST_LOG_BYTES:
             os.ftruncate(output, 0)
         if isinstance(request, Exit):
-            handlers.answer(request)
             connection.close()
             return
         connection.send(_answer(handlers, request))

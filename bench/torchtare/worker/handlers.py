@@ -154,12 +154,9 @@ class Handlers:
         def handlers() -> None:
             threading._shutdown()  # type: ignore[attr-defined]
             atexit._run_exitfuncs()
+            del self._subject  # A program's objects are finalized when it ends, and so are the workload's.
 
         return self._program.go_on(handlers, 1, lambda: None, self._sound_account())[0]
-
-    @_handles(protocol.Exit)
-    def _exit(self, request: protocol.Exit) -> None:
-        del self._subject  # A program's objects are finalized when it ends, and so are these.
 
     @_handles(protocol.FirstStep)
     def _first_step(self, request: protocol.FirstStep) -> Slice:

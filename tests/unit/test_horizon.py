@@ -1,0 +1,185 @@
+"""Whole gates and runs with long runs, on a fake launcher whose steps take 5 ms on its clock."""
+
+import random
+
+import pytest
+
+import builders
+from fakes import FakeLauncher, Program
+from torchtare.metrics import horizon
+from torchtare.metrics.registry import BY_METRIC
+from torchtare.model import protocol
+from torchtare.model.plan import DEFAULT_HORIZON, Budget, Horizon
+from torchtare.process.launcher import Failed, hung
+from torchtare.scheduling import schedule
+from torchtare.scheduling.group_runner import GroupRunner
+from torchtare.spec import values
+from torchtare.stats.intervals import Risk
+
+STEP = 0.005
+PLAIN = ("plain",)
+USUAL = Program(lambda state, step: STEP)
+
+
+def measure(programs, states=PLAIN, seconds=1e6, lanes=1, **changes):
+    """Returns the run, whose first row is the baseline's, and the launcher."""
+    launcher, risk = FakeLauncher(programs), Risk.of(0.99, len(states))
+    context, group = (
+        launcher.context(seconds, lanes),
+        builders.group(states=states, **{"horizon": DEFAULT_HORIZON, **changes}),
+    )
+    runner = GroupRunner(group, context, BY_METRIC["time"])
+    schedule.measure([runner], risk, context.deadline, lambda _: None)
+    return builders.run(runner.quantities.rows(group, runner.measurement, risk), time_allowed=seconds), launcher
+
+
+def gate(head, base=USUAL, **options):
+    return measure({"base": base, "head": head}, **options)[0]
+
+
+def total(row):
+    return next(check for check in row.checks if check.name == "total")
+
+
+def test_identical_sides_are_the_same_after_one_long_pair_that_covers_the_horizon():
+    run, launcher = measure({"base": USUAL, "head": USUAL})
+    [row] = run.rows
+    assert (run.outcome, row.verdict, total(row).verdict, row.warnings) == ("pass", "same", "same", [])
+    assert row.horizon.steps >= 600
+    assert row.horizon.seconds == pytest.approx(row.horizon.steps * STEP)
+    assert sum(isinstance(request, protocol.RunExitHandlers) for _, request in launcher.requests) == 2
+    assert launcher.alive == []
+
+
+@pytest.mark.parametrize(("step", "steps"), [(0.1, 128), (5, 6)])
+def test_the_default_is_128_long_steps_but_at_most_30_seconds(step, steps):
+    slow = Program(lambda state, _: step)
+    assert gate(slow, slow).rows[0].horizon.steps == steps
+
+
+@pytest.mark.parametrize(
+    "seconds",
+    [
+        lambda step: STEP * (1 + (step > 300)),
+        lambda step: STEP * (1 + step / 1000),
+        lambda step: STEP * (1 + 100 * (step % 200 == 199)),
+    ],
+    ids=["late", "growing", "rare"],
+)
+def test_a_cost_that_only_a_long_run_meets_is_slower_by_what_the_program_feels(seconds):
+    run = gate(Program(lambda state, step: seconds(step)))
+    [row] = run.rows
+    felt = sum(map(seconds, range(row.horizon.steps))) / (STEP * row.horizon.steps)
+    assert (run.outcome, row.verdict) == ("regression", "slower")
+    assert row.change.estimate == pytest.approx(felt, rel=0.02)
+    assert row.sides["base"].per_step.estimate == pytest.approx(STEP, rel=0.02)
+    assert row.tail.longest == pytest.approx(max(map(seconds, range(row.horizon.steps))), rel=0.02)
+
+
+def test_without_a_horizon_nothing_runs_for_long():
+    [row] = gate(Program(lambda state, step: STEP * (1 + (step > 600))), horizon=None).rows
+    assert (row.verdict, row.horizon, row.total_overhead) == ("same", None, None)
+
+
+def test_work_that_is_put_off_fails_the_total_and_not_the_steps():
+    run = gate(Program(USUAL.seconds, at_exit=lambda state, steps: steps * STEP / 2), fail_on=())
+    [row] = run.rows
+    assert (run.outcome, row.verdict, total(row).verdict) == ("regression", "same", "slower")
+    assert total(row).change.estimate == pytest.approx(1.5, rel=0.01)
+
+
+def test_the_overhead_and_its_budget_take_in_the_long_run_and_the_total_the_exit():
+    late = Program(
+        lambda state, step: STEP * (2 if state == "idle" and step > 350 else 1),
+        at_exit=lambda state, steps: (state == "active") * steps * STEP,
+    )
+    budgets = dict.fromkeys(("idle", "active"), Budget(0.1, in_seconds=False))
+    absent, idle, active = measure({"head": late}, ("absent", "idle", "active"), budgets=budgets)[0].rows
+    assert (idle.budget, active.budget) == ("over", "within")
+    assert idle.sides["head"].overhead.estimate == idle.total_overhead.estimate == pytest.approx(1.5, rel=0.02)
+    assert (active.sides["head"].overhead.estimate, active.total_overhead.estimate) == pytest.approx((1, 2), rel=0.02)
+    assert absent.horizon.steps >= 600
+
+
+def test_the_default_shrinks_to_fit_the_time_with_a_warning():
+    run = gate(USUAL, seconds=8)
+    [row] = run.rows
+    assert (run.outcome, row.verdict) == ("pass", "same")
+    assert 0 < row.horizon.seconds < 3
+    assert any("horizon was cut" in warning for warning in row.warnings)
+
+
+@pytest.mark.parametrize("sides", [("base", "head"), ("head",)])
+def test_a_horizon_that_was_asked_for_and_missed_is_undecided_until_the_advised_time(sides):
+    options = {"horizon": Horizon(5000, 0), "tolerates_doubt": True}
+    run = measure(dict.fromkeys(sides, USUAL), seconds=20, **options)[0]
+    assert (run.outcome, run.rows[0].undecided) == ("undecided", True)
+    again = measure(dict.fromkeys(sides, USUAL), seconds=run.time_to_decide, **options)[0]
+    assert (again.outcome, again.rows[0].horizon.steps) == ("pass", 5000)
+
+
+def noisy(slower, scatter, seed=0):
+    draw = random.Random(seed)
+    return Program(USUAL.seconds, luck=lambda worker: slower * draw.lognormvariate(0, scatter))
+
+
+@pytest.mark.parametrize(("tolerates_doubt", "outcome"), [(False, "undecided"), (True, "pass")])
+def test_a_row_that_may_be_far_slower_does_not_pass_unless_the_config_says_so(tolerates_doubt, outcome):
+    run = gate(noisy(1.3, 0.5), seconds=4, horizon=None, tolerates_doubt=tolerates_doubt)
+    assert (run.rows[0].verdict, run.outcome) == ("unsure", outcome)
+    assert run.time_to_decide > 4
+
+
+def test_a_row_that_is_unsure_only_of_a_little_passes():
+    run = gate(noisy(1.02, 0.02), seconds=4, horizon=None)
+    assert (run.rows[0].verdict, run.outcome) == ("unsure", "pass")
+    assert 1.03 < run.rows[0].change.high < 1.15
+
+
+def test_a_process_that_never_ends_on_the_head_alone_is_slower_and_on_both_a_warning():
+    def never_ends(worker, request):
+        if isinstance(request, protocol.RunExitHandlers):
+            raise hung(10)
+
+    stuck = Program(USUAL.seconds, on_request=never_ends)
+    assert gate(stuck).outcome == "regression"
+    both = gate(stuck, stuck)
+    assert (both.outcome, both.rows[0].warnings) == ("pass", [horizon.NEVER_ENDS])
+
+
+def test_a_crash_that_comes_late_fails_the_row():
+    def crashes(worker, request):
+        if worker.steps > 400:
+            raise Failed("boom")
+
+    [row] = gate(Program(USUAL.seconds, on_request=crashes)).rows
+    assert (row.status, row.reason) == ("failed", "boom")
+
+
+@pytest.mark.parametrize(("lanes", "moved"), [(1, False), (2, True)])
+def test_a_pair_runs_freely_only_where_it_has_two_cores(lanes, moved):
+    launcher = measure({"base": USUAL, "head": USUAL}, lanes=lanes)[1]
+    pair = {worker for worker, _ in launcher.requests if worker.is_long}
+    assert sorted(worker.moves[0] for worker in pair if worker.moves) == [[0], [1]] * moved
+
+
+def test_each_replicate_has_a_seed_of_its_own_that_its_sides_share():
+    launcher = measure({"base": USUAL, "head": USUAL}, horizon=None)[1]
+    timed = {worker for worker, request in launcher.requests if isinstance(request, protocol.TimeSteps) and worker.seed}
+    base, head = ({worker.seed for worker in timed if worker.side == side} for side in ("base", "head"))
+    assert base == head
+    assert len(head) == len(timed) / 2 > 20
+
+
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [("5000", (5000, 0)), ("5_000 steps", (5000, 0)), ("2 min", (1, 120)), ("0", (0, 0)), ("0s", (0, 0))],
+)
+def test_a_horizon_is_steps_or_a_time(typed, read):
+    assert values.horizon(typed) == Horizon(*read)
+
+
+@pytest.mark.parametrize("typed", ["2.5", "5,000", "1e4", "-1", "far", "0x"])
+def test_a_horizon_that_is_neither_is_refused_with_the_fix(typed):
+    with pytest.raises(ValueError, match="write "):
+        values.horizon(typed)
