@@ -151,7 +151,7 @@ def test_only_a_side_that_is_exactly_a_commit_keeps_its_compiled_code(project, s
 @pytest.mark.parametrize(
     ("copy", "changed", "refused"),
     [
-        ("libs/one", True, True),
+        ("libs/core/src", True, True),
         ("vendor", False, False),
         ("tests/data", True, False),
         ("shop", True, False),

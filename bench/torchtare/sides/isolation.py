@@ -137,8 +137,8 @@ def _passed_over(group: Group, side: Side, sides: list[Side], loaded: Loaded) ->
         first = Path(origin, files[0])
         if Path(origin) in suite_folders or (str(first) in loaded.files.values() and _owner(first, sides)):
             continue
-        changed = (f"/{name}/".partition(f"/{package}/") for name in side.changed if package in name)
-        folders = {Path(before.lstrip("/")) for before, found, _ in changed if found}
+        changed = [Path(name) for name in side.changed if package in name]
+        folders = {above for path in changed for above in path.parents if path.is_relative_to(above / package)}
         if not runs_own_code:
             folders |= {Path(each.name) for each in side.root.glob("*") if (each / package).is_dir()}
         for folder in sorted(folders):
