@@ -23,7 +23,7 @@ _PAGE = """\
 
 `idle` is the cost of having the feature in the code with nobody listening, and `active` the cost of recording. Both
 are over the feature's baseline. A dash means that the state is the baseline, or that the feature has no such state.
-Nothing here ran on a GPU.
+A total adds the work that is put off until the feature stops or the process exits. Nothing here ran on a GPU.
 
 ## For each event
 
@@ -70,9 +70,9 @@ def render(run: Run) -> str:
             ([f"`{name}`", _name(case), _events(case), *map(_per_event, _states(case))] for name, case in dense),
         ),
         transformers=_table(
-            ["Feature", "Case", "Step", "Events", "Idle", "Active", "Active, for each event"],
+            ["Feature", "Case", "Step", "Events", "Idle", "Active", "Active, in total", "Active, for each event"],
             (
-                [f"`{name}`", *_figures(case), *map(_overhead, _states(case)), overheads.per_event(case["active"])]
+                [f"`{name}`", *_figures(case), _overhead(case.get("idle")), *_while_active(case)]
                 for name, case in transformers
             ),
         ),
@@ -85,11 +85,8 @@ def render(run: Run) -> str:
             words=1,
         ),
         models=_table(
-            ["Case", "Step", "Events", "Active", "For each event"],
-            (
-                [*_figures(case), _overhead(case["active"]), overheads.per_event(case["active"])]
-                for case in cases.models(run)
-            ),
+            ["Case", "Step", "Events", "Active", "In total", "For each event"],
+            ([*_figures(case), *_while_active(case)] for case in cases.models(run)),
             words=1,
         ),
     )
@@ -127,6 +124,11 @@ def _per_event(row: Row | None) -> str:
     added = row.sides[HEAD].per_step.estimate * (1 - 1 / overhead.estimate)
     is_rare = (row.sides[HEAD].events or 0) < 1
     return (not is_rare and overheads.per_event(row)) or f"{units.seconds(added, signed=True)} a step"
+
+
+def _while_active(case: Case) -> list[str]:
+    row = case["active"]
+    return [_overhead(row), overheads.total_cell(row) or "-", overheads.per_event(row)]
 
 
 def _overhead(row: Row | None) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -77,14 +78,15 @@ def _call(command: str, suites: tuple[Any, ...], quiet: bool, **flags: Any) -> R
     with tempfile.TemporaryDirectory(prefix="torchtare-") as scratch:
         report = Path(flags["json"] or Path(scratch, "report.json"))
         arguments = [command, *_flags(flags | {"json": report}), "--", *named]
-        ended, table, errors = _execute(arguments, Path(scratch), quiet)
+        ended, printed, errors = _execute(arguments, Path(scratch), quiet)
         if ended and ended.kind == "usage":
             raise UsageError("\n".join(ended.messages).strip())
         if not quiet:
-            print(table + errors, end="")
+            print(printed + errors, end="")
         # A command that crashed or was killed may have left no report, or an earlier run's.
         nothing: dict[str, Any] = {"outcome": "error", "rows": []}
         written = json.loads(report.read_bytes()) if ended and not ended.messages else nothing
+    table = re.sub(r"(?m)^::.*\n", "", printed)  # Only an annotation for GitHub Actions can start a line so.
     return read(written, EXIT_CODES[written["outcome"]], table + errors)
 
 

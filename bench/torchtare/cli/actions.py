@@ -12,8 +12,8 @@ from torchtare.commands import trace as trace_command
 from torchtare.errors import EXIT_CODES
 from torchtare.model.results import Run
 from torchtare.process.pool import WorkerPool
-from torchtare.report import calibration, guidance, progress, terminal, traces
-from torchtare.report.text import say
+from torchtare.report import annotations, calibration, guidance, progress, terminal, traces
+from torchtare.report.text import say, say_verbatim
 from torchtare.sides.assembly import Comparison, SideSpec
 from torchtare.sides.git import Repository
 from torchtare.spec.loading import Request
@@ -113,6 +113,8 @@ def _reported(work: Callable[[], Run], flags: Flags) -> int:
     except BaseException as error:
         files.write_failure(error)
         raise
+    if os.environ.get("GITHUB_ACTIONS") == "true" and (commands := annotations.render(run)):
+        say_verbatim(commands, sys.stdout)  # They come first, so that the outcome stays the last line.
     say(terminal.render(run), sys.stdout)
     files.write(run)
     return EXIT_CODES[run.outcome]

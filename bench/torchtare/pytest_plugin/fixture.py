@@ -87,7 +87,7 @@ class Overhead:
             warnings=row.warnings,
         )
         said = "; ".join(f"{each.id}: {sentence}" for each, sentence in findings.explanations(run))
-        if row.budget == "over" or (row.budget == "unsure" and strict):
+        if row.budget == "over" or (row.budget == "unsure" and strict) or result.outcome == "undecided":
             _end("failed", f"{said}\n\n{result.text}")
         for warning in [*row.warnings, *[said] * (row.budget == "unsure")]:
             warnings.warn(warning, stacklevel=3)

@@ -26,6 +26,7 @@ def write(folder: Path, workload: object, feature: object, params: dict[str, Any
     }
     roots = [_root(each) for each in (workload, feature) if callable(each)]
     config = {"suites": ["suite.yaml"], "source": [*_added_paths(), *roots], "results": "results"}
+    config["unsure"] = "warn"  # The fixture's own argument `strict` says whether an unsure budget fails the test.
     folder.mkdir()
     try:
         for stem, document in (("suite", suite), ("config", config)):

@@ -5,12 +5,13 @@ from collections import Counter
 
 from torchtare.model.plan import BASE, HEAD
 from torchtare.model.results import GpuRecord, Row, Run
-from torchtare.report import units
+from torchtare.report import doubts, units
 
 _WORDS = {"pass": "PASS", "regression": "FAIL", "error": "ERROR", "undecided": "UNDECIDED"}
 _URGENCY_ORDER = (
     "failed",
     "slower",
+    "slower at exit",
     "over budget",
     "more memory",
     "host slower",
@@ -23,7 +24,7 @@ _URGENCY_ORDER = (
     "measured",
     "skipped",
 )
-_CHECKS = {"memory": "more memory", "host": "host slower"}
+_CHECKS = {"memory": "more memory", "host": "host slower", "total": "slower at exit"}
 _MAX_GROUPS_TO_REPRODUCE = 8
 
 
@@ -45,7 +46,8 @@ def by_urgency(rows: list[Row]) -> list[Row]:
 def headline(run: Run) -> tuple[str, str]:
     """The outcome, and the tally behind it."""
     tally = Counter(map(word, run.rows))
-    parts = [f"{tally[name]:,} {name}" for name in _URGENCY_ORDER if tally[name]] or ["no rows"]
+    asides = {"unsure": f" ({advice})"} if (advice := doubts.advice(run)) else {}
+    parts = [f"{tally[name]:,} {name}{asides.get(name, '')}" for name in _URGENCY_ORDER if tally[name]] or ["no rows"]
     if run.part:
         parts.append(f"shard {run.part.shard.number} of {run.part.shard.of}")
     elif set(tally) <= {"skipped", "removed"}:
@@ -77,10 +79,8 @@ def explanations(run: Run) -> list[tuple[Row, str]]:
     absent = {row.group.id: row for row in run.rows if row.state == "absent"}
     found: list[tuple[Row, str]] = []
     for row in by_urgency(run.rows):
-        sentences = [_blame(row, absent.get(row.group.id)), _against_budget(row), _more_memory(row)]
-        sentences += [_host_slower(row), _straggler(row)]
-        if row.verdict == "unsure" and row.change:
-            sentences.append(f"measuring stopped with {units.percent(row.change.high)} still possible")
+        sentences = [_blame(row, absent.get(row.group.id)), _slower_at_exit(row), _against_budget(row)]
+        sentences += [_more_memory(row), _host_slower(row), _straggler(row), doubts.sentence(row, run)]
         found += ((row, sentence) for sentence in sentences if sentence)
     return found
 
@@ -115,6 +115,17 @@ def _card(card: GpuRecord) -> str:
         f"{units.size(card.memory)}{f' at {card.memory_clock} MHz' if card.memory_clock else ''}",
     ]
     return "GPU: " + ", ".join(str(part) for part in parts if part)
+
+
+def _slower_at_exit(row: Row) -> str | None:
+    """A total that is slower only because the steps are has nothing to add to what is said of them."""
+    total = next((check.change for check in row.checks if (check.name, check.verdict) == ("total", "slower")), None)
+    if not (total and row.change) or (row.verdict == "slower" and total.low <= row.change.high):
+        return None
+    return (
+        f"its total changed by {units.ratio(total)} and its steps by {units.percent(row.change.estimate)}: "
+        "the rest is work that is put off until the feature stops or the process exits"
+    )
 
 
 def _host_slower(row: Row) -> str | None:

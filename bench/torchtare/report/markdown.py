@@ -52,8 +52,8 @@ def _table(run: Run, rows: list[Row], limit: int) -> str:
     if not rows:
         return ""
     shown = changes.header(run) if run.is_gate else ["result", "row", "per step", overheads.interval_title(run)]
-    header = [*shown, "overhead", "budget"]
-    return _fitted(_table_lines(header, (_cells(run, row) for row in rows), words=2), limit)
+    whole = [*shown, "overhead", "total", "horizon", "budget"], [_cells(run, row) for row in rows]
+    return _fitted(_table_lines(*overheads.without_empty(whole, {"total", "horizon"}), words=2), limit)
 
 
 def _causes(run: Run, limit: int) -> str:
@@ -80,7 +80,8 @@ def _cells(run: Run, row: Row) -> list[str]:
     if not run.is_gate:
         figures = [figures[1], units.span(overhead) if overhead else ""]
     added = units.percent(overhead.estimate) if overhead else ""
-    return [word, _cell(row.id), *figures, added, overheads.budget_cell(row)]
+    further = [overheads.total_cell(row), units.coverage(row.horizon)]
+    return [word, _cell(row.id), *figures, added, *further, overheads.budget_cell(row)]
 
 
 def _cell(text: str) -> str:

@@ -1,6 +1,6 @@
 """The tables of what each state costs: its time, its host's share of that, and its side costs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
@@ -26,11 +26,20 @@ def tables(run: Run, footnotes: Footnotes) -> list[str]:
 
 
 def main_table(run: Run, rows: list[Row]) -> Table:
-    budgeted = any(row.budget for row in rows)
+    titles = ["feature", "state", "per step", "added", "overhead", interval_title(run), "total"]
+    titles += ["events", "per event", "horizon", "budget"]
     lines = [
-        [*label, *cells(row), *[budget_cell(row)] * budgeted] for label, row in zip(_labels(rows), rows, strict=True)
+        [*label, *_cells(row), units.coverage(row.horizon), budget_cell(row)]
+        for label, row in zip(_labels(rows), rows, strict=True)
     ]
-    return ["feature", "state", *header(run), *["budget"] * budgeted], lines
+    return without_empty((titles, lines), {"total", "horizon", "budget"})
+
+
+def without_empty(whole: Table, optional: Collection[str]) -> Table:
+    """Drops each of the optional columns that is empty in every line."""
+    titles, lines = whole
+    shown = [at for at, title in enumerate(titles) if title not in optional or any(line[at] for line in lines)]
+    return [titles[at] for at in shown], [[line[at] for at in shown] for line in lines]
 
 
 def by_case(run: Run) -> dict[str, list[Row]]:
@@ -42,17 +51,13 @@ def by_case(run: Run) -> dict[str, list[Row]]:
     return cases
 
 
-def header(run: Run) -> list[str]:
-    return ["per step", "added", "overhead", interval_title(run), "events", "per event"]
-
-
 def further_tables(rows: list[Row]) -> Iterator[Table]:
     """Yields the tables of host times and side costs, without the columns that are empty in every row."""
     for titles, cells_of in ((_HOST_HEADER, _host_cells), (SIDE_COST_HEADER, side_cost_cells)):
-        figures = list(map(cells_of, rows))
-        if shown := [index for index in range(len(titles)) if any(each[index] for each in figures)]:
-            lines = [[*label, *(each[at] for at in shown)] for label, each in zip(_labels(rows), figures, strict=True)]
-            yield ["feature", "state", *(titles[at] for at in shown)], lines
+        shown, figures = without_empty((titles, list(map(cells_of, rows))), titles)
+        if shown:
+            lines = [[*label, *each] for label, each in zip(_labels(rows), figures, strict=True)]
+            yield ["feature", "state", *shown], lines
 
 
 def _labels(rows: list[Row]) -> list[list[str]]:
@@ -88,14 +93,18 @@ def per_event(row: Row) -> str:
     return units.cost(share * (overhead.estimate - 1), row)
 
 
-def cells(row: Row) -> list[str]:
+def total_cell(row: Row) -> str:
+    return units.percent(row.total_overhead.estimate) if row.total_overhead else ""
+
+
+def _cells(row: Row) -> list[str]:
     figures = row.sides[HEAD]
     per_step, overhead = figures.per_step.estimate, figures.overhead
     events = "" if figures.events is None else units.count(figures.events)
     if overhead is None:
-        return [units.cost(per_step, row), "", "", "", events, ""]
+        return [units.cost(per_step, row), "", "", "", "", events, ""]
     added = units.cost(per_step - per_step / overhead.estimate, row, signed=True)
-    ratio = [units.percent(overhead.estimate), units.span(overhead)]
+    ratio = [units.percent(overhead.estimate), units.span(overhead), total_cell(row)]
     return [units.cost(per_step, row), added, *ratio, events, per_event(row)]
 
 

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
-from torchtare.report import changes, findings, overheads, plots, units
+from torchtare.report import changes, doubts, findings, overheads, plots, units
 from torchtare.report.text import harmless
 
 _MAX_PLOTTED_INTERVALS, _MAX_PLOTTED_GROUPS = 80, 60
@@ -76,16 +76,16 @@ def _intervals(marks: list[plots.Mark], quantity: str) -> Markup | None:
 def _overheads(rows: list[Row]) -> Iterator[plots.Mark]:
     for row in rows:
         if (head := row.sides.get(HEAD)) and head.overhead:
-            baseline = head.per_step.estimate / head.overhead.estimate
-            budget = row.limit.limit / (baseline if row.limit.in_seconds else 1) if row.limit else None
-            yield plots.Mark(row, head.overhead, overheads.budget_cell(row), budget)
+            yield plots.Mark(row, head.overhead, overheads.budget_cell(row), doubts.budget_as_fraction(row))
 
 
 def _cases(run: Run, plotted: set[str]) -> Iterator[_Case]:
     for title, rows in overheads.by_case(run).items():
         groups = {row.group.id: [each for each in rows if each.group == row.group] for row in rows}
         drawn = {
-            states[0].group.feature: Markup(plots.states(states, run.samples.get(group, [])))
+            states[0].group.feature: Markup(
+                plots.states(states, run.samples.get(group, []), run.long_runs.get(group, []))
+            )
             for group, states in groups.items()
             if group in plotted
         }

@@ -13,10 +13,11 @@ from matplotlib.figure import Figure
 
 from torchtare.model.plan import BASE, HEAD
 from torchtare.model.results import Interval, Row
-from torchtare.model.samples import Replicate
+from torchtare.model.samples import LongRun, Replicate
 from torchtare.report import findings, units
 from torchtare.report.text import harmless
 from torchtare.stats.costs import per_step
+from torchtare.stats.ratios import seconds_per_step
 
 _RED, _AMBER, _GREEN, _BLUE, _GREY = "#c4262e", "#9a6700", "#1a7f37", "#2f62ad", "#8c959f"
 _STYLE = {
@@ -33,6 +34,9 @@ _WIDTH_INCHES, _LINE_INCHES, _MARGINS_INCHES = 10.0, 0.27, 0.65
 _MAX_LABEL_LENGTH = 64
 _MAX_LINEAR_CHANGE = 0.1
 """Up to this change the axis is linear, and beyond it logarithmic."""
+_DOTS_AND_DIAMONDS = (
+    ". A dot is one short process, and a diamond one long run. Where they disagree, the long runs give the figure"
+)
 _TICKS = (-0.9, -0.3, -0.1, -0.05, 0, 0.05, 0.1, 0.3, 1, 3, 10, 30, 100, 1000, 10_000, 100_000)
 
 
@@ -68,8 +72,8 @@ def intervals(marks: Sequence[Mark], quantity: str) -> str:
         return _svg(axes)
 
 
-def states(rows: Sequence[Row], replicates: Sequence[Replicate]) -> str:
-    """One group's states and sides as bars, with a dot for each process."""
+def states(rows: Sequence[Row], replicates: Sequence[Replicate], long_pairs: Sequence[Sequence[LongRun]]) -> str:
+    """One group's states and sides as bars, with a dot for each short process and a diamond for each long run."""
     bars = [(row, role) for row in rows for role in (BASE, HEAD) if role in row.sides]
     two_sides = any(role == BASE for _, role in bars)
     with _styled():
@@ -79,14 +83,25 @@ def states(rows: Sequence[Row], replicates: Sequence[Replicate]) -> str:
             estimate = row.sides[role].per_step.estimate
             processes = (each for replicate in replicates for each in replicate)
             samples = [per_step(each, row.metric) for each in processes if (each.side, each.state) == (role, row.state)]
-            heights = [place + 0.5 * ((index + 0.5) / len(samples) - 0.5) for index in range(len(samples))]
+            runs = (each for pair in long_pairs for each in pair)
+            long = [seconds_per_step(each) for each in runs if (each.side, each.state) == (role, row.state)]
             axes.barh(place, estimate, 0.75, color=colour, alpha=0.25)
-            axes.plot(samples, heights, "o", color=colour, markersize=2.5, gid=f"samples-{row.state}-{role}")
+            name = f"{row.state}-{role}"
+            axes.plot(samples, _heights(place, samples), "o", color=colour, markersize=2.5, gid=f"samples-{name}")
+            axes.plot(
+                long, _heights(place, long), "D", color=colour, markersize=5, fillstyle="none", gid=f"long-{name}"
+            )
             _annotate(axes, place, units.cost(estimate, row), "black")
         axes.xaxis.set_major_formatter(lambda value, _: units.cost(value, rows[0]) if value else "0")
         each_step = "Instructions" if rows[0].counted else "Time"
-        axes.set_xlabel(f"{each_step} for each step" + (". A dot is one process" if replicates else ""))
+        legend = _DOTS_AND_DIAMONDS if long_pairs else ". A dot is one process" if replicates else ""
+        axes.set_xlabel(f"{each_step} for each step{legend}")
         return _svg(axes)
+
+
+def _heights(place: int, samples: list[float]) -> list[float]:
+    """Spreads the samples over the height of their bar, so that equal ones do not hide each other."""
+    return [place + 0.5 * ((index + 0.5) / len(samples) - 0.5) for index in range(len(samples))]
 
 
 @contextlib.contextmanager

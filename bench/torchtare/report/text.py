@@ -10,16 +10,21 @@ import click
 from tabulate import tabulate
 
 _COLOURS = {"PASS": "green", "UNDECIDED": "yellow"}
-_ALARMS = "FAIL|FAILED|ERROR|SLOWER|OVER BUDGET|MORE MEMORY|HOST SLOWER"
+_ALARMS = "FAIL|FAILED|ERROR|SLOWER|SLOWER AT EXIT|OVER BUDGET|MORE MEMORY|HOST SLOWER"
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 """Matches control characters other than tab and newline, line and paragraph separators, and surrogates."""
 
 
 def say(text: str, stream: TextIO) -> None:
-    """Prints the text. A closed pipe, as after `head`, is ignored so that it cannot change the exit code."""
+    if not stream.closed:
+        say_verbatim(_coloured(harmless(text), stream), stream)
+
+
+def say_verbatim(text: str, stream: TextIO) -> None:
+    """Prints text that is already safe. A closed pipe, as after `head`, cannot change the exit code."""
     try:
         if not stream.closed:
-            print(_coloured(harmless(text), stream), file=stream, flush=True)
+            print(text, file=stream, flush=True)
     except OSError:
         with contextlib.suppress(OSError):
             stream.close()

@@ -1,7 +1,9 @@
 """Numbers as people read them."""
 
+import math
+
 from torchtare.model.plan import Budget
-from torchtare.model.results import Interval, Row
+from torchtare.model.results import Coverage, Interval, Row
 
 
 def seconds(value: float, *, signed: bool = False) -> str:
@@ -10,6 +12,19 @@ def seconds(value: float, *, signed: bool = False) -> str:
     scaled = size / scale
     sign = "-" if value < 0 else "+" if signed else ""
     return f"{sign}{scaled:.{0 if scaled >= 100 else 1 if scaled >= 10 else 2}f} {unit}"
+
+
+def duration(value: float) -> str:
+    """Rounds a number of seconds up to a time that a flag takes, such as 40s or 4min."""
+    if value <= 90:
+        return f"{10 * math.ceil(value / 10)}s"
+    return f"{math.ceil(value / 60)}min" if value <= 7200 else f"{math.ceil(value / 3600)}h"
+
+
+def coverage(covered: Coverage | None) -> str:
+    if covered is None:
+        return ""
+    return f"{plural(covered.steps, 'step')}, {seconds(covered.seconds)}" if covered.steps else "not run"
 
 
 def size(value: float) -> str:
