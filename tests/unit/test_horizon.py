@@ -153,7 +153,21 @@ def test_a_crash_that_comes_late_fails_the_row():
             raise Failed("boom")
 
     [row] = gate(Program(USUAL.seconds, on_request=crashes)).rows
-    assert (row.status, row.reason) == ("failed", "boom")
+    assert (row.status, row.reason.splitlines()[0]) == ("failed", "boom")
+    assert "set 'horizon'" in row.reason
+
+
+def test_input_that_runs_out_cuts_the_default_horizon_unless_it_does_so_on_one_side_alone():
+    def runs_out(worker, request):
+        if worker.steps + getattr(request, "steps", 0) > 400:
+            raise Failed("Traceback\nStopIteration")
+
+    finite = Program(USUAL.seconds, on_request=runs_out)
+    [row] = gate(finite, finite).rows
+    assert (row.verdict, row.warnings) == ("same", [horizon.RAN_OUT])
+    assert 300 < row.horizon.steps < 400
+    assert gate(finite, finite, horizon=Horizon(1000, 0)).outcome == "undecided"
+    assert gate(finite).outcome == "error"
 
 
 @pytest.mark.parametrize(("lanes", "moved"), [(1, False), (2, True)])

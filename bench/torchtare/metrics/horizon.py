@@ -22,6 +22,7 @@ from torchtare.stats.series import Series
 from torchtare.verify import dry_run
 from torchtare.verify.lineup import Lineup
 
+RAN_OUT = "its horizon was cut because the workload ran out of input; make the input repeat, as with itertools.cycle"
 TOOK_TURNS = "its long runs took turns for want of a second core, so any work that goes by the clock weighs double"
 NEVER_ENDS = (
     "its process does not end by itself, as when a thread or a child is never stopped, so its exit was cut short"
@@ -32,6 +33,7 @@ _SPARE_STEPS = 1.15
 _LIKE_SPEED = 2
 _SECONDS_TO_START_AND_END = 1.0
 _LEAST_SHARE_OF_THE_HORIZON = 0.02
+_SHARE_OF_THE_INPUT = 0.9
 _LEAST_EXIT_TO_SHOW = 0.015
 
 
@@ -66,6 +68,8 @@ class LongRuns(Quantity):
         warnings = [NEVER_ENDS] * any(each.teardown is None for each in runs)
         if not runs:
             warnings.append("time ran out before it could run for long, so costs that come later were not looked for")
+        elif series.measurement.most_steps:
+            warnings.append(RAN_OUT)
         elif series.measurement.horizon_share < 1 and not horizon.asked:
             warnings.append("its horizon was cut to fit the time; raise --time to look for costs that come later")
         change, overhead = series.change(row.state), series.overhead_ratio(HEAD, row.state)
@@ -172,12 +176,16 @@ def _run(lineup: Lineup, series: Series, question: Question) -> None:
         steps = lineup.leader.rhythm.whole(math.ceil(share * _whole_length(series, question, key)[0]))
         most = math.inf if horizon.asked and share == 1 else share * _LONGEST_DEFAULT_SECONDS
         lengths[everyone[key]] = Length(steps, share * horizon.seconds, most)
+        if measurement.most_steps:
+            lengths[everyone[key]] = Length(min(steps, measurement.most_steps), 0, most)
     if earlier and lineup.needs_fresh_parents:  # Further pairs from the same parents would all share one bias.
         for each in lengths:
             context.launcher.renew(each.setup.launch(each.runs_as), -len(earlier))
     began = context.deadline.now()
     try:
         measurement.long_runs[question] = [*earlier, _sample(lineup, lengths)]
+    except long_runs.InputRanOut as short:  # The pair is tried again, with room for a longer warm-up.
+        measurement.most_steps = max(1, int(_SHARE_OF_THE_INPUT * short.steps))
     except ParticipantFailed as broken:
         lineup.after_failure(broken)
     except SetupError as error:

@@ -193,6 +193,8 @@ class Measurement:
     long_runs: dict[Question, list[list[LongRun]]] = field(default_factory=dict)
     horizon_share: float = 1
     """The share of the horizon that the long runs had time for."""
+    most_steps: int | None = None
+    """The longest run that the workload has input for, once it has run out."""
     runs_collide: bool = False
     """Whether two long runs broke when they ran at the same time."""
     seconds_in_replicates: float = 0

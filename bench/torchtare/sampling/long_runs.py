@@ -6,6 +6,7 @@ same time and are never frozen, and they swap cores many times a second. Elsewhe
 
 import contextlib
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 from torchtare.model import protocol
 from torchtare.model.samples import LongRun, Slice, Spread
-from torchtare.process.launcher import Hung
+from torchtare.process.launcher import Hung, in_one_line
 from torchtare.sampling import pacing
 from torchtare.sampling.context import OutOfTime
 from torchtare.sampling.participants import Participant, ParticipantFailed
@@ -26,6 +27,14 @@ _SHORTEST_STEP_TO_CLOCK = 50e-6
 """Reading the clocks around each step takes about a microsecond, which would weigh on a shorter step."""
 _LEAST_SECONDS_TO_EXIT, _TIMES_THE_STEPS_TO_EXIT = 10, 10
 """A process that has not ended after the longer of these is taken never to end."""
+_OUT_OF_INPUT = re.compile(r"(StopIteration|IndexError)\b")
+
+
+class InputRanOut(Exception):
+    """The workload has input for only so many steps, on every side that got that far."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
 
 
 class Length(NamedTuple):
@@ -47,7 +56,10 @@ def run(
     participants: Sequence[Participant],
     conditions: Conditions,
 ) -> list[LongRun]:
-    """The participants run at the same time if there is a lane for each. Raises ParticipantFailed or OutOfTime."""
+    """The participants run at the same time if there is a lane for each.
+
+    Raises ParticipantFailed, InputRanOut or OutOfTime.
+    """
     draw, at_once = conditions.draw, len(lanes) >= len(participants) > 1
     warm_up, seed = draw.uniform(1, 3), draw.getrandbits(32)
 
@@ -65,6 +77,7 @@ def run(
             _at_the_same_time(programs, lanes)
         else:
             _in_turns(programs, conditions)
+        _check_input(programs)
         return [program.result(took_turns=len(programs) > 1 and not at_once) for program in programs]
 
 
@@ -80,12 +93,13 @@ class _Program:
     seconds: float = 0
     wind_down: int = 0
     teardown: int | None = None
+    ran_out: ParticipantFailed | None = None
 
     @property
     def has_steps_left(self) -> bool:
         length, in_a_period = self.length, self.steps % self.conditions.rhythm.period
         wanted = self.steps < length.steps or self.seconds < length.seconds or in_a_period
-        return bool(wanted) and self.seconds < length.most_seconds
+        return bool(wanted) and self.seconds < length.most_seconds and not self.ran_out
 
     def go_on(self) -> None:
         """Run the next few steps. Requests are short, so that a hang or the end of the run's time is noticed."""
@@ -98,9 +112,16 @@ class _Program:
             last = self.slices[-1]
             size = max(1, min(size, round(2 * size * participant.pace.seconds * last.steps * 1e9 / max(1, cost(last)))))
         left = self.length.steps - self.steps if self.steps < self.length.steps else -self.steps % rhythm.period
-        piece, step_times = participant.ask(
-            protocol.ContinueProgram(min(size, left or size), clocks_each_step(participant))
-        )
+        try:
+            request = protocol.ContinueProgram(min(size, left or size), clocks_each_step(participant))
+            piece, step_times = participant.ask(request)
+        except ParticipantFailed as broken:
+            hint = f"after {self.steps:,} steps of a long run; if the workload cannot run so long, set 'horizon'"
+            late = ParticipantFailed(participant, type(broken.error)(f"{broken.error}\n({hint})"))
+            if not _OUT_OF_INPUT.match(in_one_line(broken.error)):
+                raise late from None
+            self.ran_out = late
+            return
         self.slices.append(piece)
         self.step_times += step_times
         self.steps += piece.steps
@@ -108,6 +129,8 @@ class _Program:
 
     def end(self) -> None:
         """A program whose exit never ends, as when it waits for a thread, keeps the figures of its steps."""
+        if self.ran_out:
+            return
         limit = max(_LEAST_SECONDS_TO_EXIT, _TIMES_THE_STEPS_TO_EXIT * self.seconds)
         stopping = cost(self.participant.ask(protocol.StopFeature()))
         try:
@@ -127,6 +150,15 @@ class _Program:
         side, state = self.participant.side, self.participant.state
         spread = Spread.of(self.step_times) if self.step_times else None
         return LongRun(side, state, self.slices, self.wind_down, self.teardown, spread, took_turns)
+
+
+def _check_input(programs: list[_Program]) -> None:
+    """Running out of input is the workload's own limit, unless another program of the pair got well past that step."""
+    for program in programs:
+        if program.ran_out:
+            if not program.steps or any(each.steps > 1.1 * program.steps and not each.ran_out for each in programs):
+                raise program.ran_out
+            raise InputRanOut(program.steps)
 
 
 def _at_the_same_time(programs: list[_Program], lanes: Sequence[Sequence[int]]) -> None:

@@ -75,8 +75,9 @@ class Series:
         """Whether every ratio of the row has had a long pair, and at the full length if that was asked for."""
         horizon, measurement = self.group.horizon, self.measurement
         own = (question for question in self.questions() if question[0] == (HEAD, state))
+        was_cut = measurement.horizon_share < 1 or measurement.most_steps is not None
         ran = bool(self.long_runs(state)) and all(question in measurement.long_runs for question in own)
-        return horizon is None or (ran and not (horizon.asked and measurement.horizon_share < 1))
+        return horizon is None or (ran and not (horizon.asked and was_cut))
 
     def ratio_for(self, question: Question) -> Ratio | None:
         if len(question) == 1:
