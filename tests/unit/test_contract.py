@@ -1,6 +1,7 @@
 """Whatever a release offered is still there. Additions pass, and a removal, a rename or a new default fails.
 
-Each file in tests/data/contracts is what tests/contract.py printed for one release, and is never rewritten.
+Each file in tests/data/contracts is what tests/contract.py printed for one release, and is never rewritten. The
+exception is unreleased.txt, which holds what has been added since, until the next release's file replaces it.
 """
 
 import pytest

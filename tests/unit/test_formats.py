@@ -71,6 +71,15 @@ def test_a_record_with_hosts_and_causes_opens_with_nothing_lost(name, field, val
     assert holds(record.encode(run), json.loads((FORMAT_1 / name).read_text()))
 
 
+def test_a_record_with_long_runs_and_a_doubt_opens_with_nothing_lost():
+    run = record.load(FORMAT_1 / "horizon-run.json")
+    active = run.rows[-1]
+    assert (run.outcome, run.strict, run.time_allowed, active.doubt.blocks) == ("undecided", False, 100, True)
+    assert (active.horizon.steps, round(active.total_overhead.estimate, 1)) == (189, 4.4)
+    assert len(run.long_runs[active.group.id]) == 7
+    assert holds(record.encode(run), json.loads((FORMAT_1 / "horizon-run.json").read_text()))
+
+
 @pytest.mark.parametrize("file", sorted(FORMAT_1.glob("*run.json")), ids=lambda file: file.name)
 def test_every_stored_run_can_be_shown_as_a_page(file):
     assert 'id="samples-' in page.render(record.load(file))
