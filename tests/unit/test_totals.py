@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+from types import SimpleNamespace
 
+import pytest
 from asv.results import iter_results
 
 from builders import around, piece, process, row, run
@@ -11,6 +13,7 @@ from torchtare.commands.merge import merge
 from torchtare.model.plan import Shard
 from torchtare.model.results import Check, Coverage, Doubt, Part
 from torchtare.model.samples import LongRun, Spread
+from torchtare.pytest_plugin.fixture import Overhead
 from torchtare.report import findings, json_report, markdown, page, terminal
 from torchtare.store import directory, record
 
@@ -57,6 +60,21 @@ def test_the_plot_of_samples_shows_the_long_runs_apart_from_the_short_processes(
     )
     assert text.partition('id="long-idle-head"')[2].partition("</g>")[0].count("<use") == 4
     assert "a diamond one long run" in text
+
+
+def test_the_plot_of_changes_shows_the_total_where_it_failed_the_row():
+    assert ">+100%  SLOWER AT EXIT (the total)</text>" in page.render(run([AT_EXIT]))
+
+
+def test_the_fixture_gives_the_total_and_fails_short_of_a_horizon_that_was_asked_for(tmp_path):
+    short = row(total_overhead=around(2.2), horizon=Coverage(40, 0.04), doubt=Doubt(True, 9))
+    made = run([short], samples={short.group.id: []})
+    directory.prepare(tmp_path / "results")
+    record.save(made, tmp_path / "results")
+    benchmark = SimpleNamespace(extra_info={})
+    with pytest.raises(pytest.fail.Exception, match="before it reached its horizon"):
+        Overhead(benchmark, lambda *_: None, tmp_path)._judged(results.read(json_report.document(made), 4, ""), False)
+    assert (benchmark.extra_info["overhead"], benchmark.extra_info["total_overhead"]) == (1.1, 2.2)
 
 
 def test_the_record_keeps_the_long_runs_and_a_shard_leaves_them_out(project):

@@ -28,7 +28,7 @@ def render(run: Run) -> str:
     outcome, tally = findings.headline(run)
     rows = findings.by_urgency(run.rows)
     measured = [row for row in rows if row.status == "ok"]
-    compared = [plots.Mark(row, row.change, changes.cells(row)[0]) for row in measured if row.change]
+    compared = list(_changes(measured))
     costs = list(_overheads(run.rows))
     plotted = list(dict.fromkeys(row.group.id for row in measured))
     return _filled(
@@ -71,6 +71,16 @@ def _intervals(marks: list[plots.Mark], quantity: str) -> Markup | None:
         return None
     urgent = {row.id for row in findings.by_urgency([mark.row for mark in marks])[:_MAX_PLOTTED_INTERVALS]}
     return Markup(plots.intervals([mark for mark in marks if mark.row.id in urgent], quantity))
+
+
+def _changes(rows: list[Row]) -> Iterator[plots.Mark]:
+    """Where the total and not the steps gave a row its word, the total is the interval that explains the word."""
+    for row in rows:
+        total, word = next((check for check in row.checks if check.name == "total"), None), changes.cells(row)[0]
+        if total and total.verdict in ("slower", "unsure") and row.verdict not in ("slower", total.verdict):
+            yield plots.Mark(row, total.change, f"{word} (the total)")
+        elif row.change:
+            yield plots.Mark(row, row.change, word)
 
 
 def _overheads(rows: list[Row]) -> Iterator[plots.Mark]:
