@@ -13,7 +13,7 @@ from torchtare.model import protocol
 from torchtare.model.jobs import STATES, Launch, Loaded, Survey
 from torchtare.model.plan import Side
 from torchtare.model.results import Check
-from torchtare.model.samples import Usage
+from torchtare.model.samples import SkippedWork, Usage
 from torchtare.sampling import setup
 from torchtare.sampling.context import Deadline, RunContext
 from torchtare.sampling.participants import Participant
@@ -37,6 +37,9 @@ class Program:
     luck: Callable = lambda worker: 1
     """How much slower than usual a new process is."""
     events_per_step: int = 2
+    skipped_work: SkippedWork = field(default=SkippedWork(0, 0, 1000))
+    other_threads: float = 0
+    """The share of the steps' CPU time that other threads use."""
     on_request: Callable = lambda worker, request: None
     """It may raise, as a worker that breaks does."""
 
@@ -86,6 +89,8 @@ class FakeWorker:
                 return [self._run(1).wall for _ in range(steps)]
             case protocol.CountEvents():
                 return self.program.events_per_step * self.steps if self.states == ("active",) else None
+            case protocol.FindSkippedWork():
+                return self.program.skipped_work
             case protocol.SurveyFeature():
                 return Survey(dict.fromkeys(STATES, Launch()), can_stop=False)
             case protocol.DescribeLoaded():
@@ -96,7 +101,8 @@ class FakeWorker:
         first, self.steps = self.steps, self.steps + steps
         seconds = self.luck * sum(self.program.seconds(self.states[-1], step) for step in range(first, self.steps))
         self.launcher.clock.now += seconds
-        return builders.piece(seconds, steps, Usage(round(seconds * 1e9), round(seconds * 1e9), 0, 0))
+        own = seconds * (1 - self.program.other_threads)
+        return builders.piece(seconds, steps, Usage(round(own * 1e9), round(seconds * 1e9), 0, 0))
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from torchtare.metrics import horizon
+from torchtare.metrics import first_step, horizon
 from torchtare.metrics.quantity import Quantity
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Doubt, Interval, Row
@@ -29,6 +29,7 @@ class RemainingDoubt(Quantity):
         seconds = _seconds_to_decide(row, series) + (
             0 if looked_far else 2 * horizon.seconds_for_the_first_pairs(series)
         )
+        seconds += first_step.seconds_to_decide(series, row.state)
         return replace(row, doubt=Doubt(broke_promise or (grave and not group.tolerates_doubt), seconds))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from torchtare.metrics.compile_path import CompilePath
 from torchtare.metrics.doubt import RemainingDoubt
+from torchtare.metrics.first_step import FirstStepCost
 from torchtare.metrics.horizon import LongRuns
 from torchtare.metrics.host import HostTime
 from torchtare.metrics.instructions import Instructions
@@ -54,9 +55,10 @@ BY_METRIC: dict[Metric, Quantities] = {
             Stragglers(),
             TailTime(),
             SwitchingCost(),
+            FirstStepCost(),
             LongRuns(),
             RemainingDoubt(),
         ),
     ),
-    "instructions": Quantities(Instructions(), (KeptMemory(), CompilePath(), RemainingDoubt())),
+    "instructions": Quantities(Instructions(), (KeptMemory(), CompilePath(), FirstStepCost(), RemainingDoubt())),
 }

@@ -21,7 +21,7 @@ from torchtare.model.jobs import (
     Watched,
 )
 from torchtare.model.profiles import Profile
-from torchtare.model.samples import Host, Slice, Synchronizing
+from torchtare.model.samples import Host, SkippedWork, Slice, Synchronizing
 from torchtare.model.traces import Entry
 
 T = TypeVar("T")
@@ -273,6 +273,20 @@ class CountCalls(Request[dict[str, float]]):
 
     def join(self, answers: list[dict[str, float]]) -> dict[str, float]:
         return {name: max(calls[name] for calls in answers) for name in answers[0]}
+
+
+@dataclass(frozen=True)
+class FindSkippedWork(Request[SkippedWork]):
+    """Trace the `first` steps of a fresh process, run `between` more, and compare them with the `later` ones."""
+
+    first: int
+    between: int
+    later: int
+    eagerly: bool
+    """Whether to turn `torch.compile` off, since compiled code has no lines to trace."""
+
+    def join(self, answers: list[SkippedWork]) -> SkippedWork:
+        return SkippedWork(*map(max, *answers))
 
 
 @dataclass(frozen=True)

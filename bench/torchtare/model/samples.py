@@ -60,6 +60,16 @@ class Host(NamedTuple):
     cpu: int
 
 
+class SkippedWork(NamedTuple):
+    """The CPU time that one of the first steps spent in lines which later steps no longer run."""
+
+    cold: int
+    warm: int
+    """The same time without each line's very first run."""
+    later_step: int
+    """The whole CPU time of a later step, traced in the same way."""
+
+
 class Synchronizing(NamedTuple):
     """How a step waits for its device."""
 
@@ -191,6 +201,10 @@ class Measurement:
     seconds_per_step: dict[tuple[str, str], float] = field(default_factory=dict)
     """What a step took in the dry run of each side and state."""
     long_runs: dict[Question, list[list[LongRun]]] = field(default_factory=dict)
+    fading: set[str] = field(default_factory=set)
+    """States whose later steps do next to nothing, on either side."""
+    first_steps: list[Replicate] = field(default_factory=list)
+    """Replicates of the first step alone, which a gate takes of those states."""
     horizon_share: float = 1
     """The share of the horizon that the long runs had time for."""
     most_steps: int | None = None
@@ -198,6 +212,7 @@ class Measurement:
     runs_collide: bool = False
     """Whether two long runs broke when they ran at the same time."""
     seconds_in_replicates: float = 0
+    seconds_in_first_steps: float = 0
     seconds_in_long_runs: float = 0
 
     def drop(self, states: tuple[str, ...], why: Unmeasured) -> None:

@@ -17,7 +17,7 @@ from torchtare.process.launcher import Worker
 from torchtare.sampling import pacing
 from torchtare.sampling.setup import Setup
 from torchtare.stats.costs import cost
-from torchtare.verify import stalls
+from torchtare.verify import fading, stalls
 
 _SECONDS_TO_WAIT_FOR_AN_EVENT = 2.0
 _STALL_SEARCH_SECONDS, _GATED_STALL_SEARCH_SECONDS = 1.0, 6.0
@@ -30,6 +30,11 @@ _BUSY_SHARE = 0.95
 _CALL_COUNT_SECONDS, _CALL_COUNT_STEPS = 0.2, 1000
 _MOST_BYTES_FOR_A_LANE = 1 << 30
 """Free memory alone will not do as a limit, since it ignores that of a container."""
+_REAL_SHARE_OF_THE_WORK = 0.2
+SHARED_CORE = (
+    "other threads or child processes do part of the step's work, and all shared one core, where a lock between "
+    "them costs next to nothing; set 'cores' to the number that run at once"
+)
 _CLOCK_DRIVEN = (
     "the feature fires by the clock, which runs on while a worker waits its turn, so the overhead is overstated; "
     "set 'slice' to many times its interval"
@@ -52,6 +57,8 @@ class DryRun:
     """Whether it used a file, a socket or another program, which two copies could fight over."""
     listens_to_more: bool = False
     synchronizing: Synchronizing | None = None
+    fades: bool = False
+    """Whether its later steps skip nearly all the work of its first ones."""
 
 
 class _Seen(NamedTuple):
@@ -69,13 +76,17 @@ class _Tally:
         self.steps = 0
         self.seconds = 0.0
         self.waits = 0
+        self.cpu = self.cpu_of_others = 0
         self._worker = worker
 
     def time(self, steps: int, at_least: float = 0) -> Slice:
         piece = self._worker.ask(protocol.TimeSteps(steps, 0, at_least))
         self.steps += piece.steps
         self.seconds += piece.wall / 1e9
-        self.waits += piece.usage.waits if piece.usage else 0
+        if usage := piece.usage:
+            self.waits += usage.waits
+            self.cpu += usage.process_cpu
+            self.cpu_of_others += usage.process_cpu - usage.thread_cpu
         return piece
 
     def events(self) -> int:
@@ -84,14 +95,14 @@ class _Tally:
 
 def run(setup: Setup, *states: str, keep_output: bool = False) -> DryRun:
     output = setup.context.launcher.file("output") if keep_output else None
-    began = time.monotonic()
+    began, first_cost = time.monotonic(), 0
     with setup.opened(*states, cores=setup.cores) as worker:
         worker.ask(protocol.WatchIo())
         worker.ask(protocol.SetUp(replace(setup.job, verifying=True), states))
         if setup.group.first_step:
             seen = _first_step(worker, output)
         else:
-            worker.ask(protocol.FirstStep(str(output) if output else None))
+            first_cost = cost(worker.ask(protocol.FirstStep(str(output) if output else None)))
             seen = _steady(setup, worker, states, began)
         calls = {}
         if setup.side.watched:
@@ -102,8 +113,10 @@ def run(setup: Setup, *states: str, keep_output: bool = False) -> DryRun:
         waits = _synchronizing(setup, worker, seen.pace) if len(states) == 1 else None
         worker.ask(protocol.CleanUp())
         only_computes, used_io = seen.pace.alone and not seen.waited, worker.ask(protocol.UsedIo())
+    fades = len(states) == 1 and fading.fades(setup, states[0], seen.pace, first_cost, compiled=loaded.compiled)
+    notes += [fading.WARNING] * fades
     counts = seen.early, seen.per_step
-    return DryRun(output, seen.pace, *counts, loaded, calls, notes, only_computes, used_io, more, waits)
+    return DryRun(output, seen.pace, *counts, loaded, calls, notes, only_computes, used_io, more, waits, fades)
 
 
 def can_overlap(dry_runs: Sequence[DryRun], timeout: float) -> bool:
@@ -158,6 +171,8 @@ def _steady(setup: Setup, worker: Worker, states: tuple[str, ...], began: float)
         pace = replace(pace, fewest_steps=math.ceil(_RARE_EVENTS_TO_MEET / per_step))
     if must_fire and 0 < per_step < 0.5 and not rhythm.slice and _fires_by_the_clock(tally, tally.seconds / fired):
         notes.append(_CLOCK_DRIVEN)
+    if len(setup.cores) == 1 and tally.cpu_of_others > _REAL_SHARE_OF_THE_WORK * tally.cpu:
+        notes.append(SHARED_CORE)
     return _Seen(pace, early, per_step, tally.waits > _STRAY_WAITS, notes)
 
 

@@ -151,6 +151,8 @@ class Lineup:
         measurement.packages.setdefault(role, {}).update(verified.packages)
         measurement.calls.setdefault(state, {}).update(done.calls)
         measurement.warn((state,), *(warning for states, warning in verified.warnings if runs_as in states))
+        if done.fades:
+            measurement.fading.add(state)
         if done.synchronizing:
             measurement.synchronizing[role, state] = done.synchronizing
         if active := verified.witness:

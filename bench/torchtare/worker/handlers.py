@@ -20,7 +20,7 @@ from torchtare.model import protocol
 from torchtare.model.jobs import CallableSignature, Compilation, Interpreter, Launch, Loaded, Signature, Survey
 from torchtare.model.profiles import Profile
 from torchtare.model.protocol import Request
-from torchtare.model.samples import Host, Slice, Synchronizing
+from torchtare.model.samples import Host, SkippedWork, Slice, Synchronizing
 from torchtare.model.traces import Entry
 from torchtare.taps import profiles
 from torchtare.worker import (
@@ -34,6 +34,8 @@ from torchtare.worker import (
     outputs,
     process_group,
     profiling,
+    skipped_work,
+    unrun,
     waits,
 )
 from torchtare.worker.subject import Subject, make_feature
@@ -58,6 +60,7 @@ class Handlers:
     def __init__(self, one_core: bool) -> None:
         self._account = clock.Account.if_sound() if one_core else None
         self._undrained = 0
+        self._returned = unrun.Returned()
         self._program = clock.ProgramClock()
         self._memory_at_first: int | None = None
         self._inherited_memory = _peak_memory()
@@ -134,6 +137,7 @@ class Handlers:
     @_handles(protocol.CleanUp)
     def _clean_up(self, request: protocol.CleanUp) -> None:
         self._subject.close()
+        self._returned.check_that_it_ran()
 
     @_handles(protocol.CollectLikeAProgram)
     def _collect_like_a_program(self, request: protocol.CollectLikeAProgram) -> None:
@@ -162,6 +166,8 @@ class Handlers:
     def _first_step(self, request: protocol.FirstStep) -> Slice:
         returned = []
         piece = self._time(lambda: returned.append(self._subject.step()), 1)
+        if self._subject.job.verifying:
+            self._returned = unrun.Returned(returned[0])
         if request.output:
             outputs.save(returned[0], request.output, self._subject.job.rank)
         return piece
@@ -209,6 +215,12 @@ class Handlers:
         for each in request.functions:
             calls[each.name] += counts[each.file, each.line, re.split("[.:]", each.name)[-1]] / request.steps
         return dict(calls)
+
+    @_handles(protocol.FindSkippedWork)
+    def _find_skipped_work(self, request: protocol.FindSkippedWork) -> SkippedWork:
+        if request.eagerly:
+            torch.compiler.set_stance("force_eager")
+        return skipped_work.find(self._subject.step, request.first, request.between, request.later)
 
     @_handles(protocol.ProfileFunctions)
     def _profile_functions(self, request: protocol.ProfileFunctions) -> list[Profile]:
