@@ -29,8 +29,15 @@ def fades(setup: Setup, state: str, pace: pacing.Pace, first_step: int, *, compi
     if not could_be or pace.seconds > _LONGEST_FADED_STEP_SECONDS:
         return False
     between = pace.warm_up + math.ceil(_SETTLING_SECONDS / pace.seconds)
-    later = setup.rhythm.whole(min(_MOST_TRACED_STEPS, math.ceil(_TRACED_SECONDS / pace.seconds)))
-    request = protocol.FindSkippedWork(pacing.MIN_WARM_UP, between, later, eagerly=compiled)
+    # Tracing is slow, so many later steps are searched for work that recurs only if a few have not shown it.
+    many = min(_MOST_TRACED_STEPS, math.ceil(_TRACED_SECONDS / pace.seconds))
+    return all(
+        _skips_work(setup, state, protocol.FindSkippedWork(pacing.MIN_WARM_UP, between, later, eagerly=compiled))
+        for later in (pacing.MIN_WARM_UP, setup.rhythm.whole(many))
+    )
+
+
+def _skips_work(setup: Setup, state: str, request: protocol.FindSkippedWork) -> bool:
     try:
         with setup.opened(state, cores=setup.cores) as worker:
             worker.ask(protocol.SetUp(setup.job, (state,)))
