@@ -12,6 +12,7 @@ _URGENCY_ORDER = (
     "failed",
     "slower",
     "slower at exit",
+    "first step slower",
     "over budget",
     "more memory",
     "host slower",
@@ -24,7 +25,7 @@ _URGENCY_ORDER = (
     "measured",
     "skipped",
 )
-_CHECKS = {"memory": "more memory", "host": "host slower", "total": "slower at exit"}
+_CHECKS = {"memory": "more memory", "host": "host slower", "first_step": "first step slower", "total": "slower at exit"}
 _MAX_GROUPS_TO_REPRODUCE = 8
 
 
@@ -80,7 +81,13 @@ def explanations(run: Run) -> list[tuple[Row, str]]:
     found: list[tuple[Row, str]] = []
     for row in by_urgency(run.rows):
         sentences = [_blame(row, absent.get(row.group.id)), _slower_at_exit(row), _against_budget(row)]
-        sentences += [_more_memory(row), _host_slower(row), _straggler(row), doubts.sentence(row, run)]
+        sentences += [
+            _more_memory(row),
+            _first_step(row),
+            _host_slower(row),
+            _straggler(row),
+            doubts.sentence(row, run),
+        ]
         found += ((row, sentence) for sentence in sentences if sentence)
     return found
 
@@ -126,6 +133,15 @@ def _slower_at_exit(row: Row) -> str | None:
         f"its total changed by {units.ratio(total)} and its steps by {units.percent(row.change.estimate)}: "
         "the rest is work that is put off until the feature stops or the process exits"
     )
+
+
+def _first_step(row: Row) -> str | None:
+    found = next((check for check in row.checks if check.name == "first_step"), None)
+    if found is None or found.verdict not in ("slower", "unsure"):
+        return None
+    if found.verdict == "unsure":
+        return "measuring stopped before it was clear whether its first step got slower"
+    return f"its first step, which does the work that later ones skip, changed by {units.ratio(found.change)}"
 
 
 def _host_slower(row: Row) -> str | None:
