@@ -37,6 +37,13 @@ WORKLOADS = """
     def hung(device, where):
         return wait_forever() if where == "setup" else wait_forever
 
+    def print_forever():
+        while True:
+            print("x" * 10_000)
+
+    def endless(device):
+        return print_forever
+
     def flaky(device):
         with open("starts", "a+") as file:
             file.write("x")
@@ -63,6 +70,7 @@ SUITE = """
         workload: w.py:broken
         params: {how: [raise, segfault, kill, _exit, exit, orphan, generator, nothing]}
       - {name: hung, workload: "w.py:hung", params: {where: [setup, step]}, timeout: 3s}
+      - {name: endless, workload: "w.py:endless", timeout: 3s}
       - {name: flaky, workload: "w.py:flaky"}
       - {name: untidy, workload: "w.py:untidy"}
       - {name: unimportable, workload: "missing.py:work"}
@@ -90,6 +98,7 @@ def result(shared_project):
         ("broken[how=nothing]", ["gave NoneType"]),
         ("hung[where=setup]", ["timeout of 3 s", "in wait_forever"]),
         ("hung[where=step]", ["timeout of 3 s", "in wait_forever"]),
+        ("endless", ["timeout of 3 s", "in print_forever", "It had printed"]),
         ("flaky", ["killed by SIGSEGV"]),
         ("untidy", ["could not clean up"]),
         ("unimportable", ["No module named 'no_such_module'"]),

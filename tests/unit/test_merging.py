@@ -61,6 +61,8 @@ def test_an_empty_or_skipped_shard_passes_and_merge_judges_the_whole(project):
         (lambda text: text.replace('"shard": [2, 3]', '"shard": [1, 3]'), "are both shard 1"),
         (lambda text: json.dumps({**json.loads(text), "shard": None}), "is not a shard"),
         (lambda text: "null", "cannot be read"),
+        (lambda text: "[" * 100_000, "cannot be read"),
+        (lambda text: text.replace('"ratio": 2', '"ratio": 2e999, "x": 2'), "holds 2e999"),
     ],
 )
 def test_a_bad_shard_is_named(project, spoil, says):
@@ -78,3 +80,13 @@ def test_a_missing_shard_is_named(project):
     second.unlink()
     with pytest.raises(SetupError, match=r"missing: .*2\.json"):
         merged(project, [first, second, third])
+
+
+def test_a_huge_shard_is_refused_with_the_limit(project, monkeypatch):
+    monkeypatch.setattr("torchtare.commands.merge._MOST_MEGABYTES_IN_A_SHARD", 1)
+    [path] = shards(project, ROWS, 1)
+    path.write_text(path.read_text().ljust(1_000_000))
+    assert merged(project, [path]).outcome == "regression"
+    path.write_text(path.read_text() + " ")
+    with pytest.raises(SetupError, match=r"1\.json cannot be read \(it is over the limit of 1 MB"):
+        merged(project, [path])

@@ -94,6 +94,15 @@ def test_patched_code_that_no_step_ran_is_undecided_under_strict():
     assert f"a.py:ran ran 2 times a step in {SAME.id}" in squeezed(made)
 
 
+@pytest.mark.parametrize("calls", [{}, {"a.py:late": 3}])
+def test_patched_code_is_not_measured_when_time_ran_out_before_a_row_that_may_call_it(calls):
+    late = replace(FAILED, reason="not measured: time ran out first", calls=calls)
+    made = run([replace(SAME, calls={"a.py:ran": 2, "a.py:late": 0}), late], patched=["a.py:late", "a.py:ran"])
+    assert "Not measured, since only rows with no result may call them: a.py:late" in squeezed(made)
+    assert "not exercised" not in " ".join(squeezed(made)).lower()
+    assert (made.outcome, json_report.document(made)["not_exercised"]) == ("error", [])
+
+
 def test_the_json_has_every_promised_field():
     document = json_report.document(run([row(change=Interval(2.0, 1.9, 2.1), overhead=1.01)]))
     [found] = document.pop("rows")

@@ -8,6 +8,7 @@ import pytest
 from torchtare.commands import planning
 from torchtare.errors import UsageError
 from torchtare.model.plan import Budget
+from torchtare.process.pool import open_pool
 from torchtare.spec.loading import Request, Spec
 from torchtare.spec.suites import Overrides
 
@@ -84,6 +85,9 @@ def test_cases_multiply_out_into_rows():
         *((f"threshold: {typed}", "threshold", 0.025) for typed in ["2.5%", "2.5 %", '"2.5%"', "2.5\u00a0%"]),
         *((f"timeout: {typed}", "timeout", 90) for typed in ["90s", "1.5 min", "0.025h", "90000 ms", "90 Seconds"]),
         *((f"timeout: {typed}", "timeout", pytest.approx(5e-6)) for typed in ["5us", "5 µs", "5μs"]),
+        *((f"threshold: {typed}", "threshold", 0.03) for typed in ["3%", "3 %", '"3%"']),
+        ("timeout: 2 min", "timeout", 120),
+        ("timeout: 1.5h", "timeout", 5400),
         ("period: 1_000", "period", 1000),
         ("slice: 2 s", "slice", 2),
         ("cores: 4", "cores", 4),
@@ -230,6 +234,7 @@ TOWER = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1,
         (f"```yaml\n{CASE}```\n", 1, "Markdown fence"),
         (CASE.replace("name: a", 'name: "a\\nb"'), 2, "line break"),
         ("# nothing\n", 1, "empty"),
+        ("", 1, "empty"),
         (f"{CASE}---\n{CASE}", 5, "second document"),
         ("a: 1\nb: !!python/object/apply:os.mkdir [made]\n", 2, "!!python"),
         ("a: &a [*a]\n", 1, "needs a finished &a"),
@@ -298,6 +303,15 @@ def test_a_configs_paths_are_relative_to_it(project):
     request = Request(config="how/ci.yaml")
     assert ids(planning.select(request).groups) == ["s/a/cpu/plain"]
     assert (Spec(request).settings.results, Spec(request).settings.time) == (project.root / "kept", 90)
+
+
+def test_a_build_has_a_limit_that_the_config_can_change(project):
+    project.write({"c.yaml": "build: echo started; sleep 600\nbuild_timeout: 0.2s", "s.yml": CASE})
+    with (
+        open_pool() as pool,
+        pytest.raises(UsageError, match=r"after 0\.2 s; if it needs longer, raise 'build_timeout'"),
+    ):
+        planning.plan(Request(suites=("s.yml",), config="c.yaml"), None, pool)
 
 
 def test_a_keyword_brings_the_baseline_along():

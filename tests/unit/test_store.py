@@ -2,17 +2,22 @@
 
 import json
 import math
+import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+import filelock
 import pytest
 from asv.results import iter_results
 
 from builders import ENVIRONMENT, around, process, row, run, side
 from fakes import Clock
 from projects import asv, marked
-from torchtare.model.results import Interval
+from torchtare.commands import report
+from torchtare.errors import UsageError
+from torchtare.model.results import Figures, Interval
+from torchtare.spec.loading import Request
 from torchtare.store import directory, files, machine, record
 from torchtare.store.files import DamagedFile
 
@@ -80,6 +85,20 @@ def test_checkpoints_take_a_small_share_of_a_long_run(project):
     assert 10 <= len(saved) <= 12
 
 
+def test_a_short_run_is_saved_after_every_group(project):
+    clock, saved = Clock(), []
+
+    def so_far():
+        clock.now += 0.1
+        saved.append(clock.now)
+        return run([row()])
+
+    checkpoints = directory.Checkpoints(so_far, project.root / "results", clock)
+    for _ in range(20):
+        checkpoints.save()
+    assert len(saved) == 20
+
+
 def test_publish_graphs_time_and_overhead_over_commits(project):
     for overhead in (1.1, 1.2, 1.3):
         rows = [
@@ -137,7 +156,10 @@ def test_the_machine_is_named_by_its_hardware(monkeypatch):
     monkeypatch.setattr(machine, "get_cpu_info", lambda: "Intel(R) Xeon(R) CPU E5-2673 v4 @ 2.30GHz")
     monkeypatch.setattr(machine.os, "cpu_count", lambda: 2)
     settings = type("Settings", (), {"machine": None, "threads": 1})
-    assert machine.environment(settings, None, None).machine == "intel-xeon-cpu-e5-2673-v4-2core"
+    for host in ("runner-1", "runner-2"):
+        monkeypatch.setattr("platform.node", lambda host=host: host)
+        monkeypatch.setattr("socket.gethostname", lambda host=host: host)
+        assert machine.environment(settings, None, None).machine == "intel-xeon-cpu-e5-2673-v4-2core"
 
 
 def test_names_stay_text(project):
@@ -186,3 +208,89 @@ def test_a_record_with_a_null_is_named(project):
     path.write_text(path.read_text().replace("[0.001,", "[null,"))
     with pytest.raises(DamagedFile, match=r"run\.json cannot be read \(rows\.0\.sides\.head\.seconds"):
         record.load(path)
+
+
+@pytest.mark.parametrize("text", [None, '{"version": 2, "suite', '{"version": 2, "a": null}'])
+def test_a_lost_index_is_rebuilt_by_the_next_run(project, text):
+    store(project, run([row("earlier")], commit=project.commit()))
+    index = project.root / "results" / "asv" / "benchmarks.json"
+    before = json.loads(index.read_text())
+    index.unlink() if text is None else index.write_text(text)
+    store(project, run([row("later")], commit=project.commit()))
+    after = json.loads(index.read_text())
+    assert len(after) == 5
+    for name in before.keys() - {"version"}:
+        assert after[name] | {"pretty_name": ""} == before[name] | {"pretty_name": ""}
+
+
+def test_a_report_rebuilds_the_index_and_never_drops_the_history(project):
+    store(project, run([row()], commit=project.commit()))
+    index = project.root / "results" / "asv" / "benchmarks.json"
+    index.unlink()
+    assert report.publish(Request()).commits == 1
+    assert len(json.loads(index.read_text())) == 3
+    index.parent.rename(project.root / "elsewhere")
+    with pytest.raises(UsageError, match="shows a history"):
+        report.publish(Request())
+    assert list((project.root / "results" / "html" / "graphs").rglob("*.json"))
+
+
+@pytest.mark.parametrize(
+    ("width", "version", "kept"), [(0.2, "1", 0.001), (0.01, "1", 0.002), (0.005, "1", 0.002), (0.2, "2", 0.002)]
+)
+def test_the_sharper_point_of_a_commit_stays(project, width, version, kept):
+    commit = project.commit()
+    store(project, run([row()], commit=commit))
+    again = row(version=version, sides={"head": Figures(around(0.002, width), None, None)})
+    store(project, run([again], commit=commit))
+    [results] = history(project)
+    assert results.get_result_value("suite.case.spans.cpu.idle.time", []) == [kept]
+
+
+def test_a_dirty_tree_leaves_its_commits_points_alone(project):
+    commit = project.commit()
+    store(project, run([row()], commit=commit))
+    [path] = (project.root / "results" / "asv").glob(f"*/{commit[:8]}-*.json")
+    before = path.read_bytes()
+    store(project, run([row(overhead=9)], sides={"head": replace(side("tree", None), revision=commit)}))
+    assert (path.read_bytes(), len(history(project))) == (before, 2)
+
+
+def test_a_lock_that_is_never_released_is_an_error_and_the_record_is_kept(project, monkeypatch):
+    monkeypatch.setattr("torchtare.store.history._SECONDS_TO_WAIT_FOR_THE_LOCK", 0.1)
+    results = project.root / "results"
+    with filelock.FileLock(results / ".lock"):
+        stored = directory.store(run([row()]), results, None)
+    assert f"has held {results / '.lock'} for over 0.1 s" in stored.errors[0]
+    assert record.load(results / "runs" / "run.json") == stored
+
+
+def test_a_full_folder_is_refused_before_measuring(project, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(UsageError, match="No space left on device; choose another with --results"):
+        directory.prepare(project.root / "results")
+
+
+@pytest.mark.parametrize("name", [".", "runs", "gates", "asv", "asv/box", "asv/benchmarks.json", ".lock"])
+def test_another_users_files_are_refused_before_measuring(project, monkeypatch, name):
+    results = project.root / "results"
+    store(project, run([row(change=around(1))]))
+    (results / ".lock").touch()
+    directory.prepare(results)
+    monkeypatch.setattr(os, "access", lambda path, mode: path != results / name)  # Root may write anywhere.
+    with pytest.raises(UsageError, match="another user's") as caught:
+        directory.prepare(results)
+    assert f"{results / name} is" in str(caught.value)
+
+
+def test_another_users_files_in_a_sticky_folder_are_refused(project, monkeypatch):
+    results = project.root / "results"
+    store(project, run([row()]))
+    monkeypatch.setattr(os, "getuid", lambda: results.stat().st_uid + 1)
+    directory.prepare(results)
+    (results / "asv").chmod(0o1777)
+    with pytest.raises(UsageError, match=r"benchmarks\.json is read-only or another user's"):
+        directory.prepare(results)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from torchtare.cli import options
+from torchtare.cli import earlier_outputs, options
 from torchtare.model.jobs import Launch
 
 if TYPE_CHECKING:
@@ -131,6 +131,7 @@ def _head_start() -> Iterator["WorkerPool"]:
 
 def main() -> None:
     """Runs the command line. A crash must not exit with Python's default of 1, which here means a regression."""
+    earlier_outputs.discard(commands, sys.argv[1:])  # This comes first, because the command can be killed at any time.
     from torchtare.cli import endings
 
     with endings.guarded():

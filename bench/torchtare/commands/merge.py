@@ -9,6 +9,8 @@ from torchtare.report import json_report
 from torchtare.sides.git import Repository
 from torchtare.store import directory, files, record
 
+_MOST_MEGABYTES_IN_A_SHARD = 200
+
 
 def merge(paths: list[Path], results: Path, *, strict: bool) -> Run:
     """A folder stands for the JSON files in it. Raises SetupError, naming the file, unless they make one whole."""
@@ -26,7 +28,7 @@ def merge(paths: list[Path], results: Path, *, strict: bool) -> Run:
 
 def _read(path: Path) -> tuple[Run, Part]:
     try:
-        data = files.read(path, json_report.VERSION)
+        data = files.read(path, json_report.VERSION, _MOST_MEGABYTES_IN_A_SHARD)
         if not data.get("shard"):
             raise SetupError(f"{path} is not a shard; write each with --shard and --json")
         run = record.decode(data["shard"], path)

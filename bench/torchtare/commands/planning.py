@@ -10,9 +10,9 @@ from torchtare.commands import repeating
 from torchtare.errors import UsageError
 from torchtare.model.jobs import Reference, Signature
 from torchtare.model.plan import Group, Settings, Side
-from torchtare.process import cores
+from torchtare.process import building, cores
 from torchtare.process.pool import WorkerPool, open_pool
-from torchtare.sides import assembly, building
+from torchtare.sides import assembly
 from torchtare.sides.sources import Sources
 from torchtare.spec import suite_diff
 from torchtare.spec.loading import Request, Selection, Spec
@@ -55,7 +55,7 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     # A build may install packages, which a parent that started before it would not find.
     pool.parents.keep([] if settings.build else [side.launch for side in sides], settings.threads)
     # Builds wait until something needs them, so that a typo in a suite is reported at once.
-    build = functools.cache(lambda: _build(settings.build, sides, sources))
+    build = functools.cache(lambda: _build(settings, sides, sources))
     groups = spec.select(_importer(pool, sides[-1], build)).groups
     from torchtare.metrics import registry  # This is late, so that bad input is reported without waiting for SciPy.
 
@@ -86,10 +86,10 @@ def _importer(pool: WorkerPool, side: Side, build: Callable[[], None]) -> Import
     return signature
 
 
-def _build(command: str | None, sides: list[Side], sources: Sources) -> None:
+def _build(settings: Settings, sides: list[Side], sources: Sources) -> None:
     """Builds once in each source folder, and then makes the working directories. A shared folder is the head's."""
-    if command:
+    if settings.build:
         for side in {side.root: side for side in sides}.values():
-            building.build(command, side)
+            building.build(settings.build, side, settings.build_timeout)
     for side in sides:
         sources.furnish(side)

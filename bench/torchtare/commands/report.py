@@ -1,6 +1,5 @@
 """Carries out `report`."""
 
-import shutil
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -9,10 +8,11 @@ from torchtare.errors import SetupError, UsageError
 from torchtare.report import page
 from torchtare.sides.git import Repository
 from torchtare.spec.loading import Request, Spec
-from torchtare.store import record, site
+from torchtare.store import asv_format, record, site
 from torchtare.store.files import DamagedFile
 
 RUN_PAGE = "run.html"
+_HISTORY_FILE = "regressions.json"
 
 
 class Published(NamedTuple):
@@ -24,11 +24,11 @@ class Published(NamedTuple):
 def publish(request: Request) -> Published:
     """The earlier site stays until the new one is whole."""
     results = Spec(request).checked_settings().results
-    folder, has_history = results / "html", (results / "asv" / "benchmarks.json").exists()
+    folder, has_history = results / "html", asv_format.has_results(results / "asv")
     latest = max(results.glob("runs/*.json"), key=lambda path: (path.name[:16], path.stat().st_mtime), default=None)
     if not (latest or has_history):
         raise UsageError(f"no results are stored in {results}; use 'torchtare run' first, or name them with --results")
-    if folder.exists() and not any((folder / name).exists() for name in (RUN_PAGE, "regressions.json")):
+    if folder.exists() and not any((folder / name).exists() for name in (RUN_PAGE, _HISTORY_FILE)):
         raise UsageError(f"{folder} is no report, and the report would replace it; move it away")
     repository = Repository.around(Path.cwd()) or Repository.around(results)
     try:
@@ -39,12 +39,17 @@ def publish(request: Request) -> Published:
             commits = site.publish(results, repository.root, new) if repository and graphable else 0
             if not (latest or commits):
                 raise UsageError(f"no result in {results} is of a commit here; run this inside their repository")
+            if not commits and (folder / _HISTORY_FILE).exists():
+                raise UsageError(
+                    f"{folder} shows a history, and no result in {results / 'asv'} is of a commit here; "
+                    "run this inside their repository, or move the site away to start afresh"
+                )
             if latest:
                 text = page.render(record.load(latest))
                 for name in [RUN_PAGE] if commits else [RUN_PAGE, "index.html"]:
                     (new / name).write_text(text, "utf-8")
             if folder.exists():
-                shutil.rmtree(folder)
+                folder.rename(Path(scratch, "earlier"))
             new.rename(folder)
     except (OSError, DamagedFile) as error:
         raise SetupError(f"the report was not built: {error}") from None

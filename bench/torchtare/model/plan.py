@@ -131,6 +131,7 @@ class Settings:
     source: tuple[str, ...]
     results: Path
     build: str | None
+    build_timeout: float
     lanes: int
     metric: Metric
 

@@ -273,7 +273,17 @@ class Run:
 
     @property
     def not_exercised(self) -> list[str]:
-        called = {name for row in self.rows for name, calls in row.calls.items() if calls}
+        """The patched functions that no timed step calls. That is known only when no row failed."""
+        return [] if any(row.status == "failed" for row in self.rows) else self._untimed
+
+    @property
+    def not_measured(self) -> list[str]:
+        """The patched functions that no measured row calls, and that a row which failed may call."""
+        return [] if self.not_exercised else self._untimed
+
+    @property
+    def _untimed(self) -> list[str]:
+        called = {name for row in self.rows if row.status != "failed" for name, calls in row.calls.items() if calls}
         return [name for name in self.patched if name not in called]
 
     @property

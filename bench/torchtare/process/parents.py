@@ -2,8 +2,8 @@
 
 import contextlib
 import os
+import signal
 import socket
-import subprocess
 import sys
 import threading
 import time
@@ -15,14 +15,14 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from torchtare.errors import SetupError
 from torchtare.model.jobs import Launch
 from torchtare.process import valgrind
+from torchtare.process.kept import KeptCommand, how_it_ended
 
 _BOOT = Path(__file__).resolve().parents[1] / "worker" / "boot.py"
 _SECONDS_TO_IMPORT_TORCH = 600.0
+_SECONDS_TO_EXIT = 10.0
 POLL_SECONDS = 0.2
 
 
@@ -36,6 +36,7 @@ class Parent:
         self._preloaded: set[str] = set()
         self._unreaped: list[int] = []
         self._unanswered = 0
+        self._ending: str | None = None
         env = {
             **os.environ,
             "OMP_NUM_THREADS": str(threads),
@@ -47,24 +48,17 @@ class Parent:
         python = [*(valgrind.command() if launch.counted else ()), launch.python or sys.executable]
         ours, theirs = socket.socketpair()
         with theirs, log.open("wb") as output:
-            self._process = subprocess.Popen(
-                [*python, str(_BOOT), str(theirs.fileno()), *launch.libraries],
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
+            command = [*python, str(_BOOT), str(theirs.fileno()), *launch.libraries]
+            self._process = KeptCommand(command, env, output, descriptors=[theirs.fileno()])
         self._connection = Connection(ours.detach())
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        return self._process.exit_code() is None
 
     def preload(self, modules: list[str]) -> None:
         """Have the parent import modules. This does not wait, so that several parents can import at once."""
-        with self._lock, contextlib.suppress(ConnectionError):
+        with self._lock, contextlib.suppress(OSError):
             if missing := [module for module in modules if module not in self._preloaded]:
                 self._preloaded.update(missing)
                 self._connection.send(("preload", (missing,)))
@@ -73,13 +67,14 @@ class Parent:
     def wait_until_ready(self) -> None:
         self._ask("preload", [])
 
-    def fork(self, log: Path, cores: list[int], preload: list[str]) -> tuple[int, Connection]:
+    def fork(self, log: Path, stacks: Path, cores: list[int], preload: list[str]) -> tuple[int, Connection]:
         """Returns the new worker's process id, which is also its group's id, and the connection to it."""
         ours, theirs = socket.socketpair()
         with self._lock, ours, theirs:
             self.reap()
             self.preload(preload)
-            return self._ask("fork", str(log), cores, handle=theirs.fileno()), Connection(ours.detach())
+            pid = self._ask("fork", str(log), str(stacks), cores, handle=theirs.fileno())
+            return pid, Connection(ours.detach())
 
     def exit_code(self, pid: int) -> int:
         return int(self._ask("end", pid))
@@ -99,13 +94,7 @@ class Parent:
             raise KeyboardInterrupt
 
     def close(self) -> None:
-        # The parent adopts orphans, so this reaches even a daemon that left its worker's group.
-        with contextlib.suppress(psutil.NoSuchProcess):
-            for process in psutil.Process(self._process.pid).children(recursive=True) if self.alive else []:
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
-        self._process.kill()
-        self._process.wait()
+        self._process.close()
         self._connection.close()
 
     def _ask(self, method: str, *args: object, handle: int | None = None) -> Any:
@@ -113,17 +102,27 @@ class Parent:
         with self._lock, contextlib.suppress(EOFError, OSError):
             self._connection.send((method, args))
             if handle is not None:
-                reduction.send_handle(self._connection, handle, self._process.pid)
+                reduction.send_handle(self._connection, handle, 0)  # Only Windows needs the receiver's id.
             deadline = time.monotonic() + _SECONDS_TO_IMPORT_TORCH
-            while time.monotonic() < deadline:
+            while self.alive and time.monotonic() < deadline:
                 self.check_for_stop()
                 if self._connection.poll(POLL_SECONDS):
                     answer = self._connection.recv()
                     if not self._unanswered:
                         return answer
                     self._unanswered -= 1
-        self.close()
-        raise SetupError(f"the process that imports torch and forks the workers has ended\n{tail(self._log)}".strip())
+        raise self._failure()
+
+    def _failure(self) -> SetupError:
+        """Ends a parent that gave no answer, and says what became of it."""
+        with self._lock:
+            if self._ending is None:
+                code = self._process.exit_code(_SECONDS_TO_EXIT)  # A process closes its socket before it has exited.
+                how = "stopped answering" if code is None else how_it_ended(code)
+                self.close()
+                printed = "" if code == -signal.SIGKILL else tail(self._log)  # Its output cannot explain a kill.
+                self._ending = f"the process that imports torch and forks the workers {how}\n{printed}".strip()
+        return SetupError(self._ending)
 
 
 class Parents:
@@ -180,9 +179,9 @@ class Parents:
             self._parents.popitem()[1].close()
 
 
-def tail(log: Path, start: int = 0) -> str:
+def tail(log: Path) -> str:
     """The last lines that a process wrote."""
     with contextlib.suppress(FileNotFoundError), log.open("rb") as file:
-        file.seek(max(start, log.stat().st_size - 8000))
+        file.seek(max(0, log.stat().st_size - 8000))
         return file.read().decode(errors="replace").strip()
     return ""

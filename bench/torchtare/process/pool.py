@@ -11,6 +11,7 @@ from pathlib import Path
 
 from torchtare.model.jobs import Launch
 from torchtare.process import cores as core_locks
+from torchtare.process import scratch as scratch_folders
 from torchtare.process.launcher import Worker
 from torchtare.process.parents import Parents
 from torchtare.process.ranks import Ranks
@@ -71,8 +72,8 @@ class WorkerPool:
 
 @contextlib.contextmanager
 def open_pool() -> Iterator[WorkerPool]:
-    with tempfile.TemporaryDirectory(prefix="torchtare-", ignore_cleanup_errors=True) as name:
-        pool = WorkerPool(Path(name).resolve())
+    with scratch_folders.opened() as scratch:
+        pool = WorkerPool(scratch)
         with contextlib.closing(pool.parents):
             yield pool
 

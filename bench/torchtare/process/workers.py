@@ -11,22 +11,27 @@ from typing import Any, TypeVar
 
 import psutil
 
+from torchtare.errors import SetupError
 from torchtare.model.protocol import Exit, Reply, Request
+from torchtare.process.kept import how_it_ended
 from torchtare.process.launcher import Failed, Skipped, hung
 from torchtare.process.parents import POLL_SECONDS, Parent, tail
 
 T = TypeVar("T")
 
 _SECONDS_BETWEEN_LOOKS_AT_AN_EXIT = 0.005
+_MOST_LOG_BYTES = 1 << 20
 
 
 class ForkedWorker:
     def __init__(self, parent: Parent, log: Path, cores: list[int], timeout: float, needs: list[str]) -> None:
         self._parent = parent
         self._log = log
+        self._stacks = log.with_suffix(".stacks")
+        self._bytes_dropped = 0
         self._timeout = timeout
         self._needs = needs
-        self._pid, self._connection = parent.fork(log, cores, needs)
+        self._pid, self._connection = parent.fork(log, self._stacks, cores, needs)
         self._death: Failed | None = None
         self._runs_freely = False
         self._poller = select.poll()
@@ -64,6 +69,10 @@ class ForkedWorker:
     def check_for_stop(self) -> None:
         self._parent.check_for_stop()
 
+    def check_on_parent(self) -> None:
+        """Raises SetupError if the parent has died, since a worker that ends then was killed with it."""
+        self._parent.wait_until_ready()
+
     def post(self, request: Request[Any]) -> None:
         self._parent.check_for_stop()
         try:
@@ -76,7 +85,9 @@ class ForkedWorker:
     def collect(self, seconds: float) -> Reply | None:
         if not self._poller.poll(seconds * 1000):
             self._parent.check_for_stop()
-            if self.has_died():  # A child that outlives the worker can hold the connection open.
+            self.trim_log()
+            # A child that outlives the worker can hold the connection open.
+            if self.has_died() or not self._parent.alive:
                 raise self.death()
             return None
         try:
@@ -109,6 +120,17 @@ class ForkedWorker:
             self._parent.release(self._pid)
         self._connection.close()
         self._log.unlink(missing_ok=True)
+        self._stacks.unlink(missing_ok=True)
+
+    def trim_log(self) -> None:
+        """The worker does this itself between requests, but one request can print enough to fill a disk."""
+        with contextlib.suppress(FileNotFoundError):
+            if (size := self._log.stat().st_size) > _MOST_LOG_BYTES:
+                last = tail(self._log)  # The worker may have just crashed, and these lines would say why.
+                os.truncate(self._log, 0)
+                self._bytes_dropped += size
+                with self._log.open("a", encoding="utf-8") as file:
+                    file.write(f"{last}\n")
 
     def has_died(self) -> bool:
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -116,18 +138,20 @@ class ForkedWorker:
         return True
 
     def stack(self) -> str:
-        written = self._log.stat().st_size if self._log.exists() else 0
         with contextlib.suppress(ProcessLookupError):
             os.kill(self._pid, signal.SIGUSR2)
         time.sleep(POLL_SECONDS)
-        return _without_harness(tail(self._log, written))
+        printed = f"It had printed {self._bytes_dropped / 1e6:,.0f} MB or more." if self._bytes_dropped else ""
+        return f"{_without_harness(tail(self._stacks))}\n{printed}".strip()
 
     def death(self) -> Failed:
         if self._death is None:
-            self._death = Failed("the worker died")  # This stays the reason if its parent has gone too.
-            code = self._parent.exit_code(self._pid)
-            names = {each.value: each.name for each in signal.Signals}
-            how = f"was killed by {names.get(-code, f'signal {-code}')}" if code < 0 else f"exited with code {code}"
+            self._death = Failed("the worker died")  # This stays the reason if the run is interrupted now.
+            try:
+                how = how_it_ended(self._parent.exit_code(self._pid))
+            except SetupError as error:  # The worker died with its parent, which is no fault of its side.
+                self._death = Failed(str(error))
+                raise
             self._death = Failed(f"the worker {how} before it finished\n{_without_harness(tail(self._log))}".strip())
         return self._death
 
@@ -147,10 +171,13 @@ def exit_together(workers: Sequence[ForkedWorker], timeout: float) -> int:
         worker.post(Exit())
     while not all(each.has_died() for each in workers):
         workers[0].check_for_stop()
+        for worker in workers:
+            worker.trim_log()
         if time.monotonic() > start + timeout:
             raise hung(timeout)
         time.sleep(_SECONDS_BETWEEN_LOOKS_AT_AN_EXIT)
     lasted = time.monotonic() - start
+    workers[0].check_on_parent()
     lost = min(max(0, each.seconds_queued() - before) for each, before in zip(workers, queued, strict=True))
     return round(max(0, lasted - lost) * 1e9)
 

@@ -95,7 +95,7 @@ def explanations(run: Run) -> list[tuple[Row, str]]:
 def patched_functions(run: Run) -> list[str]:
     lines = []
     for name in run.patched:
-        if calls := {row.id: row.calls[name] for row in run.rows if row.calls.get(name)}:
+        if calls := {row.id: row.calls[name] for row in run.rows if row.status != "failed" and row.calls.get(name)}:
             most = max(calls, key=calls.__getitem__)
             others = f", and also in {units.plural(len(calls) - 1, 'other row')}" if len(calls) > 1 else ""
             often = "once" if calls[most] == 1 else f"{units.count(calls[most])} times"
@@ -103,6 +103,8 @@ def patched_functions(run: Run) -> list[str]:
     if run.not_exercised:
         where = " in this shard" if run.part else ""
         lines.append(f"Not exercised by any timed step{where}: {', '.join(run.not_exercised)}")
+    if run.not_measured:
+        lines.append(f"Not measured, since only rows with no result may call them: {', '.join(run.not_measured)}")
     return lines
 
 

@@ -68,6 +68,7 @@ class Spec:
             source=tuple(config.source),
             results=(request.results or results).resolve(),
             build=config.build,
+            build_timeout=config.build_timeout,
             lanes=config.lanes,
             metric=request.metric,
         )

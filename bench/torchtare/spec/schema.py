@@ -227,4 +227,5 @@ class Config(Section):
         default=["src"], description="Folders of a side that go on its import path. Default: src"
     )
     build: _Text | None = Field(default=None, description="A shell command, run once in each side's directory")
+    build_timeout: _Duration = Field(default=4 * 3600.0, description="The limit for each side's build. Default: 4h")
     results: _Text | None = Field(default=None, description="Where runs are stored, relative to this file")

@@ -3,11 +3,13 @@
 asv's own classes are not used, because they compute intervals from samples and cannot be given ours.
 """
 
+import contextlib
 import hashlib
 import html
+import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ _COLUMNS = [
     *("result", "params", "version", "started_at", "duration"),
     *("stats_ci_99_a", "stats_ci_99_b", "stats_q_25", "stats_q_75", "stats_number", "stats_repeat"),
 ]
+_VERSION, _STARTED, _LOW, _HIGH = map(_COLUMNS.index, ("version", "started_at", "stats_ci_99_a", "stats_ci_99_b"))
 _OUR_FILES_GLOB = "*/????????-torchtare-*.json"
 _MAX_NAME_LENGTH = 180
 
@@ -67,12 +70,13 @@ def merge(folder: Path, run: Run, side: SideRecord, commit: str, points: Sequenc
     env_name = safe_name(f"torchtare-py{params['python']}-torch{params['torch']}-{_digest(str(params))[:8]}")
     machine = folder / params["machine"]
     path, index = machine / f"{commit[:8]}-{env_name}.json", folder / "benchmarks.json"
-    benchmarks: dict[str, Any] = files.read(index, 2) if index.exists() else {"version": 2}
+    benchmarks = _index(folder)
     results = _earlier_results(path)
     for point in points:
         benchmarks[point.name] = _benchmark(point.name, point.title, point.unit, point.row.version)
-        if point.value or point.name not in results:  # A failure now does not undo a measurement.
-            results[point.name] = _result(point, run)
+        result = _result(point, run)
+        if point.name not in results or _supersedes(result, results[point.name]):
+            results[point.name] = result
     about = run.environment
     hardware = {
         "os": about.os,
@@ -102,27 +106,65 @@ def merge(folder: Path, run: Run, side: SideRecord, commit: str, points: Sequenc
     )
 
 
+def has_results(folder: Path) -> bool:
+    return any(folder.glob(_OUR_FILES_GLOB))
+
+
 def copy_ours(folder: Path, destination: Path) -> dict[str, str]:
     """Copies torchtare's results, and returns the parameters of the series that was last added to.
 
     The results of a plain `asv run` are left out, and benchmarks that such a run dropped from the index are listed
     again. Raises DamagedFile for a file that would hang asv or break it.
     """
-    listed = files.read(folder / "benchmarks.json", 2)
-    started, version = _COLUMNS.index("started_at"), _COLUMNS.index("version")
-    rows: list[tuple[int, str, str, dict[str, Any]]] = []
+    listed = _index(folder)
+    tables, latest = [], []
     for path in folder.glob(_OUR_FILES_GLOB):
         data, copy = files.read(path, 2), destination / path.relative_to(folder)
         files.write(copy, data)
         files.write(copy.with_name("machine.json"), files.read(path.with_name("machine.json"), 1))
-        rows += ((row[started] or 0, name, row[version], data) for name, row in _earlier_results(path).items())
-    rows.sort(key=lambda row: row[0])
-    index = {
-        name: listed.get(name) or _benchmark(name, name, UNITS.get(name.rpartition(".")[2], "ratio"), its_version)
-        for _, name, its_version, _ in rows
-    }
+        tables.append(_earlier_results(path))
+        latest += [(row[_STARTED] or 0, data.get("params", {})) for row in tables[-1].values()]
+    index = {name: listed.get(name) or entry for name, entry in _entries(tables).items()}
     files.write(destination / "benchmarks.json", {"version": 2, **index})
-    return dict(rows[-1][-1].get("params", {})) if rows else {}
+    return dict(max(reversed(latest), key=lambda each: each[0])[1]) if latest else {}
+
+
+def _index(folder: Path) -> dict[str, Any]:
+    """Returns what benchmarks.json holds. A file that is damaged or gone is first rebuilt from the results."""
+    path = folder / "benchmarks.json"
+    with contextlib.suppress(FileNotFoundError, files.DamagedFile):
+        listed = files.read(path, 2)
+        entries = (entry for name, entry in listed.items() if name != "version")
+        if all(isinstance(entry, dict) and entry.keys() >= {"name", "params", "unit"} for entry in entries):
+            return listed
+    tables = []
+    for file in folder.glob(_OUR_FILES_GLOB):
+        with contextlib.suppress(files.DamagedFile):  # Whoever needs this file's own points reports the damage.
+            tables.append(_earlier_results(file))
+    rebuilt = {"version": 2, **_entries(tables)}
+    files.write(path, rebuilt)
+    return rebuilt
+
+
+def _entries(tables: Iterable[dict[str, list[Any]]]) -> dict[str, dict[str, Any]]:
+    """Returns an entry of the index for each benchmark in the results, with the version that was measured last."""
+    rows = sorted((item for table in tables for item in table.items()), key=lambda item: item[1][_STARTED] or 0)
+    return {
+        name: _benchmark(name, name, UNITS.get(name.rpartition(".")[2], "ratio"), row[_VERSION]) for name, row in rows
+    }
+
+
+def _supersedes(new: list[Any], old: list[Any]) -> bool:
+    """A failure never replaces a result. Of two measurements of one benchmark, the narrower interval stays."""
+    return new[0] is not None and (new[_VERSION] != old[_VERSION] or _relative_width(new) <= _relative_width(old))
+
+
+def _relative_width(result: list[Any]) -> float:
+    try:
+        [estimate], [low], [high] = result[0], result[_LOW], result[_HIGH]
+        return round(float((high - low) / estimate), 9)  # Rounding errors must not decide between equal widths.
+    except (TypeError, ValueError, IndexError, ZeroDivisionError):  # The result is a failure, or has no interval.
+        return math.inf
 
 
 def _series(run: Run, side: SideRecord) -> dict[str, str]:

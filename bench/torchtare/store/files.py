@@ -1,10 +1,11 @@
 """Reads and writes the JSON files of a results directory, so that none is ever left half written."""
 
 import json
+import math
 import os
 import uuid
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 
 class DamagedFile(Exception):
@@ -24,15 +25,21 @@ def write(path: Path, data: object, *, indent: int | None = None) -> None:
         partial.unlink(missing_ok=True)
 
 
-def read(path: Path, version: int) -> dict[str, Any]:
+def read(path: Path, version: int, most_megabytes: int | None = None) -> dict[str, Any]:
+    with path.open("rb") as file:
+        content = file.read(most_megabytes * 10**6 + 1 if most_megabytes else -1)
+    if most_megabytes and len(content) > most_megabytes * 10**6:
+        raise DamagedFile(path, f"it is over the limit of {most_megabytes} MB")
     try:
-        data = json.loads(path.read_bytes(), parse_constant=_refuse)
-    except ValueError as error:
+        data = json.loads(content, parse_constant=_finite, parse_float=_finite)
+    except (ValueError, RecursionError) as error:
         raise DamagedFile(path, error) from None
     if not isinstance(data, dict) or data.get("version") != version:
         raise DamagedFile(path, f"it is not of format version {version}")
     return data
 
 
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"it holds {constant}")
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"it holds {text}")
+    return number

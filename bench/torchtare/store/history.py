@@ -1,5 +1,6 @@
 """The asv history that `asv publish` graphs: each state's time, and its overhead as a ratio."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +12,25 @@ from torchtare.model.results import Row, Run
 from torchtare.store import asv_format
 from torchtare.store.asv_format import Point
 
+LOCK_FILE = ".lock"
+_SECONDS_TO_WAIT_FOR_THE_LOCK = 60.0
 
-def locked(results: Path) -> filelock.BaseFileLock:
-    return filelock.FileLock(results / ".lock")
+
+@contextlib.contextmanager
+def locked(results: Path) -> Iterator[None]:
+    """Raises TimeoutError if another process does not let go of the history."""
+    lock = filelock.FileLock(results / LOCK_FILE)
+    try:
+        lock.acquire(timeout=_SECONDS_TO_WAIT_FOR_THE_LOCK)
+    except filelock.Timeout:
+        raise TimeoutError(
+            f"another process has held {lock.lock_file} for over {_SECONDS_TO_WAIT_FOR_THE_LOCK:g} s; "
+            "end that process, or choose another folder with --results"
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def add(run: Run, results: Path, repository: Path | None) -> None:

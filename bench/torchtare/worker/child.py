@@ -18,7 +18,7 @@ from torchtare.worker.loading import HARNESS
 _MOST_LOG_BYTES = 1 << 20
 
 
-def serve(descriptor: int, log: str, one_core: bool) -> None:
+def serve(descriptor: int, log: str, stacks: str, one_core: bool) -> None:
     """Returns only when the worker is asked to exit as a program does."""
     # Features and profilers write to descriptors 1 and 2, so requests travel on one of their own.
     os.set_inheritable(descriptor, False)
@@ -27,7 +27,8 @@ def serve(descriptor: int, log: str, one_core: bool) -> None:
     os.dup2(output, 1)
     os.dup2(output, 2)
     faulthandler.enable(output)
-    faulthandler.register(signal.SIGUSR2, output)
+    # The stack of a hung worker has a file of its own, where a step that keeps printing cannot bury it.
+    faulthandler.register(signal.SIGUSR2, os.open(stacks, os.O_WRONLY | os.O_CREAT | os.O_APPEND))
     sys.dont_write_bytecode = True  # The user's tree stays as it was.
     _ballast = _shuffle_heap()
     gc.enable()

@@ -1,0 +1,47 @@
+"""Runs the config's `build` command in a side's directory."""
+
+import contextlib
+import os
+import select
+import sys
+import time
+
+from torchtare.errors import UsageError
+from torchtare.model.plan import Side
+from torchtare.process.kept import KeptCommand
+
+_MOST_BYTES_KEPT = 1 << 16
+_LINES_SHOWN = 20
+
+
+def build(command: str, side: Side, timeout: float) -> None:
+    """Runs the command with the side's environment, and with its interpreter first on PATH."""
+    env = {**os.environ, **dict(side.launch.env), **dict(side.caches)}
+    env["PATH"] = os.pathsep.join([os.path.dirname(side.launch.python or sys.executable), env.get("PATH", "")])
+    folder = next((folder for folder in side.import_path if folder.is_dir()), side.root)
+    deadline = time.monotonic() + timeout
+    ours, theirs = os.pipe()
+    with open(ours, "rb", buffering=0) as output:
+        with open(theirs, "wb") as sink:
+            process = KeptCommand(["/bin/sh", "-c", command], env, sink, folder)
+        with contextlib.closing(process):
+            printed = _last_bytes(output.fileno(), deadline)
+            code = process.exit_code(max(0, deadline - time.monotonic()))
+    if code != 0:
+        what = (
+            f"was stopped on the {side.role} after {timeout:g} s; if it needs longer, raise 'build_timeout'"
+            if code is None
+            else f"failed on the {side.role}, with code {code}"
+        )
+        last = printed.decode(errors="replace").splitlines()[-_LINES_SHOWN:]
+        raise UsageError("\n".join([f"the config's build {what}", *last]).strip())
+
+
+def _last_bytes(descriptor: int, deadline: float) -> bytes:
+    """Reads until the pipe closes or time is up. Only the end is kept, so endless output fills no disk or memory."""
+    kept = b""
+    while (left := deadline - time.monotonic()) > 0 and select.select([descriptor], [], [], left)[0]:
+        if not (more := os.read(descriptor, _MOST_BYTES_KEPT)):
+            break
+        kept = (kept + more)[-_MOST_BYTES_KEPT:]
+    return kept
