@@ -9,21 +9,26 @@ from torchtare.spec.loading import Request
 from torchtare.store import record
 
 WORKLOADS = """
-    import os, subprocess, time
+    import os, pathlib, subprocess, time
+    import psutil
 
     def quick(device):
         return int
 
+    def is_frozen(process):
+        try:
+            return process.status() == "stopped"
+        except psutil.NoSuchProcess:
+            return False
+
     def stuck(device):
         subprocess.Popen(["sleep", "600"])
         subprocess.run("sleep 600 &", shell=True, start_new_session=True)  # This one is a daemon.
-        with open("starts", "a") as file:
-            file.write("x")
-            starts = file.tell()
-        if starts == 4:  # Both sides are verified, and the other side of this pair is frozen.
-            with open("parent", "w") as file:
-                file.write(str(os.getppid()))
-            open("stuck", "w").close()
+        parent = psutil.Process().parent()
+        if any(map(is_frozen, parent.children())):  # It is the other side of this pair.
+            root = pathlib.Path(os.environ["TORCHTARE_TEST_PROJECT"])
+            (root / "parent").write_text(str(parent.pid))
+            (root / "stuck").touch()
             time.sleep(600)
         return int
 """
