@@ -72,7 +72,7 @@ def test_a_killed_controller_leaves_its_finished_rows_and_no_process(project, tm
     assert [path for path in (tmp_path / "tmp").iterdir() if path.is_dir()] == []
 
 
-@pytest.mark.parametrize("victim", ["parent", "keeper"])
+@pytest.mark.parametrize("victim", ["parent", pytest.param("keeper", marks=pytest.mark.slow)])
 def test_a_killed_parent_is_the_reason_and_leaves_no_process(project, tmp_path, victim):
     process = stuck_gate(project, tmp_path)
     parent = psutil.Process(int((project.root / "parent").read_text()))
