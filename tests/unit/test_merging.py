@@ -9,7 +9,7 @@ from builders import around, row, run
 from torchtare.commands.merge import merge
 from torchtare.errors import SetupError
 from torchtare.model.plan import Shard
-from torchtare.report import json_report
+from torchtare.report import findings, json_report
 from torchtare.spec.shards import deal
 
 SETTINGS = SimpleNamespace(confidence=0.99, threads=1, metric="time")
@@ -18,15 +18,21 @@ ROWS = {
     "slow": row("slow", change=around(2)),
     "skipped": row("skipped", status="skipped", reason="no GPU", sides={}),
 }
+UNCOMPARED = {
+    "apart": row("apart", change=around(1), uncompared="same code"),
+    "new": row("new", verdict="new", uncompared="new"),
+    "stored as new": row("stored as new", verdict="new"),
+}
 
 
 def shards(project, cases, count):
     groups = [builders.group(case, selected=("idle",)) for case in cases]
     whole = run(list(ROWS.values()), commit="b" * 40, base="a" * 40)
+    rows = [(ROWS | UNCOMPARED)[case] for case in cases]
     paths = []
     for number in range(1, count + 1):
         mine, part = deal(groups, Shard(number, count), SETTINGS)
-        shard = replace(whole, rows=[ROWS[case] for case in cases if ROWS[case].group.id in mine], part=part)
+        shard = replace(whole, rows=[each for each in rows if each.group.id in mine], part=part)
         paths.append(project.root / f"{number}.json")
         paths[-1].write_text(json.dumps(json_report.document(shard)))
     return paths
@@ -40,6 +46,24 @@ def merged(project, paths):
 def test_shards_in_any_order_give_the_rows_of_the_whole(project, count):
     whole = merged(project, shards(project, ROWS, count)[::-1])
     assert (whole.rows, whole.outcome) == (list(ROWS.values()), "regression")
+
+
+@pytest.mark.parametrize(
+    ("cases", "outcome", "if_strict", "says_so"),
+    [
+        (["apart", "skipped"], "error", "error", True),
+        (["apart", "fine"], "pass", "pass", False),
+        (["new"], "pass", "undecided", True),
+        (["new", "apart"], "pass", "undecided", True),
+        (["stored as new"], "pass", "pass", False),
+    ],
+)
+def test_only_the_whole_is_judged_for_comparing_nothing(project, cases, outcome, if_strict, says_so):
+    paths = shards(project, cases, 2)
+    assert [json.loads(path.read_text())["outcome"] for path in paths] == ["pass", "pass"]
+    whole = merged(project, paths)
+    assert (whole.outcome, replace(whole, strict=True).outcome) == (outcome, if_strict)
+    assert ("nothing was compared" in findings.headline(whole)[1]) == says_so
 
 
 def test_an_empty_or_skipped_shard_passes_and_merge_judges_the_whole(project):

@@ -164,3 +164,11 @@ def test_an_installed_package_is_refused_only_for_a_changed_copy_that_could_repl
     files, packages = {"shop": str(project.root / "shop/__init__.py")}, {"core": ("/site", ("core/__init__.py",))}
     both = [replace(head, role="base", root=project.root.parent / "base"), head]
     assert bool(isolation.leak(builders.group(), head, both, Loaded(files, packages, {}, False, 1, 0))) == refused
+
+
+@pytest.mark.parametrize(("changed", "refused"), [("ops.cpp", True), ("ops.py", False)])
+def test_the_heads_library_is_refused_on_the_base_if_its_source_may_have_changed(changed, refused):
+    both = [Side(role, "", Path("/", role), (), changed=frozenset([changed])) for role in ("base", "head")]
+    loaded = Loaded({}, {}, {}, False, 1, 0, opened=("/head/build/libops.so",))
+    reasons = [isolation.leak(builders.group(), side, both, loaded) or "" for side in both]
+    assert ["'build'" in reason for reason in reasons] == [refused, False]

@@ -62,13 +62,15 @@ class StepQuantity(Quantity):
             limit=group.budgets.get(state),
             budget="unsure" if standing == "within" and not complete else standing,
             accepted=state in group.accepted,
+            uncompared="same code" if measurement.same_code and state not in measurement.uncompared else None,
             calls=measurement.calls.get(state, {}),
             causes=measurement.causes.get(state),
         )
         if (ratio := series.change(state)) is None:
             if _overhead_wants_replicates(series, state) and not row.budget:
                 warnings.append("measuring stopped before the interval was narrow; more --time will narrow it")
-            return replace(row, verdict="new" if state in measurement.uncompared and state in group.new else None)
+            is_new = state in measurement.uncompared and state in group.new
+            return replace(row, verdict="new", uncompared="new") if is_new else row
         change = ratio.of_steps
         base = Figures(
             _centred(_per_step(series, BASE, state), head.per_step.estimate / change.estimate),

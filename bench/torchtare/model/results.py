@@ -143,6 +143,8 @@ class Row:
     residue: Interval | None = None
     host: Enqueue | None = None
     straggler: Straggler | None = None
+    uncompared: Literal["new", "same code"] | None = None
+    """Why a gate's measured row says nothing about the change. Records of the first release leave it unset."""
     causes: list[Cause] | None = None
     """What a profiler blames for a slowdown. It is None unless the row was profiled."""
     metric: Metric = "time"
@@ -287,6 +289,12 @@ class Run:
         return [name for name in self.patched if name not in called]
 
     @property
+    def why_uncompared(self) -> set[str]:
+        """The rows' reasons if the whole run compared none of those that it measured, and otherwise an empty set."""
+        reasons = [row.uncompared for row in self.rows if row.status == "ok"]
+        return set(filter(None, reasons)) if self.part is None and all(reasons) else set()
+
+    @property
     def outcome(self) -> Outcome:
         """A shard is judged on its own rows alone. Only a whole run fails because nothing was measured."""
         whole = self.part is None
@@ -294,9 +302,11 @@ class Run:
         binding = [row for row in self.rows if not row.accepted]
         if self.errors or "failed" in statuses or (whole and "ok" not in statuses):
             return "error"
+        if self.why_uncompared == {"same code"}:
+            return "error"
         if any(row.regressed for row in binding):
             return "regression"
         if any(row.doubt and row.doubt.blocks for row in binding):
             return "undecided"
-        in_doubt = any(row.undecided for row in binding) or (whole and self.not_exercised)
+        in_doubt = any(row.undecided for row in binding) or (whole and self.not_exercised) or self.why_uncompared
         return "undecided" if self.strict and in_doubt else "pass"

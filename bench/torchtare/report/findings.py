@@ -53,6 +53,10 @@ def headline(run: Run) -> tuple[str, str]:
         parts.append(f"shard {run.part.shard.number} of {run.part.shard.of}")
     elif set(tally) <= {"skipped", "removed"}:
         parts.append("so nothing was measured")
+    elif run.why_uncompared == {"same code"}:
+        parts.append("but no row ran the sides' source, so nothing was compared (check the config's 'source')")
+    elif run.why_uncompared:
+        parts.append("so nothing was compared")
     elif run.not_exercised:
         parts.append(f"{units.plural(len(run.not_exercised), 'changed function')} not exercised")
     return _WORDS[run.outcome], ", ".join([*parts, f"in {run.seconds:.0f} s"])

@@ -19,6 +19,7 @@ _LENT_PACKAGES = (
     ("yaml", yaml.__file__),
 )
 _TEST_FOLDERS = {"test", "tests", "fixtures"}
+_NATIVE_SOURCE = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".rs")
 _FILE_ERROR = re.compile(r"^(ImportError|ModuleNotFoundError|OSError|FileNotFoundError)\b", re.MULTILINE)
 
 
@@ -75,6 +76,13 @@ def leak(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> str | N
                 fix = "git does not track that file, so set the config's 'build' to the command that makes it"
             return (
                 f"the {side.role} loaded '{module}' from the {owner.role}'s {file}, so both would run one copy; {fix}"
+            )
+    for library in (Path(file) for file in loaded.opened if file.endswith(".so")):
+        builder = _owner(library, sides)
+        if builder and builder is not side and any(name.endswith(_NATIVE_SOURCE) for name in side.changed):
+            return (
+                f"the {side.role} loaded the {builder.role}'s {library}, although compiled source changed; "
+                "set the config's 'build' to the command that makes it"
             )
     return _passed_over(group, side, sides, loaded)
 

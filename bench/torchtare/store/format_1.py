@@ -202,6 +202,7 @@ class Row:
     residue: Interval | None = None
     host: Host | None = None
     straggler: Straggler | None = None
+    uncompared: Literal["new", "same code"] | None = None
     causes: list[Cause] | None = None
     horizon: Coverage | None = None
     total_overhead: Interval | None = None

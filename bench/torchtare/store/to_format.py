@@ -88,6 +88,7 @@ def _row(row: results.Row) -> format_1.Row:
         residue=_interval(row.residue) if row.residue else None,
         host=_host(row.host) if row.host else None,
         straggler=_straggler(row.straggler) if row.straggler else None,
+        uncompared=row.uncompared,
         causes=None if row.causes is None else list(map(_cause, row.causes)),
         horizon=_coverage(row.horizon) if row.horizon else None,
         total_overhead=_interval(row.total_overhead) if row.total_overhead else None,
