@@ -19,7 +19,7 @@ class Pair(NamedTuple):
     """The head's time over the base's."""
 
     total: float
-    """From the first warm step to the end of the process."""
+    """From the first warm step to the end of the process, without the teardown that any interpreter has."""
     steps: float
 
 
@@ -46,7 +46,10 @@ def measure(name: str, steps: int) -> Pair:
                 break
             _pin(programs, order)
     base, head = (timing.result() for timing in timings)
-    return Pair(head[0] / base[0], head[1] / base[1])
+    # The base has no instrumentation, so all that follows its last step is the interpreter's teardown. Like the import
+    # of torch, that is a fixed time which says nothing about the cost.
+    teardown = base[0] - base[1]
+    return Pair((head[0] - teardown) / base[1], head[1] / base[1])
 
 
 def _start(side: str, name: str, steps: int) -> subprocess.Popen[str]:
