@@ -11,16 +11,15 @@ from builders import around, row, run
 from torchtare.api import commands, ending
 from torchtare.cli import actions
 from torchtare.commands import merge
-from torchtare.metrics.doubt import GRAVE_THRESHOLDS
 from torchtare.model.plan import Budget
-from torchtare.model.results import Check, Coverage, Doubt, Interval
+from torchtare.model.results import GRAVE_THRESHOLDS, Check, Coverage, Doubt, Interval
 from torchtare.report import annotations, findings, json_report, markdown, page, terminal, units
 from torchtare.spec import values
 
 REACHED = Coverage(3000, 3.0)
 SLIGHT = row("slight", change=Interval(1.01, 0.98, 1.05), horizon=REACHED, doubt=Doubt(False, 30))
 GRAVE = row("grave", change=Interval(1.86, 0.9, 2.5), horizon=REACHED, doubt=Doubt(True, 60))
-CUT_SHORT = row("short", change=around(1), verdict="unsure", horizon=Coverage(40, 0.04), doubt=Doubt(True, 9))
+CUT_SHORT = row("short", change=around(1), verdict="unsure", horizon=Coverage(40, 0.04), doubt=Doubt(True, 9, "asked"))
 
 
 def said(one, **changes):

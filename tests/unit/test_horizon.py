@@ -109,6 +109,12 @@ def test_the_default_shrinks_to_fit_the_time_with_a_warning():
     assert any("horizon was cut" in warning for warning in row.warnings)
 
 
+@pytest.mark.parametrize(("seconds", "verdict"), [(1e6, "same"), (5, "unsure")])
+def test_a_cut_horizon_does_not_turn_a_small_fixed_cost_at_exit_into_a_failure(seconds, verdict):
+    run = gate(Program(USUAL.seconds, at_exit=lambda state, steps: 0.03), seconds=seconds)
+    assert total(run.rows[0]).verdict == verdict
+
+
 @pytest.mark.parametrize("sides", [("base", "head"), ("head",)])
 def test_a_horizon_that_was_asked_for_and_missed_is_undecided_until_the_advised_time(sides):
     options = {"horizon": Horizon(5000, 0), "tolerates_doubt": True}

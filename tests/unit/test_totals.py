@@ -67,7 +67,7 @@ def test_the_plot_of_changes_shows_the_total_where_it_failed_the_row():
 
 
 def test_the_fixture_gives_the_total_and_fails_short_of_a_horizon_that_was_asked_for(tmp_path):
-    short = row(total_overhead=around(2.2), horizon=Coverage(40, 0.04), doubt=Doubt(True, 9))
+    short = row(total_overhead=around(2.2), horizon=Coverage(40, 0.04), doubt=Doubt(True, 9, "asked"))
     made = run([short], samples={short.group.id: []})
     directory.prepare(tmp_path / "results")
     record.save(made, tmp_path / "results")

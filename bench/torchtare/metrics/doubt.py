@@ -2,17 +2,15 @@
 
 import math
 from dataclasses import replace
+from typing import Literal
 
 from torchtare.metrics import first_step, horizon
 from torchtare.metrics.quantity import Quantity
 from torchtare.model.plan import HEAD
-from torchtare.model.results import Doubt, Interval, Row
+from torchtare.model.results import GRAVE_THRESHOLDS, Doubt, Interval, Row
 from torchtare.stats.intervals import FIRST_LOOK, replicates_to_narrow
 from torchtare.stats.ratios import FIRST_LONG_LOOK, Ratio
 from torchtare.stats.series import Series
-
-GRAVE_THRESHOLDS = 5
-"""A row that cannot rule out a slowdown of so many times its threshold does not pass."""
 
 
 class RemainingDoubt(Quantity):
@@ -21,16 +19,20 @@ class RemainingDoubt(Quantity):
     name = "doubt"
 
     def added_to(self, row: Row, series: Series) -> Row:
-        group, looked_far = series.group, series.reached_horizon(row.state)
-        broke_promise = not looked_far and group.horizon is not None and group.horizon.asked
-        if row.regressed or not (row.undecided or broke_promise):
+        group, missed = series.group, _missed_horizon(series, row.state)
+        if row.regressed or not (row.undecided or missed == "asked"):
             return row
-        grave = not looked_far or _largest_possible(row, series) >= 1 + GRAVE_THRESHOLDS * row.threshold
-        seconds = _seconds_to_decide(row, series) + (
-            0 if looked_far else 2 * horizon.seconds_for_the_first_pairs(series)
-        )
-        seconds += first_step.seconds_to_decide(series, row.state)
-        return replace(row, doubt=Doubt(broke_promise or (grave and not group.tolerates_doubt), seconds))
+        grave = missed is not None or _largest_possible(row, series) >= 1 + GRAVE_THRESHOLDS * row.threshold
+        seconds = _seconds_to_decide(row, series) + first_step.seconds_to_decide(series, row.state)
+        if missed or series.measurement.horizon_share < 1:  # The first long pairs get half of the time that is left.
+            seconds += 2 * horizon.seconds_for_the_first_pairs(series)
+        return replace(row, doubt=Doubt(missed == "asked" or (grave and not group.tolerates_doubt), seconds, missed))
+
+
+def _missed_horizon(series: Series, state: str) -> Literal["asked", "default"] | None:
+    if series.group.horizon is None or series.reached_horizon(state):
+        return None
+    return "asked" if series.group.horizon.asked else "default"
 
 
 def _largest_possible(row: Row, series: Series) -> float:

@@ -53,7 +53,9 @@ class LongRuns(Quantity):
             for question in first:
                 _run(lineup, series, question)
             return
-        for question in [each for each in questions if _wants_more(series, each)]:
+        in_doubt = [each for each in questions if _wants_more(series, each)]
+        can_fail = [each for each in in_doubt if (ratio := series.ratio_for(each)) and ratio.limit]
+        for question in can_fail or in_doubt:  # A figure that cannot fail the run waits for those that can.
             done = len(measurement.long_runs[question])
             # Until they have an interval, each further pair may show that the first was only noise.
             goal = done + 1 if done < FIRST_LONG_LOOK else next(size for size in looks() if size > done)
@@ -77,9 +79,8 @@ class LongRuns(Quantity):
             warnings.append(TOOK_TURNS)
         checks = []
         if change and runs:
-            total = change.of_total(row.threshold / 2)
-            verdict = verdicts.verdict(total, row.threshold, complete=series.reached_horizon(row.state))
-            checks.append(Check(self.name, total, verdict))
+            verdict = change.verdict_on_total(complete=series.reached_horizon(row.state))
+            checks.append(Check(self.name, change.of_total(row.threshold / 2), verdict))
         return replace(
             row,
             warnings=row.warnings + warnings,
@@ -121,7 +122,7 @@ def _wants_more(series: Series, question: Question) -> bool:
     few = len(ratio.long) < FIRST_LONG_LOOK
     if not is_change:
         return few or (ratio.contradicted and series.standing(question[0][1]) == "unsure")
-    found = [verdicts.verdict(each, ratio.threshold) for each in (ratio.of_steps, ratio.of_total(ratio.threshold / 2))]
+    found = [verdicts.verdict(ratio.of_steps, ratio.threshold), ratio.verdict_on_total()]
     if "slower" in found:  # The gate fails whatever the other turns out to be, so only the figure wants a second pair.
         return len(ratio.long) < 2
     return few or "unsure" in found

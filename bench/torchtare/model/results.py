@@ -10,6 +10,8 @@ from torchtare.model.samples import LongRun, Replicate
 Verdict = Literal["slower", "faster", "same", "unsure", "new", "removed"]
 Standing = Literal["over", "within", "unsure"]
 Outcome = Literal["pass", "regression", "error", "undecided"]
+GRAVE_THRESHOLDS = 5
+"""An unsure row that cannot rule out a slowdown of so many times its threshold does not pass."""
 
 
 class Interval(NamedTuple):
@@ -112,6 +114,8 @@ class Doubt:
     """Whether the run may not pass: the row could be far slower, or missed a horizon that was asked for."""
     more_seconds: float
     """About how much longer the row's group would have had to be measured to decide it."""
+    missed_horizon: Literal["asked", "default"] | None = None
+    """The kind of horizon that the row did not reach, if it did not."""
 
 
 @dataclass(frozen=True)

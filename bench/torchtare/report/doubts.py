@@ -1,13 +1,8 @@
 """What an unsure row leaves open, what that means for the run, and how much time would decide it."""
 
-import math
-
 from torchtare.model.plan import HEAD
-from torchtare.model.results import Row, Run
+from torchtare.model.results import GRAVE_THRESHOLDS, Row, Run
 from torchtare.report import units
-
-_GRAVE_THRESHOLDS = 5
-"""The factor that the sentences name. A test holds it equal to the one by which `metrics/doubt.py` decides."""
 
 
 def advice(run: Run) -> str | None:
@@ -24,7 +19,7 @@ def blocks(row: Row, run: Run) -> bool:
 
 
 def sentence(row: Row, run: Run) -> str | None:
-    missed = _missed_its_horizon(row)
+    missed = row.doubt.missed_horizon if row.doubt else None
     parts = [_still_possible(row), _horizon_not_reached(row) if missed else None]
     if blocks(row, run) and not row.regressed:
         parts.append(_why_it_blocks(row, run, missed))
@@ -55,38 +50,19 @@ def _still_possible(row: Row) -> str | None:
     return f"measuring stopped with {' and '.join(still)}" if still else None
 
 
-def _missed_its_horizon(row: Row) -> bool:
-    """A row does not record this. It shows in that no long run was made, or that no interval explains the doubt."""
-    if row.horizon is None or not row.undecided:
-        return False
-    if not row.horizon.steps or (row.verdict == "unsure" and row.change and row.change.high < 1 + row.threshold):
-        return True
-    return bool(row.doubt and row.doubt.blocks) and _largest_possible(row) < 1 + _GRAVE_THRESHOLDS * row.threshold
-
-
-def _largest_possible(row: Row) -> float:
-    highs = [check.change.high for check in row.checks if check.verdict == "unsure"]
-    if row.verdict == "unsure" and row.change:
-        highs.append(row.change.high)
-    if row.budget == "unsure":
-        overhead, budget = row.sides[HEAD].overhead, budget_as_fraction(row)
-        highs.append(overhead.high / (1 + budget) if overhead and budget is not None and budget > -1 else math.inf)
-    return max(highs, default=1)
-
-
 def _horizon_not_reached(row: Row) -> str:
     covered = f" (it covered {units.coverage(row.horizon)})" if row.horizon and row.horizon.steps else ""
-    return f"time ran out before it reached its horizon{covered}, so later costs are not ruled out"
+    return f"measuring stopped before it reached its horizon{covered}, so later costs are not ruled out"
 
 
-def _why_it_blocks(row: Row, run: Run, missed: bool) -> str:
+def _why_it_blocks(row: Row, run: Run, missed: str | None) -> str:
     if run.strict:
         return "no unsure row passes under --strict or 'unsure: fail' (exit 4)"
     if missed:
-        way_out = "" if row.horizon and row.horizon.steps else ", or with the default horizon set 'unsure: warn'"
+        way_out = "" if missed == "asked" else ", or set 'unsure: warn' in the config"
         return f"such a row does not pass (exit 4): raise --time or shorten the horizon{way_out}"
     past = "over its budget" if row.budget == "unsure" and "unsure" not in row.verdicts else "slower"
     return (
-        f"a row that may be {past} by {_GRAVE_THRESHOLDS} times its threshold does not pass (exit 4): "
+        f"a row that may be {past} by {GRAVE_THRESHOLDS} times its threshold does not pass (exit 4): "
         "raise --time, or set 'unsure: warn' in the config"
     )

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from torchtare.model.results import Interval
+from torchtare.model.results import Interval, Verdict
 from torchtare.model.samples import LongRun
+from torchtare.stats import verdicts
 from torchtare.stats.costs import cost
 from torchtare.stats.intervals import Risk, interval, interval_with_known_scatter
 
@@ -37,6 +38,8 @@ class Ratio:
     threshold: float
     limit: float | None = None
     """The ratio past which the run fails, if there is one."""
+    horizon_share: float = 1
+    """The share of the horizon that the long pairs had time for."""
 
     @cached_property
     def of_short(self) -> Interval:
@@ -76,6 +79,12 @@ class Ratio:
     def of_total(self, floor: float) -> Interval:
         """The ratio from the first step to the end of the process. An exit that adds less than `floor` is noise."""
         return self._from_long(self.long_ratios, self.of_steps) if self.exit_matters(floor) else self.of_steps
+
+    def verdict_on_total(self, *, complete: bool = True) -> Verdict:
+        """A horizon that was cut makes a fixed cost at exit look larger, so the total then has further to go."""
+        floor = self.threshold / 2
+        margin = self.threshold * (1 / self.horizon_share - 1) if self.exit_matters(floor) else 0
+        return verdicts.verdict(self.of_total(floor), self.threshold, margin=margin, complete=complete)
 
     @property
     def _tolerance(self) -> float:

@@ -88,7 +88,11 @@ class Series:
     def change(self, state: str) -> Ratio | None:
         short, threshold = self.changes(state), self.group.threshold
         long = self.measurement.long_runs.get(((HEAD, state), (BASE, state)), [])
-        return Ratio(short, long, self.risk, threshold, 1 + threshold) if len(short) > 1 else None
+        return (
+            Ratio(short, long, self.risk, threshold, 1 + threshold, self.measurement.horizon_share)
+            if len(short) > 1
+            else None
+        )
 
     def overhead_ratio(self, side: str, state: str) -> Ratio | None:
         if self.baseline is None or self.baseline == state:

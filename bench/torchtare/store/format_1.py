@@ -174,6 +174,7 @@ class Coverage:
 class Doubt:
     blocks: bool
     more_seconds: float
+    missed_horizon: Literal["asked", "default"] | None = None
 
 
 @dataclass

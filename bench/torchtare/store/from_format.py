@@ -187,7 +187,7 @@ def _coverage(coverage: format_1.Coverage) -> results.Coverage:
 
 
 def _doubt(doubt: format_1.Doubt) -> results.Doubt:
-    return results.Doubt(blocks=doubt.blocks, more_seconds=doubt.more_seconds)
+    return results.Doubt(blocks=doubt.blocks, more_seconds=doubt.more_seconds, missed_horizon=doubt.missed_horizon)
 
 
 def _long_run(run: format_1.LongRun) -> samples.LongRun:

@@ -162,7 +162,7 @@ def _coverage(coverage: results.Coverage) -> format_1.Coverage:
 
 
 def _doubt(doubt: results.Doubt) -> format_1.Doubt:
-    return format_1.Doubt(blocks=doubt.blocks, more_seconds=doubt.more_seconds)
+    return format_1.Doubt(blocks=doubt.blocks, more_seconds=doubt.more_seconds, missed_horizon=doubt.missed_horizon)
 
 
 def _long_run(run: samples.LongRun) -> format_1.LongRun:
