@@ -6,6 +6,7 @@ import pytest
 
 import builders
 from fakes import FakeLauncher, FakeQuantity, FakeSampler, Program, SampledBy
+from torchtare.errors import SetupError
 from torchtare.metrics.registry import BY_METRIC, Quantities
 from torchtare.model import protocol
 from torchtare.model.jobs import Launch
@@ -95,3 +96,12 @@ def test_a_quantity_is_probed_keeps_its_row_measuring_and_fails_the_gate():
     assert quantity.probed == [("head", "idle"), ("base", "idle")]
     assert rows["idle"].processes == 48 > rows["active"].processes
     assert [row.regressed for row in rows.values()] == [False, True, False]
+
+
+def test_a_parent_that_is_killed_during_a_probe_fails_its_group_and_not_the_run():
+    def killed(worker, request):
+        if isinstance(request, protocol.ReadMemory):
+            raise SetupError("the parent was killed")
+
+    rows = gate(sides(head=Program(on_request=killed)).context())
+    assert {row.reason for row in rows.values()} == {"the parent was killed"}

@@ -37,8 +37,11 @@ class GroupRunner:
         lineup.verify(parents_have_bias=self.quantities.step.parents_have_bias)
         if not lineup.dry_runs:
             return
-        for quantity in self.quantities:
-            quantity.probe(lineup)
+        try:
+            for quantity in self.quantities:
+                quantity.probe(lineup)
+        except SetupError as error:  # A parent that was killed costs this group, and the next gets a new one.
+            self.measurement.drop(self.group.states, Unmeasured("failed", str(error)))
 
     def replicate(self, states: tuple[str, ...], wanted: int) -> None:
         """Add a replicate on each free lane, up to so many, unless a process breaks. Raises OutOfTime."""
