@@ -132,7 +132,8 @@ class _Program:
         if self.ran_out:
             return
         limit = max(_LEAST_SECONDS_TO_EXIT, _TIMES_THE_STEPS_TO_EXIT * self.seconds)
-        stopping = cost(self.participant.ask(protocol.StopFeature()))
+        # The case's timeout is meant for one step, and an export of all the steps may take longer.
+        stopping = cost(self.participant.ask(protocol.StopFeature(), limit + self.participant.setup.group.timeout))
         try:
             self.wind_down = stopping + cost(self.participant.ask(protocol.RunExitHandlers(), limit))
             self.teardown = self.participant.exit(limit)
