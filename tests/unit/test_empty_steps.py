@@ -20,7 +20,7 @@ from torchtare.scheduling import schedule
 from torchtare.scheduling.group_runner import GroupRunner
 from torchtare.stats.intervals import Risk
 from torchtare.verify import dry_run, fading
-from torchtare.worker import skipped_work, unrun
+from torchtare.worker.probes import skipped_work, unrun
 
 
 def generator():

@@ -79,7 +79,7 @@ def test_one_unfit_process_keeps_its_replicate_to_itself(change):
     ],
 )
 def test_a_file_by_name_is_noticed_and_an_import_is_not(tmp_path, code, expected):
-    script = f"from torchtare.worker.io_audit import Watch; watch = Watch(); {code}; print(watch.used_io)"
+    script = f"from torchtare.worker.probes.io_audit import Watch; watch = Watch(); {code}; print(watch.used_io)"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.split() == [str(expected)]
 

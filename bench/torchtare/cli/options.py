@@ -125,7 +125,9 @@ publishing = _together(
 
 def reporting(results: str | None) -> Callable[[F], F]:
     return _together(
-        click.option("--strict", is_flag=True, help="Exit 4 when a row is unsure, patched code did not run, or all are new."),
+        click.option(
+            "--strict", is_flag=True, help="Exit 4 when a row is unsure, patched code did not run, or all are new."
+        ),
         click.option(
             "--results",
             type=click.Path(path_type=Path),

@@ -23,16 +23,13 @@ from torchtare.model.protocol import Request
 from torchtare.model.samples import Host, SkippedWork, Slice, Synchronizing
 from torchtare.model.traces import Entry
 from torchtare.taps import profiles
-from torchtare.worker import (
+from torchtare.worker import clock, devices, loading, process_group
+from torchtare.worker.probes import (
     callgrind,
-    clock,
     compilation,
-    devices,
     heap,
     io_audit,
-    loading,
     outputs,
-    process_group,
     profiling,
     skipped_work,
     unrun,

@@ -18,10 +18,11 @@ import torch
 
 from torchtare.feature import Step
 from torchtare.model.samples import SkippedWork
+from torchtare.worker.loading import HARNESS
 
 _Line = tuple[CodeType, int]
 _TORCH = os.path.dirname(torch.__file__) + os.sep
-_HARNESS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _IMPORTERS_AND_COMPILERS = (
     "<frozen importlib",
@@ -105,4 +106,4 @@ def _is_traced(file: str) -> bool:
     if file.startswith(_TORCH):
         return file.startswith(_TORCH + "utils/data/")
     is_standard = file.startswith("<frozen") or (file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file)
-    return not (is_standard or file.startswith(_HARNESS))
+    return not (is_standard or file.startswith(HARNESS))
