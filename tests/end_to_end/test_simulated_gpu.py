@@ -122,7 +122,15 @@ def test_a_slower_host_is_reported_while_the_device_hides_it(project, config, co
     [row] = result.rows.values()
     assert (result.code, row["verdict"], row["host"]["verdict"]) == (code, "same", "slower"), result
     assert "which the device hides" in result.out
-    assert [check["name"] for check in row["checks"]] == ["host"] * code
+    assert [check["name"] for check in row["checks"]] == ["host" if code else "memory"]
+
+
+def test_long_runs_take_turns_on_the_device_and_exit(project):
+    project.write({"s.yaml": suite("name: a, features: Exposed"), "w.py": CODE, "shop.py": "host = 0.0005"})
+    result = run(project, "run", "s.yaml", "--horizon", "40")
+    row = active(result, "Exposed")
+    assert (result.code, row["horizon"]["steps"]) == (0, 40), result
+    assert row["total_overhead"]["ratio"] > 2
 
 
 def test_workers_that_do_not_fit_take_turns_whole_and_one_that_never_fits_fails_alone(project):
