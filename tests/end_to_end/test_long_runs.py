@@ -20,7 +20,7 @@ LIBRARY = """
             work(1)
 
     def collects(step):
-        return lambda: (step(), SLOW and step.steps % 5 == 0 and gc.collect())
+        return lambda: (step(), SLOW and step.steps % 25 == 0 and gc.collect())
 
     def starts_late(step):
         return lambda: (step(), SLOW and step.steps > 600 and work(5))
@@ -98,6 +98,12 @@ def test_a_cost_that_short_processes_miss_is_slower(gated, kind):
 @pytest.mark.parametrize("kind", AT_THE_END)
 def test_work_that_is_put_off_until_exit_fails_the_total(gated, kind):
     assert (gated[kind]["verdict"], checks(gated[kind])["total"]) == ("same", "slower")
+
+
+def test_a_profile_blames_nothing_for_a_cost_that_it_did_not_meet(gated):
+    assert gated["starts_late"]["causes"] is None
+    assert any("a profile of a few steps does not show" in warning for warning in gated["starts_late"]["warnings"])
+    assert any("collect" in cause["name"] for cause in gated["collects"]["causes"])
 
 
 def test_a_row_with_no_feature_fails_when_it_leaks(gated):

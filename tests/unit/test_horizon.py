@@ -73,6 +73,7 @@ def test_a_cost_that_only_a_long_run_meets_is_slower_by_what_the_program_feels(s
     assert (run.outcome, row.verdict) == ("regression", "slower")
     assert row.change.estimate == pytest.approx(felt, rel=0.02)
     assert row.sides["base"].per_step.estimate == pytest.approx(STEP, rel=0.02)
+    assert row.processes == 6  # More short replicates would have been of no use.
     assert row.tail.longest == pytest.approx(max(map(seconds, range(row.horizon.steps))), rel=0.02)
 
 

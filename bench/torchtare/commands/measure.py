@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from torchtare.commands.machine import Machine, open_machine
 from torchtare.commands.planning import Plan
 from torchtare.diagnose import profiles
-from torchtare.model.plan import HEAD, Group, Shard, Side
+from torchtare.model.plan import BASE, HEAD, Group, Shard, Side
 from torchtare.model.results import Part, Row, Run, SideRecord
 from torchtare.model.samples import Measurement, Progress, Unmeasured
 from torchtare.scheduling import schedule
 from torchtare.scheduling.group_runner import GroupRunner
 from torchtare.spec import shards
 from torchtare.stats.intervals import Risk
+from torchtare.stats.series import Series
 from torchtare.store import directory, machine
 
 UNFINISHED = "the run had not finished when this was saved"
@@ -55,14 +56,17 @@ def _ways_to_fail(plan: Plan, groups: list[Group]) -> int:
 def _explain(runners: Sequence[GroupRunner], risk: Risk, tell: Callable[[Progress], None]) -> None:
     """Profile the worst of the slower rows. Those that fail the gate come first, and then the largest changes."""
     slower = [
-        (row.accepted, -row.change.estimate, row.state, runner)
+        (row.accepted, -row.change.estimate, row, runner)
         for runner in runners
         for row in runner.quantities.rows(runner.group, runner.measurement, risk)
         if row.verdict == "slower" and row.change
     ]
-    for *_, state, runner in sorted(slower, key=lambda each: each[:2])[:_MOST_ROWS_TO_PROFILE]:
-        tell(Progress(runner.group.name.row_id(state), "profiling both sides", len(runners), len(runners)))
-        profiles.explain(runner.lineup, state)
+    for *_, row, runner in sorted(slower, key=lambda each: each[:2])[:_MOST_ROWS_TO_PROFILE]:
+        state = row.state
+        tell(Progress(row.id, "profiling both sides", len(runners), len(runners)))
+        change = Series(runner.group, runner.measurement, risk).change(state)
+        added = row.sides[HEAD].per_step.estimate - row.sides[BASE].per_step.estimate
+        profiles.explain(runner.lineup, state, added if change and change.contradicted else None)
 
 
 class _Results:

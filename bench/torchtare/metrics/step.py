@@ -90,17 +90,18 @@ class Time(StepQuantity):
 
 
 def _change_wants_replicates(series: Series, state: str) -> bool:
+    """Short replicates are of no use while long pairs contradict them."""
     change = series.change(state)
-    if change is None or change.is_left_to_long_pairs:
+    if change is None or change.contradicted:
         return False
     if not verdicts.change_is_decided(change.short, series.risk, change.threshold):
         return True
-    return verdicts.verdict(change.of_short, change.threshold) != "slower" and _may_hide_slow_processes(series, change)
+    return change.verdict_on_total() != "slower" and _may_hide_slow_processes(series, change)
 
 
 def _overhead_wants_replicates(series: Series, state: str) -> bool:
     overhead = series.overhead_ratio(HEAD, state)
-    if overhead is None or overhead.is_left_to_long_pairs:
+    if overhead is None or overhead.contradicted:
         return False
     if standing := series.standing(state, overhead.of_short):
         return standing == "unsure" or (standing == "within" and _may_hide_slow_processes(series, overhead))

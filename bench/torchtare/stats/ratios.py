@@ -59,11 +59,6 @@ class Ratio:
         # Few pairs have to be further under the limit, since their noise could hide a cost that is just past it.
         return found > self.limit - (self.limit - max(1, short.estimate)) / (2 * len(self.long))
 
-    @property
-    def is_left_to_long_pairs(self) -> bool:
-        """Whether more short replicates would be of no use."""
-        return self.contradicted and len(self.long) >= FIRST_LONG_LOOK
-
     @cached_property
     def of_steps(self) -> Interval:
         return self._from_long(self._step_ratios, self.of_short) if self.contradicted else self.of_short
