@@ -4,13 +4,13 @@ It loads torchtare from beside itself, so that no side and no installed copy can
 """
 
 import ctypes
-import gc
 import importlib.util
 import os
 import sys
 
 if __name__ == "__main__":
-    gc.disable()  # Collecting only slows the imports down. Each worker turns it on again.
+    # The collector stays on during the imports, though they would be quicker without it. The order in which it leaves
+    # their objects decides what a later collection costs, and with it off that was half as much again as in a program.
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if entry != here]
     spec = importlib.util.spec_from_file_location("torchtare", os.path.join(os.path.dirname(here), "__init__.py"))

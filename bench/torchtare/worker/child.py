@@ -1,7 +1,6 @@
 """A freshly forked worker: it sets its process up and then answers the controller's requests."""
 
 import faulthandler
-import gc
 import itertools
 import os
 import signal
@@ -31,7 +30,6 @@ def serve(descriptor: int, log: str, stacks: str, one_core: bool) -> None:
     faulthandler.register(signal.SIGUSR2, os.open(stacks, os.O_WRONLY | os.O_CREAT | os.O_APPEND))
     sys.dont_write_bytecode = True  # The user's tree stays as it was.
     _ballast = _shuffle_heap()
-    gc.enable()
     handlers = Handlers(one_core)
     while True:
         request = connection.recv()
