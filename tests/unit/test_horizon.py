@@ -102,6 +102,12 @@ def test_the_overhead_and_its_budget_take_in_the_long_run_and_the_total_the_exit
     assert absent.horizon.steps >= 600
 
 
+def test_an_exit_that_every_state_has_does_not_shrink_the_total_of_a_far_slower_state():
+    dear = Program(lambda state, step: STEP * (4 if state == "active" else 0.2), at_exit=lambda state, steps: 0.03)
+    active = measure({"head": dear}, ("idle", "active"))[0].rows[-1]
+    assert active.total_overhead.estimate == pytest.approx(20, rel=0.02)
+
+
 def test_the_default_shrinks_to_fit_the_time_with_a_warning():
     run = gate(USUAL, seconds=8)
     [row] = run.rows

@@ -132,6 +132,6 @@ def _total_ratio(over: LongRun, under: LongRun) -> float:
     if over.teardown is not None and under.teardown is not None:
         difference = over.teardown - under.teardown
         added = difference if abs(difference) > _NOISE_OF_A_TEARDOWN * min(over.teardown, under.teardown) else 0
-    return (seconds_in_steps(over) + (over.wind_down + max(0, added)) / 1e9) / (
-        usual + (under.wind_down + max(0, -added)) / 1e9
-    )
+    # Where `under` ran many more steps, all of its wind-down would swamp the few steps that are compared.
+    usual += (under.wind_down + max(0, -added)) / 1e9 * over.steps / under.steps
+    return (seconds_in_steps(over) + (over.wind_down + max(0, added)) / 1e9) / usual
