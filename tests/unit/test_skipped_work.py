@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import importlib
 import itertools
 import sys
@@ -111,6 +112,18 @@ def skipped_by(step):
 @pytest.mark.parametrize("workload", [used_up, used_up_later, used_up_loader, lambda: functools.cache(work)])
 def test_work_that_later_steps_skip_is_found(workload):
     assert fading._is_most_of_the_work(skipped_by(workload()))
+
+
+def test_a_finalizer_that_the_collector_happens_to_run_is_not_skipped_work():
+    class Garbage:
+        def __del__(self):
+            work()
+
+    gc.collect()
+    garbage = Garbage()
+    garbage.cycle = garbage
+    del garbage
+    assert skipped_by(lambda: [[] for _ in range(2000)])[:2] == (0, 0)
 
 
 def test_warm_up_and_recurring_work_are_not_skipped_work(tmp_path, monkeypatch):

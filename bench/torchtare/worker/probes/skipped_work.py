@@ -6,6 +6,7 @@ that called it, so what they set up on first use is never taken for skipped work
 """
 
 import functools
+import gc
 import os
 import sys
 import sysconfig
@@ -60,13 +61,16 @@ class _Trace:
         self._running: list[list[int]] = [[0]]
         """For each traced frame, the times of the line that it is on. The last is the one that is running."""
         self._left_out = False
-        earlier = sys.gettrace()
+        earlier, collecting = sys.gettrace(), gc.isenabled()
+        gc.disable()  # A collection would run finalizers and callbacks that are no part of this step.
         self._since = began = time.thread_time_ns()
         sys.settrace(self._on_call)
         try:
             step()
         finally:
             sys.settrace(earlier)
+            if collecting:
+                gc.enable()
         self.total = time.thread_time_ns() - began
 
     def _on_call(self, frame: FrameType, event: str, arg: object) -> Any:
