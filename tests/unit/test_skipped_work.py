@@ -123,7 +123,7 @@ def test_a_finalizer_that_the_collector_happens_to_run_is_not_skipped_work():
     garbage = Garbage()
     garbage.cycle = garbage
     del garbage
-    assert skipped_by(lambda: [[] for _ in range(2000)])[:2] == (0, 0)
+    assert skipped_by(lambda: list(map(set, [()] * 5000)))[:2] == (0, 0)
 
 
 def test_warm_up_and_recurring_work_are_not_skipped_work(tmp_path, monkeypatch):
