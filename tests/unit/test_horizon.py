@@ -131,6 +131,14 @@ def test_a_horizon_that_was_asked_for_and_missed_is_undecided_until_the_advised_
     assert (again.outcome, again.rows[0].horizon.steps) == ("pass", 5000)
 
 
+def test_faster_steps_do_not_pass_when_time_ends_before_any_long_run():
+    def end_the_time(worker, request):
+        worker.launcher.clock.now += 1e7 * isinstance(request, protocol.CollectLikeAProgram)
+
+    run = gate(Program(lambda state, step: STEP / 2, on_request=end_the_time))
+    assert (run.rows[0].verdict, run.rows[0].horizon.steps, run.outcome) == ("faster", 0, "undecided")
+
+
 def noisy(slower, scatter, seed=0):
     draw = random.Random(seed)
     return Program(USUAL.seconds, luck=lambda worker: slower * draw.lognormvariate(0, scatter))

@@ -20,7 +20,9 @@ class RemainingDoubt(Quantity):
 
     def added_to(self, row: Row, series: Series) -> Row:
         group, missed = series.group, _missed_horizon(series, row.state)
-        if row.regressed or not (row.undecided or missed == "asked"):
+        # Steps can be faster because their work was put off until exit, which only a long run would show.
+        needs_its_horizon = missed == "asked" or (missed and row.verdict == "faster")
+        if row.regressed or not (row.undecided or needs_its_horizon):
             return row
         grave = missed is not None or _largest_possible(row, series) >= 1 + GRAVE_THRESHOLDS * row.threshold
         seconds = _seconds_to_decide(row, series) + first_step.seconds_to_decide(series, row.state)
