@@ -137,10 +137,12 @@ def test_a_sparse_partial_clone_with_a_filter_that_fails_is_checked_out_whole(pr
     assert [(root / "out" / name).read_text() for name in ("b.py", "big")] == ["b", "pointer"]
 
 
-def test_only_a_side_that_is_exactly_a_commit_keeps_its_compiled_code(project, sides, tmp_path):
+def test_only_a_side_whose_code_is_unchanged_keeps_its_compiled_code(project, sides, tmp_path):
     project.write({"a.py": "old"}).commit()
     project.write({"a.py": "new"})
-    first, second = (assemble(Comparison(), sides(), tmp_path / name) for name in "ab")
+    first = assemble(Comparison(), sides(), tmp_path / "a")
+    project.write({"a.py": "newer"})
+    second = assemble(Comparison(), sides(), tmp_path / "b")
     kept = [
         {name for name, _ in set(one.caches) & set(other.caches)}
         for one, other in ((first.base, second.base), (first.head, second.head))
