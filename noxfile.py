@@ -112,7 +112,7 @@ def gpu(session: nox.Session) -> None:
 @nox.session
 def peers(session: nox.Session) -> None:
     """Run torchtare, asv, pytest-benchmark and pyperf on known changes. `-- --help` lists the experiments."""
-    install(session, "peers")
+    install(session, "peers", "real")
     session.run("python", "-m", "peer_benchmark", *session.posargs)
 
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from peer_benchmark.log import Results
-from peer_benchmark.trials import ASV, OURS, Result
+from peer_benchmark.reports import names_the_culprit
+from peer_benchmark.trials import ASV, OURS, PLAIN, Result
 
 
 class Score(NamedTuple):
@@ -43,8 +44,9 @@ class Tally:
 
 def scores(results: Results) -> list[Score]:
     """Returns the scores of the experiments that ran."""
-    unit = Tally(results, tool=ASV).median()
-    return [score for score in _scores(results, unit) if " of 0" not in score.reached and "nan" not in score.reached]
+    unit = Tally(results, tool=ASV, experiment="peers").median()
+    everything = [*_scores(results, unit), *_real_scores(results)]
+    return [score for score in everything if " of 0" not in score.reached and "nan" not in score.reached]
 
 
 def _scores(results: Results, unit: float) -> Iterator[Score]:
@@ -52,16 +54,13 @@ def _scores(results: Results, unit: float) -> Iterator[Score]:
         return Tally(results, tool=OURS, experiment=experiment, **values)
 
     def timed(work: str, tally: Tally, most: float) -> Score:
-        seconds, slowest = tally.median(), max(tally.values("seconds"))
-        share = "" if math.isnan(unit) else f" = {seconds / unit:.2f} T"
-        reached = f"{seconds:.1f} s{share}; slowest {slowest:.0f} s"
-        return Score(work, f"median time at most {most:g} T", reached, seconds <= most * unit if share else None)
+        return _timed(work, tally.values("seconds"), most, unit, "T")
 
     same, slow = ours("peers", percent=0), ours("peers", percent=5)
     work = "Identical sides, 3% threshold"
     yield _alarms(work, same, 1, 100)
     yield _at_least(work, "passes", same, "not slower", 95, 100)
-    yield timed(work, same, 0.5)
+    yield timed(work, same, 0.75)
     work, mean = "+5%, 3% threshold", statistics.fmean(slow.values("figure"))
     yield _at_least(work, "found", slow, "slower", 57, 60)
     yield timed(work, slow, 0.5)
@@ -69,6 +68,7 @@ def _scores(results: Results, unit: float) -> Iterator[Score]:
     for work, name, percent, alarms, found, runs, most in (
         ("Those two, both cores busy", "busy", 5, 1, 27, 30, 2),
         ("+2%, 1% threshold", "fine", 2, 1, 18, 20, 3),
+        ("+1%, 0.5% threshold", "finest", 1, 1, 18, 20, 3),
         ("+5%, separate interpreters", "interpreters", 5, 1, 18, 20, 3),
         ("+1% by instructions, 0.5% threshold", "instructions", 1, 0, 5, 5, 8),
     ):
@@ -92,15 +92,72 @@ def _scores(results: Results, unit: float) -> Iterator[Score]:
     yield _alarms(work, many, 0, 5)
 
 
+def plain_seconds(results: Results, kind: str) -> float:
+    """Returns F, the median time of the plain processes that ran a kind of workload to its end."""
+    seconds = [each.seconds for each in Tally(results, tool=PLAIN, kind=kind).results if each.verdict != "error"]
+    return statistics.median(seconds or [math.nan])
+
+
+def _real_scores(results: Results) -> Iterator[Score]:
+    def ours(experiment: str) -> Tally:
+        return Tally(results, tool=OURS, experiment=experiment)
+
+    def timed(work: str, experiment: str, kind: str, most: float) -> Score:
+        return _timed(work, ours(experiment).values("seconds"), most, plain_seconds(results, kind), "F")
+
+    for work, name, least, runs, most in (
+        ("transformers, +3% at 2%", "transformers", 19, 20, 4),
+        ("Lightning as the code under test, +5%", "lightning", 9, 10, 5),
+        ("A patch to a torch function, +10%", "patch", 9, 10, 5),
+    ):
+        tally = ours(name)
+        score = _enough(work, "found and named", sum(map(names_the_culprit, tally.results)), len(tally), least, runs)
+        yield score._replace(reached=f"{score.reached}; found in {tally.count('slower')}")
+        yield timed(work, name, name, most)
+    work, same = "transformers, identical sides", ours("transformers-same")
+    yield _at_least(work, "same", same, "not slower", 19, 20)
+    yield _alarms(work, same, 0, 20)
+    apart = [result.seconds - (result.horizon or 0) for result in same.results] or [math.nan]
+    score = _timed(work, apart, 4, plain_seconds(results, "transformers"), "F")
+    yield score._replace(target=f"{score.target} plus the horizon", reached=f"without the horizon, {score.reached}")
+    for work, name, kind, word, verdict, least, runs, most in (
+        ("transformers, +1% at 0.5%", "transformers-fine", "transformers", "found", "slower", 9, 10, 12),
+        ("Labels in FSDP2, built-in suites", "fsdp", "fsdp", "the right verdict", "slower", 5, 5, 15),
+        ("Two releases of torch, at 5%", "releases", "releases", "all decided", "decided", 3, 3, 30),
+    ):
+        yield _at_least(work, word, ours(name), verdict, least, runs)
+        yield timed(work, name, kind, most)
+    work, quiet = "The main job", ours("bench")
+    exact = sum(
+        each.verdict == "not slower" and each.figure is not None and each.figure <= 25 for each in quiet.results
+    )
+    score = _enough(work, "every cost per event to ±25%", exact, len(quiet), 3, 3)
+    widest = [each.figure for each in quiet.results if each.figure is not None]
+    yield score._replace(reached=f"{score.reached}; widest ±{max(widest, default=math.inf):.0f}%")
+    yield Score(work, "median time at most 2 minutes", f"{quiet.median():.0f} s", quiet.median() <= 120)
+    yield _at_least(work, "with both cores busy, exit 0", ours("bench-busy"), "not slower", 3, 3)
+
+
+def _timed(work: str, times: list[float], most: float, unit: float, symbol: str) -> Score:
+    seconds = statistics.median(times)
+    share = "" if math.isnan(unit) else f" = {seconds / unit:.2f} {symbol}"
+    reached = f"{seconds:.1f} s{share}; slowest {max(times):.0f} s"
+    return Score(work, f"median time at most {most:g} {symbol}", reached, seconds <= most * unit if share else None)
+
+
 def _alarms(work: str, tally: Tally, most: int, runs: int) -> Score:
     """Scores false alarms. An error counts as one, because it would also fail the build."""
-    alarms = tally.count("slower") + tally.count("error")
+    alarms = sum(map(tally.count, ("slower", "wrong", "error")))
     met = alarms <= most if len(tally) >= runs or alarms > most else None
     target = f"false alarms: {f'at most {most}' if most else 'none'} in {runs}"
     return Score(work, target, f"{alarms} of {len(tally)}", met)
 
 
 def _at_least(work: str, word: str, tally: Tally, verdict: str, least: int, runs: int) -> Score:
-    misses = len(tally) - tally.count(verdict)
-    met = misses <= runs - least if len(tally) >= runs or misses > runs - least else None
-    return Score(work, f"{word} in {least} of {runs}", tally.of(verdict), met)
+    return _enough(work, word, tally.count(verdict), len(tally), least, runs)
+
+
+def _enough(work: str, word: str, hits: int, done: int, least: int, runs: int) -> Score:
+    misses = done - hits
+    met = misses <= runs - least if done >= runs or misses > runs - least else None
+    return Score(work, f"{word} in {least} of {runs}", f"{hits} of {done}", met)

@@ -1,13 +1,15 @@
 """The results, as Markdown."""
 
+import math
 import statistics
+from collections import Counter
 from collections.abc import Sequence
 
 from tabulate import tabulate
 
 from peer_benchmark.log import Results
-from peer_benchmark.scoring import Score, Tally
-from peer_benchmark.trials import KINDS, OURS
+from peer_benchmark.scoring import Score, Tally, plain_seconds
+from peer_benchmark.trials import KINDS, OURS, PLAIN, REAL_KINDS
 
 
 def render(results: Results, scores: Sequence[Score]) -> str:
@@ -28,9 +30,33 @@ def render(results: Results, scores: Sequence[Score]) -> str:
     tables = [
         (by_tool, ["Tool", *columns]),
         (by_kind, ["torchtare on", *columns, "+5% read as"]),
+        (_real_lines(results), ["Experiment", "Tool", "Answers", "Change read as", "Median time", "In F"]),
         (targets, ["Work", "Target", "Reached", "Met"]),
     ]
     return "\n\n".join(tabulate(lines, header, "github", disable_numparse=True) for lines, header in tables if lines)
+
+
+def _real_lines(results: Results) -> list[list[str]]:
+    lines = []
+    series = {(trial.kind, trial.experiment, trial.tool) for trial in results if trial.kind in REAL_KINDS}
+    for kind, experiment, tool in sorted(
+        series, key=lambda each: (REAL_KINDS.index(each[0]), each[1], each[2] != OURS, each[2])
+    ):
+        tally = Tally(results, experiment=experiment, tool=tool)
+        verdicts = Counter(each.verdict for each in tally.results if tool != PLAIN or each.verdict == "error")
+        change = math.nan if kind == "bench" else tally.median("figure")
+        units = tally.median() / plain_seconds(results, kind)
+        lines.append(
+            [
+                experiment,
+                tool,
+                ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()),
+                "" if math.isnan(change) else f"{change:+.2f}%",
+                f"{tally.median():.1f} s",
+                "" if math.isnan(units) else f"{units:.1f}",
+            ]
+        )
+    return lines
 
 
 def _cells(results: Results, **values: object) -> list[str]:

@@ -14,8 +14,8 @@ from peer_benchmark.trials import ASV, ASV_BEST, ASV_SAME_TIME, OURS, Result, Tr
 
 
 class Tools:
-    def __init__(self, project: Project) -> None:
-        self._project = project
+    def __init__(self, project: Project, env: Mapping[str, str] | None = None, time: str | None = None) -> None:
+        self._project, self._env, self._time = project, env or {}, time
         self._asv_is_set_up = False
 
     def run(self, trial: Trial, our_seconds: float) -> Result:
@@ -32,6 +32,8 @@ class Tools:
     def _torchtare(self, trial: Trial, head: str) -> Result:
         project, report = self._project, self._project.output / "report.json"
         flags = ["--base", project.base, "--head", head, "--threshold", f"{trial.threshold}%"]
+        if self._time:
+            flags += ["--time", self._time]
         if trial.experiment == "interpreters":
             flags += ["--base-python", str(project.other_python)]
         if trial.experiment == "instructions":
@@ -44,11 +46,12 @@ class Tools:
                 weigh=trial.experiment == "scale",
             )
         if done.code not in (0, 1, 4):
-            return _error(done)
-        change = json.loads(report.read_bytes())["rows"][0]["change"]["ratio"]
+            return failure(done)
+        change = json.loads(report.read_bytes())["rows"][0]["change"]
+        percent = (change["ratio"] - 1) * 100 if change else None
         if done.code == 4:
-            return Result("undecided", done.seconds, (change - 1) * 100, done.memory)
-        return Result("slower" if done.code else "not slower", done.seconds, (change - 1) * 100, done.memory)
+            return Result("undecided", done.seconds, percent, done.memory)
+        return Result("slower" if done.code else "not slower", done.seconds, percent, done.memory)
 
     def _harness(self) -> Result:
         """Measures the harness's own cost. The step is `bool`, so the figure is the loop plus one call into C."""
@@ -56,14 +59,14 @@ class Tools:
         words = ["torchtare", "run", "nothing-1.yaml", "--results", output, "--json", output / "report.json"]
         done = commands.run(*words, cwd=self._project.root)
         if done.code:
-            return _error(done)
+            return failure(done)
         [row] = json.loads((output / "report.json").read_bytes())["rows"]
         return Result("not slower", done.seconds, row["seconds"] * 1e9)
 
     def _asv(self, trial: Trial, head: str, our_seconds: float) -> Result:
         project = self._project
         # asv gets its own home folder, because it keeps the machine's description there.
-        env = {"KIND": trial.kind, "HOME": str(project.scratch)}
+        env = {**self._env, "KIND": trial.kind, "HOME": str(project.scratch)}
         if not self._asv_is_set_up:  # Set-up is not timed, because a CI job could cache the environment.
             commands.run("asv", "setup", cwd=project.root)
             commands.run("asv", "machine", "--yes", cwd=project.root, env=env)
@@ -82,7 +85,7 @@ class Tools:
         )
         ratio = re.search(r"\| *(~?)([\d.]+) *\| *step\.Step\.time_step", done.output)
         if ratio is None:
-            return _error(done)
+            return failure(done)
         if done.code:
             return Result("slower", done.seconds)
         # A tilde marks a ratio past the factor that its test could not confirm.
@@ -92,12 +95,13 @@ class Tools:
         project = self._project
         words = ["pytest", "test_step.py", f"--benchmark-storage={project.output}"]
         env = {"KIND": trial.kind, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "pytest_benchmark.plugin"}
+        env |= self._env
         comparing = ["--benchmark-compare", f"--benchmark-compare-fail=median:{trial.threshold:g}%"]
         first = commands.run(*words, "--benchmark-autosave", cwd=project.checkout(project.base), env=env)
         second = commands.run(*words, *comparing, cwd=project.checkout(head), env=env)
         slower = "Performance has regressed" in second.output
         if first.code or "Comparing against" not in second.output or bool(second.code) != slower:
-            return _error(first if first.code else second)
+            return failure(first if first.code else second)
         return Result("slower" if slower else "not slower", first.seconds + second.seconds)
 
     def _pyperf(self, trial: Trial, head: str) -> Result:
@@ -108,10 +112,10 @@ class Tools:
         comparing = ["compare_to", *files.values(), "--group-by-speed", "--min-speed", trial.threshold]
         done.append(commands.run("pyperf", *comparing, cwd=project.output))
         if failed := [each for each in done if each.code]:
-            return _error(failed[0])
+            return failure(failed[0])
         return Result("slower" if "Slower (" in done[-1].output else "not slower", sum(each.seconds for each in done))
 
 
-def _error(done: commands.Done) -> Result:
+def failure(done: commands.Done) -> Result:
     print(done.output, file=sys.stderr)
     return Result("error", done.seconds)
