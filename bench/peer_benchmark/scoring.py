@@ -94,8 +94,13 @@ def _scores(results: Results, unit: float) -> Iterator[Score]:
 
 def plain_seconds(results: Results, kind: str) -> float:
     """Returns F, the median time of the plain processes that ran a kind of workload to its end."""
-    seconds = [each.seconds for each in Tally(results, tool=PLAIN, kind=kind).results if each.verdict != "error"]
-    return statistics.median(seconds or [math.nan])
+    return statistics.median(_times(Tally(results, tool=PLAIN, kind=kind)))
+
+
+def _times(tally: Tally, *, less_horizon: bool = False) -> list[float]:
+    """Returns the times of the commands that worked, so that one which breaks at once meets no target for time."""
+    worked = [result for result in tally.results if result.verdict != "error"]
+    return [each.seconds - ((each.horizon or 0) if less_horizon else 0) for each in worked] or [math.nan]
 
 
 def _real_scores(results: Results) -> Iterator[Score]:
@@ -103,7 +108,7 @@ def _real_scores(results: Results) -> Iterator[Score]:
         return Tally(results, tool=OURS, experiment=experiment)
 
     def timed(work: str, experiment: str, kind: str, most: float) -> Score:
-        return _timed(work, ours(experiment).values("seconds"), most, plain_seconds(results, kind), "F")
+        return _timed(work, _times(ours(experiment)), most, plain_seconds(results, kind), "F")
 
     for work, name, least, runs, most in (
         ("transformers, +3% at 2%", "transformers", 19, 20, 4),
@@ -117,8 +122,7 @@ def _real_scores(results: Results) -> Iterator[Score]:
     work, same = "transformers, identical sides", ours("transformers-same")
     yield _at_least(work, "same", same, "not slower", 19, 20)
     yield _alarms(work, same, 0, 20)
-    apart = [result.seconds - (result.horizon or 0) for result in same.results] or [math.nan]
-    score = _timed(work, apart, 4, plain_seconds(results, "transformers"), "F")
+    score = _timed(work, _times(same, less_horizon=True), 4, plain_seconds(results, "transformers"), "F")
     yield score._replace(target=f"{score.target} plus the horizon", reached=f"without the horizon, {score.reached}")
     for work, name, kind, word, verdict, least, runs, most in (
         ("transformers, +1% at 0.5%", "transformers-fine", "transformers", "found", "slower", 9, 10, 12),
@@ -134,7 +138,8 @@ def _real_scores(results: Results) -> Iterator[Score]:
     score = _enough(work, "every cost per event to ±25%", exact, len(quiet), 3, 3)
     widest = [each.figure for each in quiet.results if each.figure is not None]
     yield score._replace(reached=f"{score.reached}; widest ±{max(widest, default=math.inf):.0f}%")
-    yield Score(work, "median time at most 2 minutes", f"{quiet.median():.0f} s", quiet.median() <= 120)
+    seconds = statistics.median(_times(quiet))
+    yield Score(work, "median time at most 2 minutes", f"{seconds:.0f} s", seconds <= 120)
     yield _at_least(work, "with both cores busy, exit 0", ours("bench-busy"), "not slower", 3, 3)
 
 

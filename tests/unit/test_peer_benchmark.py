@@ -95,6 +95,11 @@ def test_times_are_held_against_the_same_workloads_plain_process():
     assert math.isnan(scoring.plain_seconds(changed("patch", tool=PLAIN, verdict="error"), "patch"))
 
 
+def test_commands_that_break_at_once_meet_no_target_for_time():
+    scores = scoring.scores(changed("lightning", verdict="error", seconds=1))
+    assert [score.met for score in scores if score.work.startswith("Lightning")] == [False]
+
+
 def test_only_identical_sides_are_allowed_the_horizon_on_top():
     assert missed(changed("transformers-same", seconds=33, horizon=13)) == []
     assert len(missed(changed("transformers-same", seconds=34, horizon=13))) == 1
