@@ -29,7 +29,7 @@ def python():
     yield from (f"torchtare.{name}" for name in torchtare.__all__ if hasattr(torchtare, name))
     for function in (torchtare.run, torchtare.gate):
         yield from _parameters(function.__name__, function)
-    for kind in (torchtare.Result, torchtare.Row, results.Ratio, results.Cause, results.Horizon):
+    for kind in (torchtare.Result, torchtare.Row, results.Ratio, results.Cause, results.Horizon, results.PerEvent):
         yield from (f"{kind.__name__}.{field.name}" for field in dataclasses.fields(kind))
         yield from (f"{kind.__name__}.{name}" for name, each in vars(kind).items() if isinstance(each, property))
     for name, member in inspect.getmembers(torchtare.Feature):

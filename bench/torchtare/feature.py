@@ -8,6 +8,8 @@ from torchtare.model.jobs import Launch
 from torchtare.model.traces import Entry
 
 Step = Callable[[], object]
+EventClock = Callable[[Step, bool], int]
+"""Runs steps with the events dropped or kept, and returns the nanoseconds spent at the places where they stand."""
 
 
 class Skip(Exception):
@@ -63,6 +65,14 @@ class Feature:
 
     _witness: str | None = "active"
     """The state whose events prove that the feature fires."""
+
+    def _clocked_states(self) -> tuple[str, ...]:
+        """Returns the states in which `_clocked` works. One process has to be able to go through them in order."""
+        return ()
+
+    def _clocked(self) -> AbstractContextManager[EventClock]:
+        """Returns a context in which the current state's events can be clocked. No timed process enters it."""
+        raise NotImplementedError
 
     def _listener(self) -> AbstractContextManager[object] | None:
         """Returns a context that `events` needs but that would distort a timing. It is entered only to verify."""

@@ -7,6 +7,7 @@ without it for `absent` and with it for `idle` and `active`; see `trace_build`.
 import os
 import re
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from unittest.mock import patch
 import torch
 
 import torchtare
-from torchtare.feature import Step
+from torchtare.feature import EventClock, Step
 from torchtare.model.jobs import STATES, Launch
 from torchtare.model.traces import Entry
 from torchtare_features.trace_build import operators, switchboard, toolchain
@@ -80,6 +81,26 @@ class DispatchTrace(torchtare.Feature):
         self._output.truncate()
         self._printed += len(lines)
         return lines
+
+    def _clocked_states(self) -> tuple[str, ...]:
+        """A printed line costs so much that whole steps show it, so only `idle` is clocked."""
+        return ("idle",) if switchboard.is_loaded() else ()
+
+    @contextmanager
+    def _clocked(self) -> Iterator[EventClock]:
+        """An idle event costs less than reading a clock does, so whole steps are clocked, with each library in turn."""
+        assert self._prepared
+        plain, traced = map(switchboard.saved_route, (self._prepared["plain"], self._prepared["traced"]))
+
+        def clock(steps: Step, drop: bool) -> int:
+            (plain if drop else traced)()
+            steps()  # The processor has to learn where the jumps now lead.
+            start = time.perf_counter_ns()
+            steps()
+            return time.perf_counter_ns() - start
+
+        yield clock
+        traced()
 
     def _entries(self, step: Step) -> list[Entry]:
         self.drain()

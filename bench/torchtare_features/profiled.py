@@ -10,9 +10,10 @@ from typing import Any
 import torch
 
 import torchtare
-from torchtare.feature import Step
+from torchtare.feature import EventClock, Step
 from torchtare.model.traces import Entry
-from torchtare.taps import profiles
+from torchtare.taps import labels, profiles
+from torchtare.taps.stopwatch import Stopwatch
 
 _HOST = (torch.profiler.ProfilerActivity.CPU,)
 
@@ -97,3 +98,18 @@ class Labels(Profiled):
     def _notes(self, state: str, step: Step) -> list[str]:
         mixed = state == "active" and self._listens_to_more
         return ["includes the profiler's own cost, for every operator and label"] if mixed else []
+
+
+class PythonLabels(Labels):
+    """Labels that `record_function` makes, chosen by their names."""
+
+    _globs: Sequence[str]
+
+    def _filtered(self, *, drop: bool) -> AbstractContextManager[None]:
+        return labels.filtered(self._globs, drop=drop)
+
+    def _clocked_states(self) -> tuple[str, ...]:
+        return "idle", "active"
+
+    def _clocked(self) -> AbstractContextManager[EventClock]:
+        return labels.clocked(self._globs, Stopwatch())

@@ -3,6 +3,7 @@
 The synchronize and its timer are in torch 2.9 and 2.10. For later releases both are put back.
 """
 
+import functools
 import logging
 import tempfile
 from collections.abc import Iterator
@@ -16,14 +17,16 @@ from torch._inductor.runtime import triton_heuristics
 from torch._logging._internal import TorchLogsFormatter, trace_log
 
 import torchtare
-from torchtare.feature import Step
+from torchtare.feature import EventClock, Step
 from torchtare.model.traces import Entry
 from torchtare.taps import profiles
+from torchtare.taps.stopwatch import Stopwatch
 from torchtare_features import structured_log
 
 TIMER = "CachingAutotuner.synchronize"
 
 _heuristics: Any = triton_heuristics
+_dynamo_timed = _heuristics.dynamo_timed
 _make_launchers = _heuristics.CachingAutotuner._make_launchers
 _TORCH_HAS_TIMER = TIMER in _make_launchers.__code__.co_consts
 
@@ -64,6 +67,20 @@ class SyncTimer(torchtare.Feature):
         self._log.seek(0)
         self._log.truncate()
         dynamo_utils.compilation_time_metrics.pop(TIMER, None)
+
+    def _clocked_states(self) -> tuple[str, ...]:
+        return "idle", "active"
+
+    @contextmanager
+    def _clocked(self) -> Iterator[EventClock]:
+        stopwatch = Stopwatch()
+
+        def timer(key: str, *args: Any, **kwargs: Any) -> Any:
+            make = functools.partial(_dynamo_timed, key, *args, **kwargs)
+            return stopwatch.around(make) if key == TIMER else make()
+
+        with patch.object(_heuristics, "dynamo_timed", timer):
+            yield stopwatch.run
 
     def _entries(self, step: Step) -> list[Entry]:
         with structured_log.heard() as logged:

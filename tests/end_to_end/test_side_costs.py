@@ -152,3 +152,25 @@ def test_a_changed_path_through_the_compiler_is_a_warning(project):
     assert "runs eagerly" in paths["s/a/dispatch_mode/cpu/active"]
     assert "graph breaks" in paths["s/a/module_hooks/cpu/active"]
     assert paths["s/a/module_hooks/cpu/absent"] == ""
+
+
+def test_a_label_is_clocked_apart_from_the_step_and_from_the_profilers_other_work(project):
+    workload = """
+        import time, torch
+
+        def work(device):
+            x = torch.ones(2)
+
+            def step():
+                with torch.profiler.record_function("sleep"):
+                    time.sleep(0.005)
+                    return x + 1
+
+            return step
+    """
+    suite = "cases: [{name: a, workload: 'w.py:work', features: record_function}]"
+    result = project.write({"s.yaml": suite, "w.py": workload}).run("run", "s.yaml", "--threshold", "1000%")
+    absent, _, active = result.rows.values()
+    assert absent["per_event"] is None
+    assert active["per_event"]["clocked"]
+    assert 0 < active["per_event"]["cost"] < active["seconds"] / 2

@@ -24,6 +24,17 @@ class Horizon:
 
 
 @dataclass(frozen=True)
+class PerEvent:
+    """What one event costs and its interval, in seconds or in instructions."""
+
+    cost: float
+    low: float
+    high: float
+    clocked: bool
+    """Whether it was clocked where it stands. Otherwise it is the difference of whole steps over their events."""
+
+
+@dataclass(frozen=True)
 class Cause:
     """Something that the head calls more often than the base does, or that takes longer there."""
 
@@ -75,6 +86,11 @@ class Row:
     def horizon(self) -> Horizon | None:
         written = self.json.get("horizon")
         return Horizon(**written) if written else None
+
+    @property
+    def per_event(self) -> PerEvent | None:
+        written = self.json.get("per_event")
+        return PerEvent(**written) if written else None
 
 
 @dataclass(frozen=True)

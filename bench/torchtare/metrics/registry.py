@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from torchtare.metrics.compile_path import CompilePath
 from torchtare.metrics.doubt import RemainingDoubt
+from torchtare.metrics.event_cost import EventCost
 from torchtare.metrics.first_step import FirstStepCost
 from torchtare.metrics.horizon import LongRuns
 from torchtare.metrics.host import HostTime
@@ -54,6 +55,7 @@ BY_METRIC: dict[Metric, Quantities] = {
             HostTime(),
             Stragglers(),
             TailTime(),
+            EventCost(),
             SwitchingCost(),
             FirstStepCost(),
             LongRuns(),

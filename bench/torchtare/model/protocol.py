@@ -4,10 +4,10 @@ A request's type parameter is the type of its answer. A worker of several ranks 
 the request's `join` makes one of them. The slowest rank decides a time, and the busiest decides a count.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, TypeVar
 
+from torchtare.model import requests
 from torchtare.model.jobs import (
     Compilation,
     FeatureSource,
@@ -21,63 +21,12 @@ from torchtare.model.jobs import (
     Watched,
 )
 from torchtare.model.profiles import Profile
-from torchtare.model.samples import Host, SkippedWork, Slice, Synchronizing
+from torchtare.model.requests import Reply as Reply
+from torchtare.model.requests import Request as Request
+from torchtare.model.samples import ClockedRound, Host, SkippedWork, Slice, Synchronizing
 from torchtare.model.traces import Entry
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Reply:
-    """A worker's answer. For a skip or an error, `value` is the reason."""
-
-    kind: Literal["value", "skip", "error"]
-    value: Any
-    torch_modules: tuple[str, ...] = ()
-    """The parts of torch that the request imported. The parent imports them too, for the next worker."""
-
-
-class Request(ABC, Generic[T]):
-    is_timed: ClassVar[bool] = False
-    """Whether all ranks have to begin it at the same instant."""
-
-    @abstractmethod
-    def join(self, answers: list[T]) -> T:
-        """Make one answer of two or more ranks' answers."""
-
-    def for_rank(self, rank: int, rendezvous: str) -> "Request[T]":
-        return self
-
-
-class _SameOnEveryRank(Request[T]):
-    def join(self, answers: list[T]) -> T:
-        return answers[0]
-
-
-class _TrueOnAnyRank(Request[bool]):
-    def join(self, answers: list[bool]) -> bool:
-        return any(answers)
-
-
-class _LargestCount(Request[int | None]):
-    def join(self, answers: list[int | None]) -> int | None:
-        counts = [each for each in answers if each is not None]
-        return max(counts) if len(counts) == len(answers) else None
-
-
-class _OneForEachRank(Request[list[T]]):
-    """Each rank answers with a list of its own items, and the lists are chained in the order of the ranks."""
-
-    def join(self, answers: list[list[T]]) -> list[T]:
-        return [item for each in answers for item in each]
-
-
-class _SlowestRank(Request[Slice]):
-    is_timed = True
-
-    def join(self, answers: list[Slice]) -> Slice:
-        """Waiting for a peer is part of the step, so the scheduler's account of one rank is dropped."""
-        return max(answers, key=lambda piece: piece.wall)._replace(usage=None)
 
 
 @dataclass(frozen=True)
@@ -95,12 +44,12 @@ class At(Request[T]):
 
 
 @dataclass(frozen=True)
-class DescribeInterpreter(_SameOnEveryRank[Interpreter]):
+class DescribeInterpreter(requests.SameOnEveryRank[Interpreter]):
     with_gpu: bool
 
 
 @dataclass(frozen=True)
-class CompareOutputs(_SameOnEveryRank[str | None]):
+class CompareOutputs(requests.SameOnEveryRank[str | None]):
     """Say how the outputs that two `FirstStep` requests saved differ, if they do."""
 
     expected: str
@@ -108,34 +57,41 @@ class CompareOutputs(_SameOnEveryRank[str | None]):
 
 
 @dataclass(frozen=True)
-class EnterSide(_SameOnEveryRank[None]):
+class EnterSide(requests.SameOnEveryRank[None]):
     """Put a side's code on the import path."""
 
     imports: Imports
 
 
 @dataclass(frozen=True)
-class UseEmptyCaches(_SameOnEveryRank[None]):
+class UseEmptyCaches(requests.SameOnEveryRank[None]):
     """Keep the compiler's caches in this folder."""
 
     folder: str
 
 
 @dataclass(frozen=True)
-class ReadSignature(_SameOnEveryRank[Signature]):
+class ReadSignature(requests.SameOnEveryRank[Signature]):
     reference: Reference
 
 
 @dataclass(frozen=True)
-class SurveyFeature(_SameOnEveryRank[Survey]):
+class SurveyFeature(requests.SameOnEveryRank[Survey]):
     source: FeatureSource
 
 
-class WatchIo(_SameOnEveryRank[None]):
+@dataclass(frozen=True)
+class FindClockedStates(requests.SameOnEveryRank[tuple[str, ...]]):
+    """Ask in which states the feature can answer `ClockEvents`."""
+
+    source: FeatureSource
+
+
+class WatchIo(requests.SameOnEveryRank[None]):
     """Begin to note whether the process uses a file, a socket or another program. `UsedIo` gives the answer."""
 
 
-class WatchCompiler(_SameOnEveryRank[None]):
+class WatchCompiler(requests.SameOnEveryRank[None]):
     """Begin to count what `torch.compile` does. `ReadCompilation` gives the counts."""
 
 
@@ -143,7 +99,7 @@ class WatchCompiler(_SameOnEveryRank[None]):
 
 
 @dataclass(frozen=True)
-class SetUp(_SameOnEveryRank[None]):
+class SetUp(requests.SameOnEveryRank[None]):
     """Enter the states from the outside in, and set the workload up in the last."""
 
     job: Job
@@ -153,7 +109,7 @@ class SetUp(_SameOnEveryRank[None]):
         return replace(self, job=replace(self.job, rank=rank, rendezvous=rendezvous))
 
 
-class BuildFeature(_OneForEachRank[Any]):
+class BuildFeature(requests.OneForEachRank[Any]):
     """Have the feature build what depends on the steps so far. The answer goes into `Job.prepared`."""
 
 
@@ -165,20 +121,20 @@ class LeaveState(Request[tuple[int, int]]):
 
 
 @dataclass(frozen=True)
-class EnterState(_TrueOnAnyRank):
+class EnterState(requests.TrueOnAnyRank):
     """Go on after `LeaveState`. The answer is whether the workload had to be set up again."""
 
     state: str
 
 
-class CleanUp(_SameOnEveryRank[None]):
+class CleanUp(requests.SameOnEveryRank[None]):
     """Run the workload's clean-up and leave the state, so that an error in either is seen."""
 
 
 # These make a worker live and end as a program does.
 
 
-class CollectLikeAProgram(_SameOnEveryRank[None]):
+class CollectLikeAProgram(requests.SameOnEveryRank[None]):
     """Let the garbage collector see the objects that were inherited from the parent, as it does in a program."""
 
 
@@ -198,15 +154,15 @@ class ContinueProgram(Request[tuple[Slice, list[int]]]):
         return TimeSteps(self.steps).join(list(pieces)), list(map(max, *step_times))
 
 
-class StopFeature(_SlowestRank):
+class StopFeature(requests.SlowestRank):
     """Time the workload's clean-up and the end of the state."""
 
 
-class RunExitHandlers(_SlowestRank):
+class RunExitHandlers(requests.SlowestRank):
     """Time what Python does first when a program ends: it waits for threads, calls `atexit` and drops its objects."""
 
 
-class Exit(_SameOnEveryRank[None]):
+class Exit(requests.SameOnEveryRank[None]):
     """Let the interpreter end in the normal way. No handler is called, and no answer comes."""
 
 
@@ -214,13 +170,13 @@ class Exit(_SameOnEveryRank[None]):
 
 
 @dataclass(frozen=True)
-class FirstStep(_SlowestRank):
+class FirstStep(requests.SlowestRank):
     output: str | None = None
     """The folder in which to save what the step returns."""
 
 
 @dataclass(frozen=True)
-class TimeSteps(_SlowestRank):
+class TimeSteps(requests.SlowestRank):
     steps: int
     lead_steps: int = 0
     """How many steps at each end are also clocked apart, to see what cold caches cost."""
@@ -238,20 +194,20 @@ class TimeEachStep(Request[list[int]]):
 
 
 @dataclass(frozen=True)
-class TimeHost(_OneForEachRank[Host]):
+class TimeHost(requests.OneForEachRank[Host]):
     is_timed = True
     steps: int
 
 
 @dataclass(frozen=True)
-class RunSteps(_SameOnEveryRank[None]):
+class RunSteps(requests.SameOnEveryRank[None]):
     """Run steps as a program would, with nobody to drain the feature's buffers."""
 
     steps: int
 
 
 @dataclass(frozen=True)
-class CountInstructions(_SameOnEveryRank[Slice]):
+class CountInstructions(requests.SameOnEveryRank[Slice]):
     steps: int
 
 
@@ -290,7 +246,15 @@ class FindSkippedWork(Request[SkippedWork]):
 
 
 @dataclass(frozen=True)
-class ProfileFunctions(_OneForEachRank[Profile]):
+class ClockEvents(requests.SameOnEveryRank[list[ClockedRound]]):
+    """In each round, run so many steps with the feature's events and as many without them."""
+
+    steps: int
+    rounds: int
+
+
+@dataclass(frozen=True)
+class ProfileFunctions(requests.OneForEachRank[Profile]):
     is_timed = True
     steps: int
     roots: tuple[str, ...]
@@ -298,39 +262,39 @@ class ProfileFunctions(_OneForEachRank[Profile]):
 
 
 @dataclass(frozen=True)
-class ProfileOperators(_OneForEachRank[Profile]):
+class ProfileOperators(requests.OneForEachRank[Profile]):
     is_timed = True
     steps: int
 
 
-class TraceStep(_SameOnEveryRank[list[Entry]]):
+class TraceStep(requests.SameOnEveryRank[list[Entry]]):
     """Run one step and say what it recorded. A trace shows rank 0 alone."""
 
 
-class ReadNotes(_OneForEachRank[str]):
+class ReadNotes(requests.OneForEachRank[str]):
     """Ask the feature what a reader of this state's row should know."""
 
 
 # These read what the steps have left.
 
 
-class CountEvents(_LargestCount):
+class CountEvents(requests.LargestCount):
     """The answer is the events since just before set-up, or None where they are not counted."""
 
 
-class ReadMemory(_LargestCount):
+class ReadMemory(requests.LargestCount):
     """The answer is the bytes in use over those at the first reading, or None where malloc does not tell."""
 
 
-class ReadCompilation(_SameOnEveryRank[Compilation]):
+class ReadCompilation(requests.SameOnEveryRank[Compilation]):
     pass
 
 
-class ListensToMore(_TrueOnAnyRank):
+class ListensToMore(requests.TrueOnAnyRank):
     """Ask whether `active` records more than the events that it counts."""
 
 
-class UsedIo(_TrueOnAnyRank):
+class UsedIo(requests.TrueOnAnyRank):
     pass
 
 

@@ -12,12 +12,27 @@ Standing = Literal["over", "within", "unsure"]
 Outcome = Literal["pass", "regression", "error", "undecided"]
 GRAVE_THRESHOLDS = 5
 """An unsure row that cannot rule out a slowdown of so many times its threshold does not pass."""
+SHARP_COST_PER_EVENT = 0.25
+"""A cost for each event is sharp when its interval lies within this share of it."""
 
 
 class Interval(NamedTuple):
     estimate: float
     low: float
     high: float
+
+    @property
+    def margin(self) -> float:
+        """How far the further end lies from the estimate."""
+        return max(self.high - self.estimate, self.estimate - self.low)
+
+
+class PerEvent(NamedTuple):
+    """What one event costs, in the unit of the row's metric."""
+
+    cost: Interval
+    clocked: bool
+    """Whether it was clocked where it stands. Otherwise it is the difference of whole steps over their events."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +172,8 @@ class Row:
     total_overhead: Interval | None = None
     """The head's overhead with the work that is put off until the feature stops or the process exits."""
     doubt: Doubt | None = None
+    clocked_event: Interval | None = None
+    """The seconds that one event takes on the head, clocked where it stands in the step."""
 
     @property
     def id(self) -> str:
@@ -171,6 +188,18 @@ class Row:
     def own_events(self) -> float | None:
         """The events of a step on the head, where they are all that the state records."""
         return self.sides[HEAD].events if self.has_cost_per_event else None
+
+    @property
+    def per_event(self) -> PerEvent | None:
+        """Whole steps also show what an event does to the code around it, so they give the cost if they are sharp."""
+        head, found = self.sides.get(HEAD), []
+        if head and head.overhead and head.events and self.has_cost_per_event:
+            usual = head.per_step.estimate / head.overhead.estimate / head.events
+            found.append(PerEvent(Interval(*(usual * (ratio - 1) for ratio in head.overhead)), clocked=False))
+        if self.clocked_event:
+            found.append(PerEvent(self.clocked_event, clocked=True))
+        sharp = (each for each in found if each.cost.margin <= SHARP_COST_PER_EVENT * each.cost.estimate)
+        return next(sharp, None) or min(found, key=lambda each: each.cost.margin, default=None)
 
     @property
     def verdicts(self) -> list[Verdict | None]:

@@ -150,6 +150,15 @@ class Cycle(NamedTuple):
     leave: int
 
 
+class ClockedRound(NamedTuple):
+    """The time at the places of a feature's events, in steps that kept them and in as many that dropped them."""
+
+    kept: int
+    dropped: int
+    whole: int
+    """The whole time of the steps that kept them."""
+
+
 @dataclass(frozen=True)
 class Unmeasured:
     status: Literal["skipped", "failed"]
@@ -190,6 +199,8 @@ class Measurement:
     """How a step waits for its device, for each side and state."""
     cycles: list[Cycle] = field(default_factory=list)
     """The head's stays in `active`. The workload was set up during the first."""
+    event_shares: dict[str, list[float]] = field(default_factory=dict)
+    """The share of the head's step that its events took, in each process that clocked them."""
     causes: dict[str, list[Cause]] = field(default_factory=dict)
     compilations: dict[str, Compilation] = field(default_factory=dict)
     """What `torch.compile` did on the head."""

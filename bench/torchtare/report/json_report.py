@@ -5,7 +5,18 @@ from typing import Any
 
 from torchtare.model.plan import HEAD, Metric
 from torchtare.model.profiles import Cause
-from torchtare.model.results import Enqueue, Environment, Interval, Memory, Row, Run, Straggler, Switching, Tail
+from torchtare.model.results import (
+    Enqueue,
+    Environment,
+    Interval,
+    Memory,
+    PerEvent,
+    Row,
+    Run,
+    Straggler,
+    Switching,
+    Tail,
+)
 from torchtare.store import record
 
 VERSION = 1
@@ -46,6 +57,7 @@ def _row(row: Row) -> dict[str, Any]:
         "instructions": head.per_step.estimate if head and row.metric == "instructions" else None,
         "events": int(events) if events is not None and events == int(events) else events,
         "overhead": _ratio(head.overhead if head else None),
+        "per_event": _per_event(row.per_event) if row.per_event else None,
         "total_overhead": _ratio(row.total_overhead),
         "horizon": {"steps": row.horizon.steps, "seconds": row.horizon.seconds} if row.horizon else None,
         "budget": row.budget,
@@ -75,6 +87,10 @@ def _gpu(environment: Environment) -> dict[str, Any] | None:
         "top_clock": gpu.top_clock,
         "memory_clock": gpu.memory_clock,
     }
+
+
+def _per_event(found: PerEvent) -> dict[str, Any]:
+    return {"cost": found.cost.estimate, "low": found.cost.low, "high": found.cost.high, "clocked": found.clocked}
 
 
 def _tail(tail: Tail) -> dict[str, Any]:

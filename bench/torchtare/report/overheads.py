@@ -83,14 +83,13 @@ def effort(rows: list[Row]) -> str:
 
 def per_event(row: Row) -> str:
     """Formats the cost of one event, as an upper bound if the interval includes zero."""
-    figures = row.sides[HEAD]
-    overhead = figures.overhead
-    if not (overhead and figures.events and row.has_cost_per_event):
+    if (found := row.per_event) is None:
         return ""
-    share = figures.per_step.estimate / overhead.estimate / figures.events
-    if overhead.low <= 1 <= overhead.high:
-        return f"< {units.cost(share * (overhead.high - 1), row)}"
-    return units.cost(share * (overhead.estimate - 1), row)
+    cost = found.cost
+    if cost.low <= 0 <= cost.high:
+        return f"< {units.cost(cost.high, row)}"
+    margin = f" ±{cost.margin / abs(cost.estimate):.0%} clocked" if found.clocked else ""
+    return units.cost(cost.estimate, row) + margin
 
 
 def total_cell(row: Row) -> str:
@@ -102,7 +101,7 @@ def _cells(row: Row) -> list[str]:
     per_step, overhead = figures.per_step.estimate, figures.overhead
     events = "" if figures.events is None else units.count(figures.events)
     if overhead is None:
-        return [units.cost(per_step, row), "", "", "", "", events, ""]
+        return [units.cost(per_step, row), "", "", "", "", events, per_event(row)]
     added = units.cost(per_step - per_step / overhead.estimate, row, signed=True)
     ratio = [units.percent(overhead.estimate), units.span(overhead), total_cell(row)]
     return [units.cost(per_step, row), added, *ratio, events, per_event(row)]

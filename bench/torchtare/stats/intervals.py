@@ -59,6 +59,13 @@ def interval(values: Sequence[float], risk: Risk) -> Interval:
     return Interval(math.exp(centre), math.exp(centre - down), math.exp(centre + up))
 
 
+def interval_of_mean(values: Sequence[float], risk: Risk) -> Interval:
+    """Returns Student's interval on the mean of two or more values of any sign, for a figure that is looked at once."""
+    centre, error = statistics.fmean(values), statistics.stdev(values) / math.sqrt(len(values))
+    down, up = (-float(stdtrit(len(values) - 1, tail)) * error for tail in risk)
+    return Interval(centre, centre - down, centre + up)
+
+
 def interval_with_known_scatter(values: Sequence[float], scatter: float, risk: Risk) -> Interval:
     """Like `interval` before its first look, for values whose logarithms have at most this standard deviation."""
     centre = statistics.geometric_mean(values)

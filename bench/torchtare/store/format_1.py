@@ -208,6 +208,7 @@ class Row:
     horizon: Coverage | None = None
     total_overhead: Interval | None = None
     doubt: Doubt | None = None
+    clocked_event: Interval | None = None
 
 
 @dataclass

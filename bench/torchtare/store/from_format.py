@@ -106,6 +106,7 @@ def _row(row: format_1.Row, metric: plan.Metric) -> results.Row:
         horizon=_coverage(row.horizon) if row.horizon else None,
         total_overhead=_interval(row.total_overhead) if row.total_overhead else None,
         doubt=_doubt(row.doubt) if row.doubt else None,
+        clocked_event=_interval(row.clocked_event) if row.clocked_event else None,
         metric=metric,
     )
 

@@ -93,6 +93,7 @@ def _row(row: results.Row) -> format_1.Row:
         horizon=_coverage(row.horizon) if row.horizon else None,
         total_overhead=_interval(row.total_overhead) if row.total_overhead else None,
         doubt=_doubt(row.doubt) if row.doubt else None,
+        clocked_event=_interval(row.clocked_event) if row.clocked_event else None,
     )
 
 

@@ -20,13 +20,14 @@ from torchtare.model import protocol
 from torchtare.model.jobs import CallableSignature, Compilation, Interpreter, Launch, Loaded, Signature, Survey
 from torchtare.model.profiles import Profile
 from torchtare.model.protocol import Request
-from torchtare.model.samples import Host, SkippedWork, Slice, Synchronizing
+from torchtare.model.samples import ClockedRound, Host, SkippedWork, Slice, Synchronizing
 from torchtare.model.traces import Entry
 from torchtare.taps import profiles
 from torchtare.worker import clock, devices, loading, process_group
 from torchtare.worker.probes import (
     callgrind,
     compilation,
+    event_costs,
     heap,
     io_audit,
     outputs,
@@ -105,6 +106,10 @@ class Handlers:
         launches |= feature._launches()
         traits = feature._witness, feature._can_stop, feature._fires_on, feature._needs_cuda
         return Survey(launches, prepares, feature.period, *traits)
+
+    @_handles(protocol.FindClockedStates)
+    def _find_clocked_states(self, request: protocol.FindClockedStates) -> tuple[str, ...]:
+        return make_feature(self._loader, request.source)._clocked_states()
 
     @_handles(protocol.WatchIo)
     def _watch_io(self, request: protocol.WatchIo) -> None:
@@ -218,6 +223,10 @@ class Handlers:
         if request.eagerly:
             torch.compiler.set_stance("force_eager")
         return skipped_work.find(self._subject.step, request.first, request.between, request.later)
+
+    @_handles(protocol.ClockEvents)
+    def _clock_events(self, request: protocol.ClockEvents) -> list[ClockedRound]:
+        return event_costs.rounds(self._subject.feature, self._subject.step, request.steps, request.rounds)
 
     @_handles(protocol.ProfileFunctions)
     def _profile_functions(self, request: protocol.ProfileFunctions) -> list[Profile]:

@@ -8,6 +8,7 @@ fork points them at its own library. Each jump also marks itself, which shows ex
 import ctypes
 import platform
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from torchtare_features import native
@@ -25,6 +26,7 @@ _JUMPS = {
 
 _SOURCE = """
 #include <dlfcn.h>
+#include <string.h>
 static const char* const symbols[] = {%(symbols)s};
 static const char* const operators[] = {%(operators)s};
 extern "C" {
@@ -33,6 +35,10 @@ __attribute__((visibility("hidden"))) char marks[%(count)d];
 void torchtare_route(void* library) {
   for (int i = 0; i < %(count)d; ++i) targets[i] = dlsym(library, symbols[i]);
 }
+void torchtare_copy_routes(void** copy, int restore) {
+  memcpy(restore ? targets : copy, restore ? copy : targets, sizeof targets);
+}
+int torchtare_count_routes() { return %(count)d; }
 const char* torchtare_take_entered() {
   for (int i = 0; i < %(count)d; ++i)
     if (marks[i]) return marks[i] = 0, operators[i];
@@ -50,6 +56,19 @@ def build() -> str:
 def route(library: str) -> None:
     """Send the operators that the library defines to it, and the rest to torch, which it links to."""
     ctypes.CDLL(None).torchtare_route(ctypes.c_void_p(ctypes.CDLL(library)._handle))
+
+
+def is_loaded() -> bool:
+    return hasattr(ctypes.CDLL(None), "torchtare_route")
+
+
+def saved_route(library: str) -> Callable[[], object]:
+    """Route to the library, and return a function that does so again in microseconds, with no look-up of symbols."""
+    route(library)
+    board = ctypes.CDLL(None)
+    copy = (ctypes.c_void_p * board.torchtare_count_routes())()
+    board.torchtare_copy_routes(copy, False)
+    return lambda: board.torchtare_copy_routes(copy, True)
 
 
 def take_entered() -> list[str]:

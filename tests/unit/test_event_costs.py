@@ -1,0 +1,183 @@
+"""The cost of one event, clocked where it stands: the clocking itself, the probe, and the figure that a row shows."""
+
+import itertools
+from contextlib import nullcontext
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.autograd.profiler import record_function
+
+import builders
+from fakes import FakeLauncher, FakeWorker, Program
+from torchtare.api import results
+from torchtare.feature import Feature
+from torchtare.metrics.event_cost import share_of_the_step
+from torchtare.metrics.registry import BY_METRIC
+from torchtare.model import protocol
+from torchtare.model.results import Interval
+from torchtare.model.samples import ClockedRound
+from torchtare.process.launcher import Failed
+from torchtare.report import json_report, overheads
+from torchtare.scheduling import schedule
+from torchtare.scheduling.group_runner import GroupRunner
+from torchtare.stats.intervals import Risk, interval_of_mean
+from torchtare.store import record
+from torchtare.taps import labels
+from torchtare.taps.stopwatch import Stopwatch
+from torchtare.worker.probes import event_costs
+
+RISK = Risk.of(0.99, 3)
+
+
+class Ticks:
+    """A clock that moves only when it is told to, and by one for each reading."""
+
+    now = 0
+
+    def __call__(self):
+        self.now += 1
+        return self.now
+
+
+def recorded(run):
+    with torch.profiler.profile() as profile:
+        run()
+    return sorted(event.name for event in profile.events())
+
+
+def test_only_the_events_own_time_is_left_in_the_difference():
+    ticks = Ticks()
+    stopwatch = Stopwatch(ticks)
+
+    class Span:
+        def __init__(self):
+            ticks.now += 10
+
+        def __enter__(self):
+            ticks.now += 20
+
+        def __exit__(self, *error):
+            ticks.now += 40
+
+    class Spans(Feature):
+        def _clocked(self):
+            return nullcontext(stopwatch.run)
+
+    def step():
+        with stopwatch.around(Span):
+            ticks.now += 1000
+
+    rounds = event_costs.rounds(Spans(), step, 2, 5, ticks)
+    assert [each.kept - each.dropped for each in rounds] == [2 * 70] * 5
+    assert all(2 * 1070 < each.whole < 2 * 1080 for each in rounds)
+
+
+@pytest.mark.parametrize(("drop", "left"), [(False, ["decorated", "mine", "other"]), (True, ["other"])])
+def test_clocking_keeps_or_drops_only_the_labels_that_match(drop, left):
+    decorated = record_function("decorated")(lambda: None)
+
+    def step():
+        with record_function("mine"), record_function("other"):
+            decorated()
+
+    before = record_function.__enter__
+    with labels.filtered(["mine"], drop=True), labels.clocked(["mine", "dec*"], Stopwatch(Ticks())) as clock:
+        assert recorded(lambda: clock(step, drop)) == left
+        assert clock(step, drop) == 8  # Of the nine calls, only making 'decorated' lies outside the step.
+    assert record_function.__enter__ is before
+
+
+@pytest.mark.parametrize("drops", list(itertools.product([False, True], repeat=3)))
+def test_a_label_may_be_made_entered_and_left_in_different_steps(drops):
+    made = []
+    steps = (
+        lambda: made.append(record_function("long")),
+        lambda: made[0].__enter__(),
+        lambda: made[0].__exit__(None, None, None),
+    )
+    with labels.clocked(["*"], Stopwatch()) as clock:
+        assert recorded(lambda: list(map(clock, steps, drops))) == ([] if drops[1] else ["long"])
+
+
+def test_a_round_that_lost_the_core_does_not_move_the_share():
+    assert share_of_the_step([ClockedRound(30, 10, 1000)] * 4 + [ClockedRound(9000, 10, 10_000)]) == 0.02
+
+
+def test_the_interval_of_a_mean_may_include_zero():
+    assert interval_of_mean([-1, 1, 3], Risk(0.025, 0.025)) == pytest.approx((1, -3.968, 5.968), abs=0.001)
+
+
+def gate(monkeypatch, clocked, seconds=1e6, step=1e-3, on_request=lambda worker, request: None, **changes):
+    """A step has two events, which take a hundredth of it when idle and three hundredths when active."""
+    usual = FakeWorker._answer
+
+    def answer(worker, request):
+        match request:
+            case protocol.FindClockedStates():
+                return clocked
+            case protocol.EnterState(state):
+                worker.states = (state,)
+            case protocol.ClockEvents(rounds=rounds):
+                return [ClockedRound({"idle": 15, "active": 35}[worker.states[-1]], 5, 1000)] * rounds
+        return usual(worker, request)
+
+    with monkeypatch.context() as patches:
+        patches.setattr(FakeWorker, "_answer", answer)
+        launcher = FakeLauncher(dict.fromkeys(("base", "head"), Program(lambda *_: step, on_request=on_request)))
+        context = launcher.context(seconds)
+        runner = GroupRunner(builders.group(**changes), context, BY_METRIC["time"])
+        schedule.measure([runner], RISK, context.deadline, lambda _: None)
+    assert launcher.alive == []
+    return BY_METRIC["time"].rows(runner.group, runner.measurement, RISK), launcher.requests
+
+
+def test_each_state_gets_its_own_cost_from_the_head_alone(monkeypatch):
+    (absent, idle, active), requests = gate(monkeypatch, ("idle", "active"))
+    assert absent.clocked_event is None
+    assert (idle.clocked_event.estimate, active.clocked_event.estimate) == pytest.approx((5e-6, 15e-6), rel=0.01)
+    assert {worker.side for worker, request in requests if isinstance(request, protocol.ClockEvents)} == {"head"}
+
+
+def test_clocking_changes_no_overhead_and_no_verdict(monkeypatch):
+    with_it, without = (gate(monkeypatch, clocked)[0] for clocked in (("idle",), ()))
+    assert [row.clocked_event is not None for row in with_it + without] == [False, True] + [False] * 4
+    assert [(row.verdict, row.warnings) for row in with_it] == [(row.verdict, row.warnings) for row in without]
+    assert with_it[1].sides["head"].overhead == pytest.approx(without[1].sides["head"].overhead, rel=0.001)
+
+
+def test_a_failure_while_clocking_is_only_a_warning(monkeypatch):
+    def on_request(worker, request):
+        if isinstance(request, protocol.ClockEvents):
+            raise Failed("boom")
+
+    _, idle, _ = gate(monkeypatch, ("idle",), on_request=on_request)[0]
+    assert (idle.status, idle.verdict, idle.clocked_event) == ("ok", "same", None)
+    assert any("could not be clocked" in warning and "boom" in warning for warning in idle.warnings)
+
+
+def test_slow_steps_are_not_clocked_when_time_is_short(monkeypatch):
+    _, requests = gate(monkeypatch, ("idle",), seconds=100, step=0.2)
+    assert any(isinstance(request, protocol.ReadMemory) for _, request in requests)
+    assert not any(isinstance(request, protocol.ClockEvents) for _, request in requests)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cell"),
+    [
+        ({"overhead": 1.25}, "16.7 µs"),
+        ({"overhead": 1.001}, "10.0 µs ±10% clocked"),
+        ({"overhead": 1.25, "has_cost_per_event": False}, "10.0 µs ±10% clocked"),
+        ({"overhead": 1.001, "clocked_event": Interval(1e-7, -1e-7, 3e-7)}, "< 300 ns"),
+        ({"overhead": 1.001, "clocked_event": Interval(1e-6, -9e-6, 11e-6)}, "< 917 ns"),
+    ],
+)
+def test_whole_steps_give_the_cost_unless_clocking_is_needed_to_make_it_sharp(changes, cell):
+    assert overheads.per_event(builders.row(**{"clocked_event": Interval(10e-6, 9e-6, 11e-6), **changes})) == cell
+
+
+def test_the_cost_is_stored_and_reported(tmp_path):
+    run = builders.run([replace(builders.row(overhead=1.001), clocked_event=Interval(2e-6, 1.9e-6, 2.1e-6))])
+    stored = record.decode({"version": 1, **record.encode(run)}, tmp_path)
+    [row] = results.read(json_report.document(stored), 0, "").rows
+    assert row.per_event == results.PerEvent(2e-6, 1.9e-6, 2.1e-6, clocked=True)
