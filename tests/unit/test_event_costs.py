@@ -16,7 +16,7 @@ from torchtare.metrics.event_cost import share_of_the_step
 from torchtare.metrics.registry import BY_METRIC
 from torchtare.model import protocol
 from torchtare.model.results import Interval
-from torchtare.model.samples import ClockedRound
+from torchtare.model.samples import ClockedRound, Usage
 from torchtare.process.launcher import Failed
 from torchtare.report import json_report, overheads
 from torchtare.scheduling import schedule
@@ -25,6 +25,7 @@ from torchtare.stats.intervals import Risk, interval_of_mean
 from torchtare.store import record
 from torchtare.taps import labels
 from torchtare.taps.stopwatch import Stopwatch
+from torchtare.worker import clock
 from torchtare.worker.probes import event_costs
 
 RISK = Risk.of(0.99, 3)
@@ -68,9 +69,9 @@ def test_only_the_events_own_time_is_left_in_the_difference():
         with stopwatch.around(Span):
             ticks.now += 1000
 
-    rounds = event_costs.rounds(Spans(), step, 2, 5, ticks)
+    rounds = event_costs.rounds(Spans(), lambda: clock.time_steps(step, 2, 0, lambda: None, None, ticks), 5)
     assert [each.kept - each.dropped for each in rounds] == [2 * 70] * 5
-    assert all(2 * 1070 < each.whole < 2 * 1080 for each in rounds)
+    assert all(2 * 1070 < each.kept_steps.wall < 2 * 1080 for each in rounds)
 
 
 @pytest.mark.parametrize(("drop", "left"), [(False, ["decorated", "mine", "other"]), (True, ["other"])])
@@ -82,9 +83,9 @@ def test_clocking_keeps_or_drops_only_the_labels_that_match(drop, left):
             decorated()
 
     before = record_function.__enter__
-    with labels.filtered(["mine"], drop=True), labels.clocked(["mine", "dec*"], Stopwatch(Ticks())) as clock:
-        assert recorded(lambda: clock(step, drop)) == left
-        assert clock(step, drop) == 8  # Of the nine calls, only making 'decorated' lies outside the step.
+    with labels.filtered(["mine"], drop=True), labels.clocked(["mine", "dec*"], Stopwatch(Ticks())) as run:
+        assert recorded(lambda: run(step, drop)) == left
+        assert run(step, drop) == 8  # Of the nine calls, only making 'decorated' lies outside the step.
     assert record_function.__enter__ is before
 
 
@@ -96,21 +97,33 @@ def test_a_label_may_be_made_entered_and_left_in_different_steps(drops):
         lambda: made[0].__enter__(),
         lambda: made[0].__exit__(None, None, None),
     )
-    with labels.clocked(["*"], Stopwatch()) as clock:
-        assert recorded(lambda: list(map(clock, steps, drops))) == ([] if drops[1] else ["long"])
+    with labels.clocked(["*"], Stopwatch()) as run:
+        assert recorded(lambda: list(map(run, steps, drops))) == ([] if drops[1] else ["long"])
 
 
-def test_a_round_that_lost_the_core_does_not_move_the_share():
-    assert share_of_the_step([ClockedRound(30, 10, 1000)] * 4 + [ClockedRound(9000, 10, 10_000)]) == 0.02
+def test_time_that_went_to_other_programs_does_not_move_the_share():
+    shared = builders.piece(3e-6, usage=Usage(1000, 1000, 2000, 0))
+    usual = ClockedRound(30, 10, shared, builders.piece(980e-9))
+    assert share_of_the_step([usual] * 4 + [usual._replace(kept=900)]) == pytest.approx(0.02)
+
+
+def test_a_machine_that_changes_speed_between_turns_does_not_move_the_share():
+    twice_as_slow = ClockedRound(30, 20, builders.piece(1000e-9), builders.piece(2 * 980e-9))
+    assert share_of_the_step([twice_as_slow] * 3) == pytest.approx(0.02)
+
+
+def test_steps_that_are_clocked_whole_give_their_plain_difference():
+    whole = ClockedRound(1000, 950, builders.piece(999e-9), builders.piece(951e-9))
+    assert share_of_the_step([whole] * 3) == pytest.approx(0.05, rel=0.01)
 
 
 def test_the_interval_of_a_mean_may_include_zero():
     assert interval_of_mean([-1, 1, 3], Risk(0.025, 0.025)) == pytest.approx((1, -3.968, 5.968), abs=0.001)
 
 
-def gate(monkeypatch, clocked, seconds=1e6, step=1e-3, on_request=lambda worker, request: None, **changes):
+def gate(monkeypatch, clocked, seconds=1e6, step=1e-3, scatter=0, on_request=lambda worker, request: None, **changes):
     """A step has two events, which take a hundredth of it when idle and three hundredths when active."""
-    usual = FakeWorker._answer
+    usual, luck = FakeWorker._answer, itertools.cycle([1 - scatter, 1 + scatter])
 
     def answer(worker, request):
         match request:
@@ -119,7 +132,8 @@ def gate(monkeypatch, clocked, seconds=1e6, step=1e-3, on_request=lambda worker,
             case protocol.EnterState(state):
                 worker.states = (state,)
             case protocol.ClockEvents(rounds=rounds):
-                return [ClockedRound({"idle": 15, "active": 35}[worker.states[-1]], 5, 1000)] * rounds
+                kept = {"idle": 1000, "active": 3000}[worker.states[-1]] * next(luck)
+                return [ClockedRound(kept, 0, builders.piece(1e-4), builders.piece(1e-4))] * rounds
         return usual(worker, request)
 
     with monkeypatch.context() as patches:
@@ -144,6 +158,12 @@ def test_clocking_changes_no_overhead_and_no_verdict(monkeypatch):
     assert [row.clocked_event is not None for row in with_it + without] == [False, True] + [False] * 4
     assert [(row.verdict, row.warnings) for row in with_it] == [(row.verdict, row.warnings) for row in without]
     assert with_it[1].sides["head"].overhead == pytest.approx(without[1].sides["head"].overhead, rel=0.001)
+
+
+@pytest.mark.parametrize(("scatter", "processes"), [(0.01, 5), (0.15, 8), (0.9, 5)])
+def test_more_processes_are_spent_only_where_they_can_make_the_cost_sharp(monkeypatch, scatter, processes):
+    _, requests = gate(monkeypatch, ("idle",), scatter=scatter)
+    assert sum(isinstance(request, protocol.ClockEvents) for _, request in requests) == processes
 
 
 def test_a_failure_while_clocking_is_only_a_warning(monkeypatch):

@@ -13,17 +13,18 @@ from torchtare.model.samples import ClockedRound
 from torchtare.process.launcher import Hung, in_one_line
 from torchtare.sampling import lanes, pacing
 from torchtare.sampling.participants import Participant, ParticipantFailed
+from torchtare.stats.costs import cost
 from torchtare.stats.intervals import interval_of_mean
 from torchtare.stats.series import Series
 from torchtare.verify import dry_run
 from torchtare.verify.lineup import Lineup
 
 _FEWEST_PROCESSES, _MOST_PROCESSES = 5, 8
-_SECONDS_FOR_A_GROUP = 1.0
-"""No further process starts after this long, once there are enough for an interval."""
+_SCATTER_THAT_FEW_SETTLE, _SCATTER_THAT_MOST_SETTLE = 0.11, 0.22
+"""The relative standard deviations at which the fewest and the most processes give a 99% interval of about 25%."""
 _SHARE_OF_THE_TIME_LEFT = 0.05
 """A group whose fewest processes would take more than this share of `--time` is not clocked."""
-_SECONDS_IN_A_STATE, _SHORTEST_TURN_SECONDS = 0.06, 0.0002
+_SECONDS_IN_A_STATE, _SHORTEST_TURN_SECONDS = 0.12, 0.0005
 _FEWEST_ROUNDS = 3
 
 
@@ -60,9 +61,20 @@ class EventCost(Quantity):
 
 
 def share_of_the_step(rounds: list[ClockedRound]) -> float:
-    """It is made of medians, because another program can take the core for far longer than an event lasts."""
-    added = statistics.median(each.kept - each.dropped for each in rounds)
-    return added / statistics.median(each.whole for each in rounds)
+    """The mean of the middle half of the rounds. Another program can take the core for far longer than an event.
+
+    The machine's speed changes from one turn to the next. The part of a turn that was not clocked shows by how much,
+    and corrects for it, unless that part is too small to tell.
+    """
+    corrects = statistics.median(each.kept / cost(each.kept_steps) for each in rounds) < 0.5
+
+    def share(each: ClockedRound) -> float:
+        whole, rest = cost(each.kept_steps), cost(each.dropped_steps) - each.dropped
+        slower = (whole - each.kept) / max(1, rest) if corrects else 1
+        return (each.kept - each.dropped * slower) / whole
+
+    left_out = (len(rounds) + 1) // 4
+    return statistics.fmean(sorted(map(share, rounds))[left_out : len(rounds) - left_out])
 
 
 def _that_can_be_clocked(lineup: Lineup, heads: list[Participant]) -> list[Participant]:
@@ -73,18 +85,25 @@ def _that_can_be_clocked(lineup: Lineup, heads: list[Participant]) -> list[Parti
 
 
 def _clock(lineup: Lineup, heads: list[Participant]) -> None:
-    """The number of processes goes by the time that they take, and never by what they find."""
     launcher, deadline = lineup.context.launcher, lineup.context.deadline
-    overlap = heads and dry_run.can_overlap([lineup.dry_runs[each] for each in heads], lineup.group.timeout)
-    done, end = 0, deadline.now() + _SECONDS_FOR_A_GROUP
-    while heads and done < (_MOST_PROCESSES if deadline.now() < end else _FEWEST_PROCESSES):
+    overlap = dry_run.can_overlap([lineup.dry_runs[each] for each in heads], lineup.group.timeout)
+    shares = lineup.measurement.event_shares
+    while any(_wants_another(shares.get(each.state, [])) for each in heads):
         deadline.check()
-        with lanes.opened(lineup.leader, _MOST_PROCESSES - done if overlap else 1) as claimed:
+        with lanes.opened(lineup.leader, _FEWEST_PROCESSES if overlap else 1) as claimed:
             outcomes = lanes.side_by_side(functools.partial(_clock_in_one_process, heads), claimed, launcher)
         for outcome in outcomes:
-            done += 1
             for state, share in outcome.result().items():
-                lineup.measurement.event_shares.setdefault(state, []).append(share)
+                shares.setdefault(state, []).append(share)
+
+
+def _wants_another(shares: list[float]) -> bool:
+    """Beyond the fewest, processes are added only where they are both needed and enough for a sharp figure."""
+    if len(shares) < _FEWEST_PROCESSES:
+        return True
+    scatter, mean = statistics.stdev(shares), statistics.fmean(shares)
+    is_in_reach = _SCATTER_THAT_FEW_SETTLE * mean < scatter < _SCATTER_THAT_MOST_SETTLE * mean
+    return is_in_reach and len(shares) < _MOST_PROCESSES
 
 
 def _clock_in_one_process(heads: list[Participant], cores: Sequence[int]) -> dict[str, float]:

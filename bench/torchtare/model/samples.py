@@ -155,8 +155,8 @@ class ClockedRound(NamedTuple):
 
     kept: int
     dropped: int
-    whole: int
-    """The whole time of the steps that kept them."""
+    kept_steps: Slice
+    dropped_steps: Slice
 
 
 @dataclass(frozen=True)

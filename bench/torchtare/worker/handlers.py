@@ -226,7 +226,8 @@ class Handlers:
 
     @_handles(protocol.ClockEvents)
     def _clock_events(self, request: protocol.ClockEvents) -> list[ClockedRound]:
-        return event_costs.rounds(self._subject.feature, self._subject.step, request.steps, request.rounds)
+        subject = self._subject
+        return event_costs.rounds(subject.feature, lambda: self._time(subject.step, request.steps), request.rounds)
 
     @_handles(protocol.ProfileFunctions)
     def _profile_functions(self, request: protocol.ProfileFunctions) -> list[Profile]:
