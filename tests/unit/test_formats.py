@@ -80,6 +80,12 @@ def test_a_record_with_long_runs_and_a_doubt_opens_with_nothing_lost():
     assert holds(record.encode(run), json.loads((FORMAT_1 / "horizon-run.json").read_text()))
 
 
+def test_a_record_with_a_clocked_event_and_its_times_opens_with_nothing_lost():
+    run = record.load(FORMAT_1 / "clocked-run.json")
+    assert (run.rows[0].per_event.cost.estimate, run.time_spent["verifying"], run.time_to_reach) == (1e-5, 9, 200)
+    assert holds(record.encode(run), json.loads((FORMAT_1 / "clocked-run.json").read_text()))
+
+
 @pytest.mark.parametrize("file", sorted(FORMAT_1.glob("*run.json")), ids=lambda file: file.name)
 def test_every_stored_run_can_be_shown_as_a_page(file):
     assert 'id="samples-' in page.render(record.load(file))

@@ -67,7 +67,8 @@ def calibrate(flags: Flags, pool: WorkerPool) -> int:
 def trace(flags: Flags, pool: WorkerPool) -> int:
     if file := flags["perfetto"]:
         outputs.check_writable(file)
-    found = trace_command.trace(planning.plan(_request(flags), None, pool))
+    with progress.display("building, importing torch and tracing"):
+        found = trace_command.trace(planning.plan(_request(flags), None, pool))
     say(traces.as_tree(found), sys.stdout)
     if file:
         outputs.write_json(file, traces.as_perfetto(found))

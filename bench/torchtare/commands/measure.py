@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from torchtare.commands.machine import Machine, open_machine
 from torchtare.commands.planning import Plan
+from torchtare.commands.time_account import TimeAccount
 from torchtare.diagnose import profiles
 from torchtare.model.plan import BASE, HEAD, Group, Shard, Side
 from torchtare.model.results import Part, Row, Run, SideRecord
@@ -34,18 +35,30 @@ def measure(
         # A shard cannot know what the other machines skip, so it counts every row of the whole run.
         risk = Risk.of(settings.confidence, _ways_to_fail(plan, plan.groups if shard else here.runnable))
         runners = [GroupRunner(group, here.context, plan.quantities) for group in groups]
-        results = _Results(plan, here, runners, removed, part, risk)
         waiting = [runner for runner in runners if runner.group.name.id not in here.obstacles]
+        account = TimeAccount(tell, here.context.deadline, time.time() - plan.pool.opened, lambda: _measurable(waiting))
+        results = _Results(plan, here, runners, removed, part, risk, account)
         checkpoints = directory.Checkpoints(lambda: results.so_far(UNFINISHED), settings.results)
-        interruption = schedule.measure(waiting, risk, here.context.deadline, tell, checkpoints.save)
+        interruption = schedule.measure(waiting, risk, here.context.deadline, account.tell, checkpoints.save)
         try:
             if len(plan.sides) > 1 and not interruption:
-                _explain(waiting, risk, tell)
+                _explain(waiting, risk, account.tell)
         except KeyboardInterrupt:
             interruption = schedule.INTERRUPTED
     before_storing()
+    account.tell(Progress("", "storing the results", len(waiting), len(waiting)))
     plan.pool.parents.close()  # Storing the samples of many rows needs the memory that the parents hold.
     return directory.store(results.so_far(interruption), settings.results, plan.repository)
+
+
+def _measurable(runners: Sequence[GroupRunner]) -> list[str]:
+    """The ids of the groups with a row that has not been skipped, and has failed for nothing but lack of time."""
+    return [
+        runner.group.name.id
+        for runner in runners
+        for reasons in [map(runner.measurement.unmeasured.get, runner.group.selected)]
+        if any(why is None or why.reason == schedule.OUT_OF_TIME for why in reasons)
+    ]
 
 
 def _ways_to_fail(plan: Plan, groups: list[Group]) -> int:
@@ -73,7 +86,14 @@ class _Results:
     """Puts a `Run` together from what the groups have measured, at any moment."""
 
     def __init__(
-        self, plan: Plan, here: Machine, runners: list[GroupRunner], removed: list[Group], part: Part | None, risk: Risk
+        self,
+        plan: Plan,
+        here: Machine,
+        runners: list[GroupRunner],
+        removed: list[Group],
+        part: Part | None,
+        risk: Risk,
+        account: TimeAccount,
     ) -> None:
         self._plan = plan
         self._here = here
@@ -81,6 +101,7 @@ class _Results:
         self._removed = removed
         self._part = part
         self._risk = risk
+        self._account = account
         self._id = directory.run_id(plan.pool.opened)
 
     def so_far(self, cut_short: str | None) -> Run:
@@ -90,6 +111,7 @@ class _Results:
             for runner in self._runners
             for row in plan.quantities.rows(runner.group, self._closed(runner, cut_short), self._risk)
         ]
+        ran_out = any(row.reason == schedule.OUT_OF_TIME for row in rows)
         monitor = here.context.gpu
         return Run(
             id=self._id,
@@ -120,6 +142,8 @@ class _Results:
                 if runner.measurement.long_runs
             },
             time_allowed=settings.time,
+            time_spent=self._account.spent(),
+            time_to_reach=self._account.time_to_reach() if ran_out else None,
         )
 
     def _closed(self, runner: GroupRunner, cut_short: str | None) -> Measurement:

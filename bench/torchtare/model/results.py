@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from torchtare.model.plan import HEAD, Budget, GroupName, Metric, Shard
 from torchtare.model.profiles import Cause
-from torchtare.model.samples import LongRun, Replicate
+from torchtare.model.samples import LongRun, Replicate, Stage
 
 Verdict = Literal["slower", "faster", "same", "unsure", "new", "removed"]
 Standing = Literal["over", "within", "unsure"]
@@ -292,6 +292,10 @@ class Run:
     """The raw samples of each long pair, by the id of its group."""
     time_allowed: float | None = None
     """The seconds of `--time`."""
+    time_spent: dict[Stage, float] = field(default_factory=dict)
+    """Where `seconds` went. A merged run has the figures of its slowest shard."""
+    time_to_reach: float | None = None
+    """The `--time` that should give a figure to every row, where time ran out before some had one."""
 
     @property
     def time_to_decide(self) -> float | None:

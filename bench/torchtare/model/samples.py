@@ -165,12 +165,24 @@ class Unmeasured:
     reason: str
 
 
+Stage = Literal["start_up", "verifying", "replicates", "long_runs", "profiling", "other"]
+"""What a command spends its time on."""
+
+
+class Shortfall(NamedTuple):
+    """A forecast that `--time` will run out before every group has a figure. Its times are in seconds."""
+
+    needed: float
+    spent: dict[Stage, float]
+
+
 @dataclass(frozen=True)
 class Progress:
     group: str
     activity: str
     finished: int
     total: int
+    shortfall: Shortfall | None = None
 
 
 @dataclass

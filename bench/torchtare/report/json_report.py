@@ -1,7 +1,7 @@
 """Builds the report that `--json` writes. Users' scripts read it, so a field may be added but never changed."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from torchtare.model.plan import HEAD, Metric
 from torchtare.model.profiles import Cause
@@ -17,6 +17,7 @@ from torchtare.model.results import (
     Switching,
     Tail,
 )
+from torchtare.model.samples import Stage
 from torchtare.store import record
 
 VERSION = 1
@@ -34,6 +35,8 @@ def document(run: Run | None, metric: Metric = "time") -> dict[str, Any]:
         "suite_changes": run.suite_changes if run else [],
         "not_exercised": run.not_exercised if run else [],
         "time_to_decide": run.time_to_decide if run else None,
+        "time_to_reach": run.time_to_reach if run else None,
+        "time_spent": _time_spent(run) if run and run.time_spent else None,
         # `merge` reads this field. Scripts must not rely on its contents, but every later release can merge it.
         "shard": record.encode(replace(run, samples={}, long_runs={})) if run and run.part else None,
     }
@@ -73,6 +76,10 @@ def _row(row: Row) -> dict[str, Any]:
         "causes": None if row.causes is None else list(map(_cause, row.causes)),
         "accepted": row.accepted,
     }
+
+
+def _time_spent(run: Run) -> dict[str, float]:
+    return {stage: run.time_spent.get(stage, 0.0) for stage in get_args(Stage)}
 
 
 def _gpu(environment: Environment) -> dict[str, Any] | None:

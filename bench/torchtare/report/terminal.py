@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from torchtare.model.results import Run
-from torchtare.report import changes, findings, overheads, units
+from torchtare.report import changes, findings, overheads, time_spent, units
 from torchtare.report.text import Footnotes, table
 from torchtare.spec.loading import Selection
 
@@ -34,6 +34,7 @@ def render(run: Run) -> str:
         _listed("CHANGES TO THE SUITES", run.suite_changes),
         _listed("THE TORCH PATCH", findings.patched_functions(run)),
         "\n".join([*(f"note: {note}" for note in run.notes), *(f"error: {error}" for error in run.errors)]),
+        time_spent.at_the_end(run),
         "\n".join(filter(None, commands)),
         "  ".join(findings.headline(run)),
     ]

@@ -275,3 +275,5 @@ class Run:
     metric: Literal["time", "instructions"] = "time"
     long_runs: dict[str, list[list[LongRun]]] = field(default_factory=dict)
     time_allowed: float | None = None
+    time_spent: dict[str, float] = field(default_factory=dict)
+    time_to_reach: float | None = None

@@ -1,5 +1,7 @@
 """Converts a stored run to the engine's types. It is the inverse of `to_format.py`."""
 
+from typing import get_args
+
 from torchtare.model import plan, profiles, results, samples
 from torchtare.store import format_1
 
@@ -27,6 +29,8 @@ def convert(run: format_1.Run) -> results.Run:
         metric=run.metric,
         long_runs={group: [list(map(_long_run, pair)) for pair in pairs] for group, pairs in run.long_runs.items()},
         time_allowed=run.time_allowed,
+        time_spent={stage: run.time_spent[stage] for stage in get_args(samples.Stage) if stage in run.time_spent},
+        time_to_reach=run.time_to_reach,
     )
 
 

@@ -27,6 +27,8 @@ def convert(run: results.Run) -> format_1.Run:
         metric=run.metric,
         long_runs={group: [list(map(_long_run, pair)) for pair in pairs] for group, pairs in run.long_runs.items()},
         time_allowed=run.time_allowed,
+        time_spent={str(stage): seconds for stage, seconds in run.time_spent.items()},
+        time_to_reach=run.time_to_reach,
     )
 
 
