@@ -187,6 +187,7 @@ def test_slow_steps_are_not_clocked_when_time_is_short(monkeypatch):
     [
         ({"overhead": 1.25}, "16.7 µs"),
         ({"overhead": 1.001}, "10.0 µs ±10% clocked"),
+        ({"overhead": 1.001, "clocked_event": Interval(1e-5, 0.999e-5, 1.001e-5)}, "10.0 µs ±1% clocked"),
         ({"overhead": 1.25, "has_cost_per_event": False}, "10.0 µs ±10% clocked"),
         ({"overhead": 1.001, "clocked_event": Interval(1e-7, -1e-7, 3e-7)}, "< 300 ns"),
         ({"overhead": 1.001, "clocked_event": Interval(1e-6, -9e-6, 11e-6)}, "< 917 ns"),

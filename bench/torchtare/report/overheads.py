@@ -88,7 +88,7 @@ def per_event(row: Row) -> str:
     cost = found.cost
     if cost.low <= 0 <= cost.high:
         return f"< {units.cost(cost.high, row)}"
-    margin = f" ±{cost.margin / abs(cost.estimate):.0%} clocked" if found.clocked else ""
+    margin = f" ±{max(0.01, cost.margin / abs(cost.estimate)):.0%} clocked" if found.clocked else ""
     return units.cost(cost.estimate, row) + margin
 
 
