@@ -51,7 +51,7 @@ def main(
             is_real = trial.kind in trials.REAL_KINDS
             result = results[trial] = real.run(trial) if is_real else tools.run(trial, ours.median())
             log.add(log_file, trial, result)
-            what = f"{trial.experiment}: {trial.tool}, {trial.kind} +{trial.percent}%"
+            what = f"{trial.experiment}: {trial.tool}, {trial.kind}" + (f" +{trial.percent}%" if trial.percent else "")
             click.echo(f"{done}/{len(waiting)} {what}: {result.verdict} in {result.seconds:.1f} s", err=True)
     scores = scoring.scores(results)
     click.echo(tables.render(results, scores))

@@ -70,9 +70,8 @@ def _widest_error(rows: Sequence[Row]) -> float:
 
 
 def _error(row: Row) -> float:
-    """The events are counted exactly, so the cost of one is known as well as the overhead is."""
-    overhead = row["overhead"]
-    if not (overhead and row["events"] and overhead["ratio"] > 1):
+    """Returns how far the interval of the row's cost per event reaches from that cost, in per cent of it."""
+    if not (row["per_event"] and row["per_event"]["cost"] > 0):
         return math.inf
-    ratio, low, high = (float(overhead[key]) for key in ("ratio", "low", "high"))
-    return max(high - ratio, ratio - low) / (ratio - 1) * 100
+    cost, low, high = (float(row["per_event"][key]) for key in ("cost", "low", "high"))
+    return max(high - cost, cost - low) / cost * 100

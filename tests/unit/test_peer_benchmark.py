@@ -172,10 +172,10 @@ def test_two_releases_are_decided_only_if_every_case_is():
 def test_the_main_job_is_as_exact_as_its_worst_cost_in_that_costs_best_case():
     def costs(low, high):
         pairs = itertools.product(["dispatch_trace", "fsdp_prefetch", "sync_timer"], ["idle", "active"])
-        overhead = {"ratio": 1.1, "low": low, "high": high}
-        return [row(None, feature=feature, state=state, events=4, overhead=overhead) for feature, state in pairs]
+        per_event = {"cost": 10, "low": low, "high": high}
+        return [row(None, feature=feature, state=state, per_event=per_event) for feature, state in pairs]
 
-    exact, rough = costs(1.09, 1.11), costs(1.05, 1.12)
+    exact, rough = costs(9, 11), costs(5, 12)
     figures = [reports.read("bench", 0, rows, 1).figure for rows in (exact + rough, exact[1:] + rough, exact[1:])]
     assert figures == pytest.approx([10, 50, math.inf])
 
