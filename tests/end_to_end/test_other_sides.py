@@ -40,6 +40,10 @@ def test_a_patch_to_the_installed_torch_is_gated_and_its_calls_counted(project):
     assert f"{FILE}:Identity.forward ran 2 times a step in s/identity/cpu/plain" in result.out
     assert result.report["not_exercised"] == [f"{FILE}:Bilinear.extra_repr"]
     assert installed.read_text() == old
+    [causes] = result.column("causes").values()
+    assert (causes[0]["name"], causes[0]["file"]) == ("Identity.forward", FILE)
+    assert "w.py" not in [each["file"] for each in causes]
+    assert "it got slower with the patch to torch" in result.out
 
 
 @pytest.mark.slow

@@ -3,13 +3,17 @@
 import contextlib
 import itertools
 import random
+from dataclasses import replace
 
 import pytest
 
+from builders import around, row, run, side
 from fakes import FakeLauncher, Program
-from torchtare.diagnose.profiles import profiled
-from torchtare.model.profiles import Origin, Profile, Share, Spot
+from torchtare.diagnose.profiles import Profiling
+from torchtare.model import protocol
+from torchtare.model.profiles import NATIVE, Origin, Profile, Share, Spot
 from torchtare.process.launcher import hung
+from torchtare.report import findings
 from torchtare.sampling.pacing import Pace
 from torchtare.sampling.participants import ParticipantFailed
 from torchtare.sampling.setup import Setup
@@ -81,27 +85,77 @@ def test_only_a_few_of_a_kind_are_named_and_a_label_has_no_time():
     assert [(each.kind, each.seconds) for each in got[3:]] == [("label", None)] * 3
 
 
+def test_an_unchanged_function_is_not_named_above_libraries_that_differ():
+    base, head = (profile(("", "step", 1, own), ("step", "nn.linear", 12, 6 * own)) for own in (50, 100))
+    got = causes.leading(causes.between([(base, head)] * 5, slowdown=causes.Slowdown(350 * US, libraries_differ=True)))
+    assert [(each.kind, each.name) for each in got] == [("library", "nn.linear")]
+
+
+def test_a_small_cost_is_named_beside_a_large_noisy_operator_of_the_same_caller():
+    draw, forward, addmm = random.Random(2), Spot("function", "forward"), Spot("function", "addmm", NATIVE)
+
+    def with_operator(own):
+        made, seconds = profile(("", "forward", 1, own)), 0.1 * draw.lognormvariate(0, 0.05)
+        made.shares[addmm] = Share(24, seconds, seconds)
+        made.callers[addmm] = {forward: made.shares[addmm]}
+        return made
+
+    rounds = [(with_operator(200), with_operator(3200)) for _ in range(2)]
+    [cause] = causes.between(rounds, slowdown=causes.Slowdown(0.003))
+    assert (cause.name, cause.seconds) == ("forward", pytest.approx(0.003))
+
+
+@pytest.mark.parametrize(("digest", "named"), [(1, ["step"]), (0, [])])
+def test_a_large_function_that_grew_a_little_is_named_only_if_it_was_edited(digest, named):
+    base, head = profile(("", "step", 1, 100_000)), profile(("", "step", 1, 103_000))
+    head.origins[Spot("function", "step")] = Origin("step.py", 7, True, digest)
+    assert [each.name for each in causes.between([(base, head)] * 5, slowdown=causes.Slowdown(0.003))] == named
+
+
+def test_the_report_blames_torch_where_only_torch_differs():
+    slower = run([row(state="absent", change=around(2))])
+    releases = replace(slower, sides={"base": side("old", None, "2.10.0"), "head": side("new", None, "2.13.0")})
+    assert [findings.explanations(each)[0][1] for each in (slower, releases, replace(slower, patched=["f"]))] == [
+        "the workload itself got slower",
+        "it got slower from torch 2.10.0 to torch 2.13.0",
+        "it got slower with the patch to torch",
+    ]
+
+
 class Worker:
-    """Each request takes so long on a clock of its own."""
+    """Set-up takes a minute, and each profile so many seconds, on a clock of its own."""
 
     def __init__(self, seconds):
-        self.seconds, self.now = seconds, 0.0
+        self.seconds, self.now, self.profiling = seconds, 0.0, 0.0
 
     def ask(self, request, timeout):
+        if not isinstance(request, protocol.ProfileFunctions | protocol.ProfileOperators):
+            self.now += 60 * isinstance(request, protocol.SetUp)
+            return None
         self.now += min(self.seconds, timeout)
+        self.profiling += min(self.seconds, timeout)
         if self.seconds > timeout:
             raise hung(timeout)
         return [Profile({})]
 
 
-@pytest.mark.parametrize(("seconds", "profilers"), [(0.01, 2), (0.4, 2), (0.9, 1), (3, 0), (1000, 0)])
-def test_profiling_keeps_within_its_limit(seconds, profilers, monkeypatch):
-    worker = Worker(seconds)
-    participant = FakeLauncher({"head": Program()}).participant("head", "idle", Pace(3, 1, alone=True))
+def profiling(worker, monkeypatch, step=1, **changes):
+    participant = FakeLauncher({"head": Program()}).participant("head", "idle", Pace(3, step, alone=True))
+    participant.setup = replace(participant.setup, group=replace(participant.setup.group, **changes))
     monkeypatch.setattr(Setup, "opened", lambda *_, **__: contextlib.nullcontext(worker))
+    return Profiling(participant, participant, causes.Slowdown(), now=lambda: worker.now).run()
+
+
+@pytest.mark.parametrize(("seconds", "profilers"), [(0.01, 2), (0.4, 2), (0.9, 2), (3, 1), (6, 0), (1000, 0)])
+def test_profiling_keeps_within_its_limit_which_leaves_set_up_out(seconds, profilers, monkeypatch):
+    worker = Worker(seconds)
     done = itertools.count()
     with contextlib.suppress(ParticipantFailed):
-        for _ in profiled(participant, participant, [], now=lambda: worker.now):
+        for _ in profiling(worker, monkeypatch):
             next(done)
     assert next(done) == profilers
-    assert worker.now < 10
+    assert worker.profiling < 10
+
+
+def test_a_first_step_of_many_seconds_is_profiled(monkeypatch):
+    assert list(profiling(Worker(90), monkeypatch, step=30, first_step=True)) == [[]]

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+NATIVE = "<native>"
+"""The module of a function that is written in C."""
+
 
 class Spot(NamedTuple):
     """A function, operator or label. It has no path or line, so that it matches across sides when code has moved."""
@@ -24,6 +27,8 @@ class Origin(NamedTuple):
     line: int
     is_users: bool
     """True for code under test, and False for an installed library."""
+    digest: int = 0
+    """A checksum of the function's source, which tells whether the other side has the same function."""
 
 
 @dataclass(frozen=True)

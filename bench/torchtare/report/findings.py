@@ -84,7 +84,7 @@ def explanations(run: Run) -> list[tuple[Row, str]]:
     absent = {row.group.id: row for row in run.rows if row.state == "absent"}
     found: list[tuple[Row, str]] = []
     for row in by_urgency(run.rows):
-        sentences = [_blame(row, absent.get(row.group.id)), _slower_at_exit(row), _against_budget(row)]
+        sentences = [_blame(row, absent.get(row.group.id), run), _slower_at_exit(row), _against_budget(row)]
         sentences += [
             _more_memory(row),
             _first_step(row),
@@ -168,13 +168,24 @@ def _straggler(row: Row) -> str | None:
     return f"rank {found.rank} is a straggler: its own part of a step takes {longer}"
 
 
-def _blame(row: Row, absent: Row | None) -> str | None:
+def _blame_torch(row: Row, run: Run) -> str | None:
+    """Torch is blamed where it differs between the sides, unless a profile names a function of the user's."""
+    if any(each.kind == "function" and not (each.file or "").startswith("torch/") for each in row.causes or ()):
+        return None
+    if run.patched:
+        return "it got slower with the patch to torch"
+    old, new = (run.sides[role].torch for role in (BASE, HEAD))
+    return f"it got slower from torch {old} to torch {new}" if old != new else None
+
+
+def _blame(row: Row, absent: Row | None, run: Run) -> str | None:
     if row.verdict != "slower":
         return None
     if row is absent or row.group.feature is None:
-        return "the workload itself got slower"
+        return _blame_torch(row, run) or "the workload itself got slower"
     if absent is not None and absent.verdict == "slower":
-        return "the absent row is slower too, so the workload accounts for some or all of this"
+        source = "torch" if _blame_torch(absent, run) else "the workload"
+        return f"the absent row is slower too, so {source} accounts for some or all of this"
     if absent is None or absent.verdict not in ("same", "faster"):
         return "with no decided absent row, the workload and the feature cannot be told apart"
     head = row.sides[HEAD]

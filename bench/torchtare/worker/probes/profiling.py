@@ -1,8 +1,13 @@
 """Profiles steps by Python function and by operator. A profile explains a result and never decides one."""
 
 import cProfile
+import functools
+import itertools
+import linecache
 import os
+import re
 import sys
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from types import CodeType
@@ -11,28 +16,38 @@ from typing import Any
 import torch
 
 from torchtare.feature import Step
-from torchtare.model.profiles import Origin, Profile, Share, Spot
+from torchtare.model.profiles import NATIVE, Origin, Profile, Share, Spot
 from torchtare.taps import profiles
 from torchtare.taps.operators import shares
 from torchtare.worker import loading
 
+_TORCH = os.path.dirname(torch.__file__)
+_NATIVE_NAME = re.compile(r"<(?:built-in method |built-in function |function |method )?'?([^\s'>]+)(?:' of '([^']+)')?")
+
 
 def functions(step: Step, steps: int, roots: Sequence[str]) -> Profile:
-    """Profiles Python functions, counting time in C as the caller's own. `roots` hold the code under test."""
-    with cProfile.Profile(builtins=False) as profiler:
+    """Profiles Python functions and the C functions that they call. `roots` hold the code under test."""
+    with cProfile.Profile() as profiler:
         for _ in range(steps):
             step()
-    modules = {file: name for name, file in loading.module_files().items()}
     entries: list[Any] = [each for each in profiler.getstats() if _is_wanted(each.code)]
-    spots = {each.code: _spot(each.code, modules) for each in entries}
-    found = Profile({})
+    found, spots = Profile({}), {}
     for entry in entries:
-        spot = spots[entry.code]
+        code = entry.code
+        # Code objects compare equal across files, so they are told apart by identity.
+        if isinstance(code, str):
+            spots[id(code)] = spot = Spot("function", _native_name(code), NATIVE)
+        else:
+            origin = _origin(code, code.co_filename, tuple(roots))
+            name = getattr(code, "co_qualname", code.co_name)
+            spots[id(code)] = spot = Spot("function", name, _module(code.co_filename))
+            namesakes = found.origins[spot].digest if spot in found.origins else 0
+            found.origins[spot] = origin._replace(digest=origin.digest + namesakes)
         _add(found.shares, spot, entry, steps)
-        found.origins[spot] = _origin(entry.code, roots)
+    for entry in entries:
         for call in entry.calls or ():
-            if call.code in spots:
-                _add(found.callers.setdefault(spots[call.code], {}), spot, call, steps)
+            if id(call.code) in spots:
+                _add(found.callers.setdefault(spots[id(call.code)], {}), spots[id(entry.code)], call, steps)
     return found
 
 
@@ -46,11 +61,26 @@ def operators(step: Step, steps: int, device: torch.device) -> Profile:
 
 
 def _is_wanted(code: CodeType | str) -> bool:
-    return not (isinstance(code, str) or code.co_filename.startswith(loading.HARNESS))
+    return isinstance(code, str) or not code.co_filename.startswith(loading.HARNESS)
 
 
-def _spot(code: CodeType, modules: dict[str, str]) -> Spot:
-    return Spot("function", getattr(code, "co_qualname", code.co_name), modules.get(code.co_filename, ""))
+def _native_name(described: str) -> str:
+    """Shortens cProfile's description of a C function, which can hold an address that differs between processes."""
+    match = _NATIVE_NAME.match(described)
+    return ".".join(filter(None, [match[2], match[1]])) if match else described
+
+
+@functools.cache
+def _module(filename: str) -> str:
+    """Returns the file's path inside its package, which is the same in every checkout, environment and overlay."""
+    if not os.path.isabs(filename):
+        return ""
+    file = Path(filename)
+    # An overlay may hold a patched file of torch without the `__init__.py` files above it.
+    torches = (each for each in file.parents if each.name == "torch" and Path(_TORCH, file.relative_to(each)).exists())
+    packages = itertools.takewhile(lambda each: (each / "__init__.py").exists(), file.parents)
+    top = next(torches, None) or [file, *packages][-1]
+    return str(file.relative_to(top.parent))
 
 
 def _add(known: dict[Spot, Share], spot: Spot, entry: Any, steps: int) -> None:
@@ -61,14 +91,25 @@ def _add(known: dict[Spot, Share], spot: Spot, entry: Any, steps: int) -> None:
     )
 
 
-def _origin(code: CodeType, roots: Sequence[str]) -> Origin:
-    if not os.path.isabs(code.co_filename):
+@functools.cache
+def _origin(code: CodeType, filename: str, roots: tuple[str, ...]) -> Origin:
+    if not os.path.isabs(filename):
         # This is generated code. torch.fx appends where it was generated, which differs between the sides.
-        return Origin(code.co_filename.partition(" from ")[0], code.co_firstlineno, is_users=False)
-    file = Path(code.co_filename).resolve()
-    root = (
-        None if loading.is_installed(str(file)) else next((each for each in roots if file.is_relative_to(each)), None)
-    )
-    folders = [root] if root else [each for each in map(os.path.realpath, sys.path) if file.is_relative_to(each)]
-    shown = file.relative_to(max(folders, key=len)) if folders else file
-    return Origin(str(shown), code.co_firstlineno, is_users=root is not None)
+        return Origin(filename.partition(" from ")[0], code.co_firstlineno, is_users=False)
+    shown, is_users = _place(filename, roots)
+    last = max((line or 0 for *_, line in code.co_lines()), default=0)
+    # The source is compared and not the bytecode, because the sides may run different versions of Python.
+    source = "".join(linecache.getlines(filename)[code.co_firstlineno - 1 : last])
+    return Origin(shown, code.co_firstlineno, is_users, zlib.crc32(source.encode(errors="replace")))
+
+
+@functools.cache
+def _place(filename: str, roots: tuple[str, ...]) -> tuple[str, bool]:
+    """Returns a path that is the same wherever a side keeps the file, and whether the file is under test.
+
+    The path starts at the root that holds the file, or else at the file's entry of the import path.
+    """
+    file = Path(filename).resolve()
+    own = [] if loading.is_installed(str(file)) else [each for each in roots if file.is_relative_to(each)]
+    folders = own[:1] or [each for each in map(os.path.realpath, sys.path) if file.is_relative_to(each)]
+    return str(file.relative_to(max(folders, key=len)) if folders else file), bool(own)
