@@ -75,6 +75,12 @@ def test_an_operator_that_is_a_crumb_of_what_grew_in_python_is_not_named():
     assert (len(causes.between(rounds)), len(causes.between(rounds, known))) == (1, 0)
 
 
+def test_one_disturbed_round_adds_no_operator_to_a_known_function():
+    pair = tuple(Profile({Spot("operator", "aten::pow"): Share(6, own * US)}) for own in (500, 8000))
+    known = list(found(MODEL, [*MODEL, ("span", "lib.label", 12, 200)]).values())
+    assert (len(causes.between([pair], known)), len(causes.between([pair] * 5, known))) == (0, 1)
+
+
 def test_only_a_few_of_a_kind_are_named_and_a_label_has_no_time():
     def operators(calls):
         spots = [Spot(kind, f"{kind} {size}") for kind in ("operator", "label") for size in range(10, 16)]

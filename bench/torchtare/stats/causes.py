@@ -44,6 +44,9 @@ def between(rounds: Sequence[Round], known: Sequence[Cause] = (), slowdown: Slow
     """
     growth = _Growth(rounds, slowdown)
     grown = growth.of_each()
+    if known and len(rounds) < FULL_ROUNDS:
+        # The rounds stop early once a function is known, and so few cannot tell a slower operator from noise.
+        grown = {spot: each for spot, each in grown.items() if spot.kind != "operator" or growth.is_called_more(spot)}
     here = sum(seconds for spot, seconds in grown.items() if spot.kind != "label")
     least = _MIN_SHARE_OF_GROWTH * max(here, sum(cause.seconds or 0 for cause in known if cause.kind == "function"))
     charged = grown | growth.charged_to_suspects(grown)
@@ -122,6 +125,9 @@ class _Growth:
         is_library = spot.kind == "function" and not self._is_suspect(spot)
         added = None if spot.kind == "label" else seconds
         return Cause("library" if is_library else spot.kind, spot.name, file, line, *_calls(self._pairs(spot)), added)
+
+    def is_called_more(self, spot: Spot) -> bool:
+        return _called_more(self._pairs(spot))
 
     def is_bystander(self, spot: Spot) -> bool:
         """Whether the function is the user's, and unchanged above libraries that differ.
