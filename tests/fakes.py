@@ -48,7 +48,7 @@ class FakeWorker:
     def __init__(self, launcher, cores):
         self.launcher, self.cores = launcher, cores
         self.side, self.states, self.verifying, self.steps = "head", (), False, 0
-        self.is_long, self.moves = False, []
+        self.is_long, self.moves, self.libraries = False, [], {}
 
     @property
     def program(self):
@@ -118,7 +118,7 @@ class FakeLauncher:
     _numbers: itertools.count = field(default_factory=itertools.count)
 
     @contextlib.contextmanager
-    def worker(self, launch, timeout, cores=(), ranks=None):
+    def worker(self, launch, timeout, cores=(), ranks=None, preload=None):
         self.alive.append(worker := FakeWorker(self, cores))
         try:
             yield worker

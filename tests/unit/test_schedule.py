@@ -19,6 +19,7 @@ RISK = Risk.of(0.99, 6)
 
 class FakeRunner:
     needs_fresh_parents = False
+    seconds_for_a_replicate = 1
     quantities = BY_METRIC["time"]
 
     def __init__(self, clock, case, *, head=None, noise=None, sides=("base", "head"), events=(12, 12), broken=()):

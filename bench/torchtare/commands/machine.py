@@ -11,6 +11,7 @@ from torchtare.model.samples import Unmeasured
 from torchtare.process import cores
 from torchtare.process.gpu import GpuMonitor
 from torchtare.sampling.context import Deadline, RunContext
+from torchtare.sampling.shared_imports import SharedImports
 from torchtare.verify import inspection
 
 
@@ -34,7 +35,8 @@ def open_machine(plan: Plan, groups: list[Group]) -> Iterator[Machine]:
     gpu = found[HEAD].gpu
     with cores.claim(max([1, *(group.cores_wanted(settings.threads) for group in runnable)])) as claimed:
         monitor = GpuMonitor(gpu) if gpu else None
-        context = RunContext(plan.pool, plan.sides, claimed, Deadline(settings.time), settings.lanes, monitor)
+        shared = SharedImports() if settings.share_imports else None
+        context = RunContext(plan.pool, plan.sides, claimed, Deadline(settings.time), settings.lanes, monitor, shared)
         yield Machine(context, found, obstacles, runnable)
 
 

@@ -1,7 +1,7 @@
 """Whether a state made `torch.compile` take another path than its baseline did."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from torchtare.metrics.quantity import Quantity
@@ -29,9 +29,9 @@ class CompilePath(Quantity):
 
 
 @contextlib.contextmanager
-def warmed_up(lineup: Lineup, participant: Participant) -> Iterator[Participant]:
+def warmed_up(lineup: Lineup, participant: Participant, cores: Sequence[int] = ()) -> Iterator[Participant]:
     """Start a process for a probe. It is never timed, so the compiler can be watched in it."""
-    with participant.started(lineup.leader.cores) as started:
+    with participant.started(cores or lineup.leader.cores) as started:
         if lineup.compiles:
             started.ask(protocol.WatchCompiler())
         started.get_ready([1] if lineup.group.first_step else pacing.warm_up(started.pace, lineup.leader.rhythm, 1))

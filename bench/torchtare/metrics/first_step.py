@@ -89,11 +89,10 @@ def _add_replicate(lineup: Lineup, state: str) -> None:
     if measurement.metric == "instructions":
         sample, group = samplers.counted, replace(lineup.group, first_step=True)
         participants = [replace(each, setup=replace(each.setup, group=group)) for each in participants]
-    if lineup.needs_fresh_parents:  # Replicates from the same parents would all share one bias.
-        for each in participants:
-            context.launcher.renew(each.setup.launch(each.runs_as), -1 - len(measurement.first_steps))
     began = context.deadline.now()
     try:
+        if lineup.needs_fresh_parents:  # Replicates from the same parents would all share one bias.
+            lineup.renew_parents(participants, -1 - len(measurement.first_steps))
         measurement.first_steps.append(lineup.within_the_gpu(sample, participants, conditions))
     except ParticipantFailed as broken:
         lineup.after_failure(broken)

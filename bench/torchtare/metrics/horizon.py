@@ -16,8 +16,8 @@ from torchtare.sampling.long_runs import Length
 from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.sampling.samplers import Conditions
 from torchtare.stats import ratios, verdicts
-from torchtare.stats.intervals import looks
-from torchtare.stats.ratios import FIRST_LONG_LOOK
+from torchtare.stats.intervals import FIRST_LOOK, looks
+from torchtare.stats.ratios import FIRST_LONG_LOOK, Ratio
 from torchtare.stats.series import Series
 from torchtare.verify import dry_run
 from torchtare.verify.lineup import Lineup
@@ -31,6 +31,8 @@ _LONGEST_DEFAULT_SECONDS = 30
 _SPARE_STEPS = 1.15
 """A run gets so many more steps than its time asks for, so that both of a pair end on the same count."""
 _LIKE_SPEED = 2
+_MOST_PAIRS_FOR_A_SIZE = 8
+_MOST_REPLICATES_BEFORE_A_LONG_PAIR = 12
 _SECONDS_TO_START_AND_END = 1.0
 _LEAST_SHARE_OF_THE_HORIZON = 0.02
 _SHARE_OF_THE_INPUT = 0.9
@@ -48,7 +50,8 @@ class LongRuns(Quantity):
         """Give each question its first long pair, within so many seconds, or give more pairs to those in doubt."""
         measurement, questions = lineup.measurement, series.questions()
         if first := [each for each in questions if each not in measurement.long_runs]:
-            if not measurement.long_runs:
+            first = [each for each in first if not _can_wait(series, each, seconds)]
+            if first and not measurement.long_runs:
                 measurement.horizon_share = _share_that_fits(lineup, series, first, seconds)
             for question in first:
                 _run(lineup, series, question)
@@ -58,7 +61,8 @@ class LongRuns(Quantity):
         for question in can_fail or in_doubt:  # A figure that cannot fail the run waits for those that can.
             done = len(measurement.long_runs[question])
             # Until they have an interval, each further pair may show that the first was only noise.
-            goal = done + 1 if done < FIRST_LONG_LOOK else next(size for size in looks() if size > done)
+            is_judged = done >= FIRST_LONG_LOOK and question in can_fail
+            goal = next(size for size in looks() if size > done) if is_judged else done + 1
             for _ in range(goal - done):
                 _run(lineup, series, question)
 
@@ -111,7 +115,7 @@ def _coverage(series: Series, state: str) -> Coverage:
 
 
 def _wants_more(series: Series, question: Question) -> bool:
-    """A figure that cannot fail the run gets just enough pairs for an interval, and any other until it is decided."""
+    """A figure that cannot fail the run gets pairs until its size is known, and any other until it is decided."""
     if (ratio := series.ratio_for(question)) is None:
         return False
     is_change = question[0][0] != question[1][0]
@@ -121,11 +125,37 @@ def _wants_more(series: Series, question: Question) -> bool:
         return False
     few = len(ratio.long) < FIRST_LONG_LOOK
     if not is_change:
-        return few or (ratio.contradicted and series.standing(question[0][1]) == "unsure")
+        vague = len(ratio.long) < _MOST_PAIRS_FOR_A_SIZE and not ratio.size_is_known
+        return few or vague or (ratio.contradicted and series.standing(question[0][1]) == "unsure")
     found = [verdicts.verdict(ratio.of_steps, ratio.threshold), ratio.verdict_on_total()]
-    if "slower" in found:  # The gate fails whatever the other turns out to be, so only the figure wants a second pair.
-        return len(ratio.long) < 2
+    if "slower" in found:  # The gate fails whatever the other turns out to be, so only the figure wants more pairs.
+        return few and not ratio.size_is_known
     return few or "unsure" in found
+
+
+def _can_wait(series: Series, question: Question, seconds: float) -> bool:
+    """A row that looks slower may never need a horizon of many long steps, so its replicates get a few looks first."""
+    change, horizon = _change_of(series, question), series.group.horizon
+    if not change or not horizon or horizon.asked or len(change.short) >= _MOST_REPLICATES_BEFORE_A_LONG_PAIR:
+        return False
+    whole = _whole_length(series, question, question[0])[1]
+    looks_slower = change.of_short.estimate > 1 + change.threshold / 2
+    is_open = len(change.short) < FIRST_LOOK or not verdicts.change_is_decided(
+        change.short, change.risk, change.threshold
+    )
+    return looks_slower and is_open and 2 * horizon.seconds < whole < seconds / 2
+
+
+def _change_of(series: Series, question: Question) -> Ratio | None:
+    return series.ratio_for(question) if question[0][0] != question[-1][0] else None
+
+
+def _has_failed(series: Series, question: Question) -> bool:
+    """Whether the replicates have decided that the row is slower, so that a long pair can only add to its figure."""
+    change = _change_of(series, question)
+    if not change or len(change.short) < FIRST_LOOK or verdicts.verdict(change.of_steps, change.threshold) != "slower":
+        return False
+    return change.of_short.low > 1 and verdicts.change_is_decided(change.short, change.risk, change.threshold)
 
 
 def _whole_length(series: Series, question: Question, key: tuple[str, str]) -> tuple[int, float]:
@@ -142,7 +172,8 @@ def _whole_length(series: Series, question: Question, key: tuple[str, str]) -> t
     pace = min(paces) if max(paces) < _LIKE_SPEED * min(paces) else own
     steps = max(horizon.steps, math.ceil(_SPARE_STEPS * horizon.seconds / pace))
     if not horizon.asked:
-        steps = min(steps, math.ceil(_LONGEST_DEFAULT_SECONDS / pace))
+        longest = _SPARE_STEPS * horizon.seconds if _has_failed(series, question) else _LONGEST_DEFAULT_SECONDS
+        steps = min(steps, math.ceil(longest / pace))
     return steps, steps * own
 
 
@@ -179,12 +210,13 @@ def _run(lineup: Lineup, series: Series, question: Question) -> None:
         lengths[everyone[key]] = Length(steps, share * horizon.seconds, most)
         if measurement.most_steps:
             lengths[everyone[key]] = Length(min(steps, measurement.most_steps), 0, most)
-    if earlier and lineup.needs_fresh_parents:  # Further pairs from the same parents would all share one bias.
-        for each in lengths:
-            context.launcher.renew(each.setup.launch(each.runs_as), -len(earlier))
+    # Inherited libraries were imported before the side's code ran, which a program's are not. No pass rests on them.
+    inherits = question[0][0] == question[-1][0] or _has_failed(series, question)
     began = context.deadline.now()
     try:
-        measurement.long_runs[question] = [*earlier, _sample(lineup, lengths)]
+        if earlier and lineup.needs_fresh_parents:  # Further pairs from the same parents would all share one bias.
+            lineup.renew_parents(list(lengths), -len(earlier))
+        measurement.long_runs[question] = [*earlier, _sample(lineup, lengths, inherits)]
     except long_runs.InputRanOut as short:  # The pair is tried again, with room for a longer warm-up.
         measurement.most_steps = max(1, int(_SHARE_OF_THE_INPUT * short.steps))
     except ParticipantFailed as broken:
@@ -194,17 +226,18 @@ def _run(lineup: Lineup, series: Series, question: Question) -> None:
     measurement.seconds_in_long_runs += context.deadline.now() - began
 
 
-def _sample(lineup: Lineup, lengths: dict[Participant, Length]) -> list[LongRun]:
+def _sample(lineup: Lineup, lengths: dict[Participant, Length], inherits: bool) -> list[LongRun]:
     """Two copies that use files or sockets may break each other when they run at once. They then take turns."""
     dry_runs = [lineup.dry_runs[each] for each in lengths]
     overlap = dry_run.can_overlap(dry_runs, lineup.group.timeout)
     conditions = Conditions((), lineup.leader.rhythm, random.Random(), lineup.context.deadline, overlap)
     with lanes.opened(lineup.leader, _lanes_wanted(lineup)) as claimed:
         try:
-            runs = lineup.within_the_gpu(functools.partial(long_runs.run, lengths, claimed), list(lengths), conditions)
+            sample = functools.partial(long_runs.run, lengths, claimed, inherits=inherits)
+            runs = lineup.within_the_gpu(sample, list(lengths), conditions)
             return [next(run for run in runs if (run.side, run.state) == (each.side, each.state)) for each in lengths]
         except ParticipantFailed:
             if len(claimed) == 1 or not any(done.used_io for done in dry_runs):
                 raise
     lineup.measurement.runs_collide = True
-    return _sample(lineup, lengths)
+    return _sample(lineup, lengths, inherits)

@@ -1,5 +1,6 @@
 """The memory that steps keep. It hardly varies between processes, so a few looks settle it."""
 
+import functools
 import statistics
 from collections.abc import Sequence
 from dataclasses import replace
@@ -106,7 +107,8 @@ def _look_until_settled(lineup: Lineup, state: str) -> None:
     """More memory on the head has to show again, for longer and in fresh processes, before it counts."""
     measurement, participants = lineup.measurement, lineup.participants((state,))
     for seconds in (SHORT_LOOK_SECONDS, *[LONG_LOOK_SECONDS] * _LONG_LOOKS):
-        look = {each.side: found for each in participants if (found := _examine(lineup, each, seconds))}
+        grown = lineup.untimed(functools.partial(_examine, lineup, seconds), participants)
+        look = {each.side: found for each, found in zip(participants, grown, strict=True) if found}
         if len(look) < len(participants):
             if not lineup.group.first_step:
                 measurement.warn((state,), "memory was not measured: that needs the malloc of glibc 2.33 or later")
@@ -117,10 +119,10 @@ def _look_until_settled(lineup: Lineup, state: str) -> None:
             return
 
 
-def _examine(lineup: Lineup, participant: Participant, seconds: float) -> Growth | None:
+def _examine(lineup: Lineup, seconds: float, participant: Participant, cores: Sequence[int]) -> Growth | None:
     """The same process also shows what the compiler did, since compiling in another would take as long again."""
     lineup.context.deadline.check()
-    with compile_path.warmed_up(lineup, participant) as warm:
+    with compile_path.warmed_up(lineup, participant, cores) as warm:
         found = None if lineup.group.first_step else growth(warm, lineup.leader.rhythm, seconds)
         compile_path.note(lineup, warm)
         warm.finish([])

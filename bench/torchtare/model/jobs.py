@@ -9,6 +9,8 @@ FAKE = "fake"
 BACKENDS = ("gloo", "nccl", FAKE)
 COUNTS_FOLDER = "TORCHTARE_COUNTS"
 """The variable that tells callgrind, and a worker under it, where the counts go."""
+BYTECODE_FOLDER = "TORCHTARE_BYTECODE"
+"""The variable that tells a parent where to keep bytecode."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,41 @@ class Launch:
         return Launch(tuple((dict(side.env) | dict(self.env)).items()), libraries, side.python)
 
 
+class OwnCode(NamedTuple):
+    """Where the code under test and the suite's own lie, on any side. No parent imports from there."""
+
+    roots: tuple[str, ...]
+    folders: tuple[str, ...]
+    """The folders that go on a worker's import path."""
+
+
+class Library(NamedTuple):
+    """One import of installed code, as in `from module import member`."""
+
+    module: str
+    member: str = ""
+    env: tuple[tuple[str, str | None], ...] = ()
+    """The variables that the workload had set or removed by then."""
+
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
+
+
+class Imported(NamedTuple):
+    """What a worker sends in the middle of a request: it has spent so many seconds on an import."""
+
+    library: Library
+    seconds: float
+
+
+class Preload(NamedTuple):
+    """The libraries that a worker inherits from its parent, in the order of their import."""
+
+    libraries: tuple[Library, ...]
+    own: OwnCode
+
+
 @dataclass(frozen=True)
 class Imports:
     """Where a worker finds code."""
@@ -98,6 +135,8 @@ class Imports:
     """The folder whose modules are compiled from their source, whatever bytecode lies beside them."""
     audited: bool = False
     """Whether to note the files that are opened and the interpreters that are started, which slows the process."""
+    watched: OwnCode | None = None
+    """If it is given, the worker reports the libraries that it imports up to the end of its first step."""
 
 
 class World(NamedTuple):

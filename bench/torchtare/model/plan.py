@@ -134,6 +134,7 @@ class Settings:
     build_timeout: float
     lanes: int
     metric: Metric
+    share_imports: bool = True
 
 
 @dataclass(frozen=True)

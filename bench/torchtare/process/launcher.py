@@ -4,12 +4,12 @@
 call that is particular to an operating system.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from torchtare.model.jobs import Launch
+from torchtare.model.jobs import Launch, Library, Preload
 from torchtare.model.protocol import Request
 
 T = TypeVar("T")
@@ -40,6 +40,10 @@ def in_one_line(error: Exception) -> str:
 class Worker(Protocol):
     """One process, or the ranks of a process group. It is frozen whenever it is not answering a request."""
 
+    @property
+    def libraries(self) -> Mapping[Library, float]:
+        """What it has imported, if `Imports.watched` asked for that, each with the seconds that it took."""
+
     def ask(self, request: Request[T], timeout: float | None = None) -> T:
         """Raises Failed or Skipped. `timeout` replaces the one that the worker was started with."""
 
@@ -56,14 +60,20 @@ class Launcher(Protocol):
         """The number of torch's threads in each worker."""
 
     def worker(
-        self, launch: Launch, timeout: float, cores: Sequence[int] = (), ranks: int | None = None
+        self,
+        launch: Launch,
+        timeout: float,
+        cores: Sequence[int] = (),
+        ranks: int | None = None,
+        preload: Preload | None = None,
     ) -> AbstractContextManager[Worker]:
         """Start a worker that has imported torch and nothing of a side. It is killed when the context ends.
 
-        It is pinned to the cores, if any are given. With `ranks` it is a process group of that size.
+        It is pinned to the cores, if any are given. With `ranks` it is a process group of that size. It has also
+        imported those libraries of `preload` that a fork can inherit.
         """
 
-    def wait_until_ready(self, launches: Collection[Launch]) -> None:
+    def wait_until_ready(self, launches: Collection[Launch], preload: Preload | None = None) -> None:
         """Wait until workers of these launches can be started at once. Raises SetupError."""
 
     def renew(self, launch: Launch, generation: int) -> None:

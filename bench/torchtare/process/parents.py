@@ -15,8 +15,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from torchtare.errors import SetupError
-from torchtare.model.jobs import Launch
+from torchtare.model.jobs import BYTECODE_FOLDER, Launch, Library, OwnCode
 from torchtare.process import valgrind
 from torchtare.process.kept import KeptCommand, how_it_ended
 
@@ -26,10 +28,48 @@ _SECONDS_TO_EXIT = 10.0
 POLL_SECONDS = 0.2
 
 
+class _Fork:
+    """A parent that another has forked. It offers what `KeptCommand` does."""
+
+    def __init__(self, pid: int, forked_by: "Parent") -> None:
+        self._pid = pid
+        self._forked_by = forked_by
+        self._code: int | None = None
+        self._process = psutil.Process(pid)
+
+    def exit_code(self, seconds: float = 0) -> int | None:
+        deadline = time.monotonic() + seconds
+        while self._code is None and self._is_running():
+            if time.monotonic() >= deadline:
+                return None
+            time.sleep(POLL_SECONDS)
+        if self._code is None:
+            self._code = -signal.SIGKILL  # So it ends when the parent that forked it does.
+            with contextlib.suppress(SetupError):
+                self._code = self._forked_by.exit_code(self._pid)
+        return self._code
+
+    def close(self) -> None:
+        if self._code is None:
+            self._code = -signal.SIGKILL
+            with contextlib.suppress(psutil.Error):
+                self._process.kill()
+            self._forked_by.release(self._pid)
+
+    def _is_running(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return bool(self._process.is_running() and self._process.status() != psutil.STATUS_ZOMBIE)
+        return False
+
+
 class Parent:
     """A process that has imported torch and forks workers. Lanes share it, one request at a time."""
 
-    def __init__(self, launch: Launch, threads: int, log: Path, stopping: threading.Event) -> None:
+    def __init__(
+        self, process: KeptCommand | _Fork, channel: socket.socket, log: Path, stopping: threading.Event
+    ) -> None:
+        self._process = process
+        self._connection = Connection(channel.detach())
         self._log = log
         self._stopping = stopping
         self._lock = threading.RLock()
@@ -37,11 +77,15 @@ class Parent:
         self._unreaped: list[int] = []
         self._unanswered = 0
         self._ending: str | None = None
+
+    @staticmethod
+    def start(launch: Launch, threads: int, log: Path, stopping: threading.Event, bytecode: Path | None) -> "Parent":
         env = {
             **os.environ,
             "OMP_NUM_THREADS": str(threads),
             # Lets an import ask whether there is a GPU without starting the driver, which forks cannot inherit.
             "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+            BYTECODE_FOLDER: str(bytecode or ""),
             **(valgrind.environment(log.parent) if launch.counted else {}),
             **dict(launch.env),
         }
@@ -49,8 +93,13 @@ class Parent:
         ours, theirs = socket.socketpair()
         with theirs, log.open("wb") as output:
             command = [*python, str(_BOOT), str(theirs.fileno()), *launch.libraries]
-            self._process = KeptCommand(command, env, output, descriptors=[theirs.fileno()])
-        self._connection = Connection(ours.detach())
+            return Parent(KeptCommand(command, env, output, descriptors=[theirs.fileno()]), ours, log, stopping)
+
+    def branch(self, log: Path) -> "Parent":
+        ours, theirs = socket.socketpair()
+        with self._lock, ours, theirs:
+            pid = self._ask("branch", str(log), handle=theirs.fileno())
+            return Parent(_Fork(pid, self), ours, log, self._stopping)
 
     @property
     def alive(self) -> bool:
@@ -58,11 +107,22 @@ class Parent:
 
     def preload(self, modules: list[str]) -> None:
         """Have the parent import modules. This does not wait, so that several parents can import at once."""
-        with self._lock, contextlib.suppress(OSError):
+        with self._lock:
             if missing := [module for module in modules if module not in self._preloaded]:
                 self._preloaded.update(missing)
-                self._connection.send(("preload", (missing,)))
-                self._unanswered += 1
+                self._tell("preload", missing)
+
+    def import_library(self, library: Library, own: OwnCode, refused: set[str]) -> None:
+        """This does not wait either. `spoiled_by` does, and says how it went."""
+        self._tell("import_library", library, own, refused)
+
+    def spoiled_by(self) -> str | None:
+        """The package whose import has left the parent unfit to fork. It is empty if the parent died of an import."""
+        try:
+            culprit: str | None = self._ask("spoiled_by")
+        except SetupError:
+            return ""
+        return culprit
 
     def wait_until_ready(self) -> None:
         self._ask("preload", [])
@@ -97,6 +157,14 @@ class Parent:
         self._process.close()
         self._connection.close()
 
+    def _tell(self, method: str, *args: object) -> None:
+        with self._lock, contextlib.suppress(EOFError, OSError):
+            while self._unanswered and self._connection.poll():  # Unread answers would fill the socket.
+                self._connection.recv()
+                self._unanswered -= 1
+            self._connection.send((method, args))
+            self._unanswered += 1
+
     def _ask(self, method: str, *args: object, handle: int | None = None) -> Any:
         self.check_for_stop()
         with self._lock, contextlib.suppress(EOFError, OSError):
@@ -128,8 +196,9 @@ class Parent:
 class Parents:
     """One parent at a time for each launch, shared by every row and side that needs it."""
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, bytecode: Path | None) -> None:
         self.threads = 1
+        self._bytecode = bytecode
         self._needs: dict[Launch, list[str]] = defaultdict(list)
         self.stopping = threading.Event()
         self._lock = threading.Lock()
@@ -171,7 +240,7 @@ class Parents:
             self._parents[launch].close()
         self._started += 1
         log = self._scratch / f"parent-{self._started}.log"
-        self._parents[launch] = Parent(launch, self.threads, log, self.stopping)
+        self._parents[launch] = Parent.start(launch, self.threads, log, self.stopping, self._bytecode)
         self._parents[launch].preload(self.needs(launch))
 
     def close(self) -> None:

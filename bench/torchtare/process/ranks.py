@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from multiprocessing import connection
 from typing import TypeVar, cast
 
+from torchtare.model.jobs import Library
 from torchtare.model.protocol import At, Request, TimeSteps
 from torchtare.model.samples import Slice
 from torchtare.process.launcher import Failed, hung
@@ -23,6 +24,11 @@ class Ranks:
         self._workers = workers
         self._rendezvous = rendezvous
         self._timeout = timeout
+
+    @property
+    def libraries(self) -> dict[Library, float]:
+        first, *others = (worker.libraries for worker in self._workers)
+        return {library: seconds for library, seconds in first.items() if all(library in each for each in others)}
 
     def ask(self, request: Request[T], timeout: float | None = None) -> T:
         if isinstance(request, TimeSteps) and request.at_least:

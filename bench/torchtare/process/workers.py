@@ -5,13 +5,14 @@ import os
 import select
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
 
 from torchtare.errors import SetupError
+from torchtare.model.jobs import Imported, Library
 from torchtare.model.protocol import Exit, Reply, Request
 from torchtare.process.kept import how_it_ended
 from torchtare.process.launcher import Failed, Skipped, hung
@@ -24,7 +25,18 @@ _MOST_LOG_BYTES = 1 << 20
 
 
 class ForkedWorker:
-    def __init__(self, parent: Parent, log: Path, cores: list[int], timeout: float, needs: list[str]) -> None:
+    def __init__(
+        self,
+        parent: Parent,
+        log: Path,
+        cores: list[int],
+        timeout: float,
+        needs: list[str],
+        on_import: Callable[[tuple[Library, ...]], None],
+    ) -> None:
+        """`on_import` gets all the libraries so far, whenever the worker begins to import another."""
+        self.libraries: dict[Library, float] = {}
+        self._on_import = on_import
         self._parent = parent
         self._log = log
         self._stacks = log.with_suffix(".stacks")
@@ -91,10 +103,16 @@ class ForkedWorker:
                 raise self.death()
             return None
         try:
-            reply: Reply = self._connection.recv()
+            reply: Reply | Imported = self._connection.recv()
         except (EOFError, ConnectionError):
             raise self.death() from None
-        return reply
+        if not isinstance(reply, Imported):
+            return reply
+        is_new = reply.library not in self.libraries
+        self.libraries[reply.library] = reply.seconds
+        if is_new:
+            self._on_import(tuple(self.libraries))
+        return None
 
     def freeze(self) -> None:
         """Stop the worker, so that a background thread of its own is not billed to whichever worker runs next."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from torchtare.model.plan import Side
 from torchtare.process.gpu import GpuMonitor
 from torchtare.process.launcher import Launcher
+from torchtare.sampling.shared_imports import SharedImports
 
 
 class OutOfTime(Exception):
@@ -50,3 +51,5 @@ class RunContext:
     lanes: int
     """The most replicates to run at once."""
     gpu: GpuMonitor | None = None
+    shared_imports: SharedImports | None = None
+    """None means that each worker imports its libraries for itself."""

@@ -23,6 +23,7 @@ _LONG_STEP = 0.002
 _PROBE_SLICE, _PROBE, _LONGEST_PROBE = 0.01, 0.12, 2.0
 _SHORTEST_PROCESS, _LONGEST_PROCESS = 0.1, 0.3
 _LONGEST_AFTER_A_SLOW_START = 2.0
+_LONGEST_MEASURED = 3.0
 _WANTED_TURNS = 15
 
 
@@ -129,8 +130,11 @@ def in_step(paces: dict[str, Pace]) -> dict[str, Pace]:
     return {state: replace(pace, alone=all_alone) for state, pace in shared.items()}
 
 
-def rounds(paces: Sequence[Pace], rhythm: Rhythm) -> int:
-    """A process is timed for about as long as it took to start, since more turns do not average out its layout."""
+def rounds(paces: Sequence[Pace], rhythm: Rhythm, measured_best: float = 0) -> int:
+    """At first a process is timed for about as long as it took to start, since turns do not average out its layout.
+
+    `measured_best` is the seconds that earlier replicates have shown to be best. It can only lengthen a process.
+    """
     turn = max(rhythm.slice, statistics.fmean(pace.steps() * pace.seconds for pace in paces))
     start_up = max(pace.start_up for pace in paces)
     wanted = max(_WANTED_TURNS, max(_SHORTEST_PROCESS, start_up) / turn)
@@ -140,7 +144,7 @@ def rounds(paces: Sequence[Pace], rhythm: Rhythm) -> int:
         max(rhythm.period, pace.period, pace.fewest_steps) / max(pace.steps(), rhythm.slice / pace.seconds)
         for pace in paces
     )
-    return math.ceil(max(2, needed, min(wanted, longest / turn)))
+    return math.ceil(max(2, needed, min(wanted, longest / turn), min(measured_best, _LONGEST_MEASURED) / turn))
 
 
 def turns(pace: Pace, rhythm: Rhythm, stretches: Sequence[float]) -> list[Turn]:

@@ -35,6 +35,10 @@ class Conditions:
     """Whether its processes may run at the same time."""
     extra_phases: Sequence[ExtraPhase] = ()
     after_each_round: Callable[[], None] = lambda: None
+    together: bool = False
+    """Whether its processes step at the same time on their one core."""
+    seconds: float = 0
+    """The least time for which each process is timed."""
 
 
 class Sampler(Protocol):
@@ -49,7 +53,9 @@ def in_turns(participants: Sequence[Participant], conditions: Conditions) -> Rep
     because some stretches are slower than others.
     """
     with _started(participants, conditions) as started:
-        turns = Turns(started, conditions.rhythm, conditions.draw, conditions.deadline)
+        turns = Turns(
+            started, conditions.rhythm, conditions.draw, conditions.deadline, conditions.together, conditions.seconds
+        )
         seed = conditions.draw.getrandbits(32)  # With one seed for all replicates, each would draw the same lots.
         for_each(lambda each: each.get_ready(turns.warm_up(each), seed), started, conditions)
         slices = turns.take({each: turns.schedule(each) for each in started}, conditions.after_each_round)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from torchtare.model import protocol
-from torchtare.model.jobs import PLAIN, Imports, Job, Launch, Survey
+from torchtare.model.jobs import PLAIN, Imports, Job, Launch, Preload, Survey
 from torchtare.model.plan import Group, Side
 from torchtare.process import valgrind
 from torchtare.process.launcher import Skipped, Worker
@@ -25,6 +25,16 @@ class Setup:
     imports: Imports
     job: Job
     survey: Survey
+    inherits: bool = True
+    """Whether its workers may inherit libraries from their parent."""
+
+    @property
+    def preload(self) -> Preload | None:
+        """A first step is timed with whatever it imports, so it inherits nothing."""
+        shared, group = self.context.shared_imports, self.group
+        if shared is None or group.first_step or not self.inherits:
+            return None
+        return Preload(shared.of(group.workload), isolation.own_code(group, self.context.sides))
 
     @property
     def rhythm(self) -> Rhythm:
@@ -58,7 +68,8 @@ class Setup:
         with contextlib.ExitStack() as stack:
             caches = stack.enter_context(launcher.folder()) if self.group.first_step else None
             ranks = world.size if world and world.is_real else None
-            worker = stack.enter_context(launcher.worker(self.launch(*states, counted=counted), timeout, cores, ranks))
+            launch = self.launch(*states, counted=counted)
+            worker = stack.enter_context(launcher.worker(launch, timeout, cores, ranks, self.preload))
             worker.ask(protocol.EnterSide(self.imports))
             if caches:
                 worker.ask(protocol.UseEmptyCaches(caches))
@@ -84,7 +95,7 @@ def ready(context: RunContext, group: Group, side: Side) -> Setup:
 def _built(setup: Setup) -> Setup:
     """The feature watches a warm-up, under the case's timeout. Its build does not count against the run's time."""
     state = next(state for state in setup.survey.launches if not setup.unavailable(state))
-    with setup.opened(state, cores=()) as worker:
+    with replace(setup, inherits=False).opened(state, cores=()) as worker:
         worker.ask(protocol.SetUp(setup.job, (state,)))
         for _ in range(setup.rhythm.whole(MIN_WARM_UP)):
             worker.ask(protocol.TimeSteps(1))

@@ -1,7 +1,9 @@
 """Warm processes that take turns on the same cores, in a new order every round."""
 
+import functools
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from torchtare.model.protocol import TimeSteps
@@ -19,12 +21,16 @@ class Turns:
     rhythm: pacing.Rhythm
     draw: random.Random
     deadline: Deadline
+    together: bool = False
+    """Whether the turns of a round are all taken at once."""
+    seconds: float = 0
+    """How long each process should be timed, where earlier replicates have shown that more than usual pays."""
     results: dict[Participant, Process] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # The lengths vary, or a cost that recurs every so many steps would be cut at the same place every time.
         self._warm_up_stretch = self.draw.uniform(1, 3)
-        rounds = pacing.rounds([each.pace for each in self.participants], self.rhythm)
+        rounds = pacing.rounds([each.pace for each in self.participants], self.rhythm, self.seconds)
         self._stretches = [self.draw.uniform(0.7, 1.4) for _ in range(round(rounds * self.draw.uniform(0.8, 1.2)))]
 
     def warm_up(self, participant: Participant) -> list[int]:
@@ -49,11 +55,15 @@ class Turns:
         self, schedules: Mapping[Participant, list[pacing.Turn]], after_each_round: Callable[[], None] = lambda: None
     ) -> dict[Participant, list[Slice]]:
         slices: dict[Participant, list[Slice]] = {participant: [] for participant in schedules}
-        for index in range(min(map(len, schedules.values()))):
-            for participant in self.one_round(list(schedules)):
-                if (turn := schedules[participant][index]).steps:
-                    slices[participant].append(participant.ask(TimeSteps(*turn)))
-            after_each_round()
+
+        def turn(index: int, participant: Participant) -> None:
+            if (own := schedules[participant][index]).steps:
+                slices[participant].append(participant.ask(TimeSteps(*own)))
+
+        with ThreadPoolExecutor(len(schedules)) as pool:
+            for index in range(min(map(len, schedules.values()))):
+                list((pool.map if self.together else map)(functools.partial(turn, index), self.one_round([*schedules])))
+                after_each_round()
         return slices
 
 

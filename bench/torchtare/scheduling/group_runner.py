@@ -2,17 +2,20 @@
 
 import functools
 import random
+import statistics
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 
 from torchtare.errors import SetupError
 from torchtare.metrics.registry import Quantities
-from torchtare.model.plan import Group
+from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.samples import Measurement, Replicate, Unmeasured
 from torchtare.sampling import lanes
 from torchtare.sampling.context import OutOfTime, RunContext
 from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.sampling.samplers import Conditions
+from torchtare.stats import effort
 from torchtare.stats.intervals import Risk
 from torchtare.stats.series import Series
 from torchtare.verify import dry_run
@@ -31,6 +34,10 @@ class GroupRunner:
     def needs_fresh_parents(self) -> bool:
         return self.lineup.needs_fresh_parents
 
+    @property
+    def seconds_for_a_replicate(self) -> float:
+        return self.lineup.seconds_for_a_replicate
+
     def prepare(self) -> None:
         """Verify the group, and let each quantity probe it. Raises OutOfTime."""
         lineup = self.lineup
@@ -48,8 +55,11 @@ class GroupRunner:
         lineup, launcher = self.lineup, self._context.launcher
         participants = lineup.participants(states)
         if self.needs_fresh_parents:  # Forks inherit their parent's bias, so here parents are the replicates.
-            for each in participants:
-                launcher.renew(each.setup.launch(each.runs_as), len(self.measurement.replicates))
+            try:
+                lineup.renew_parents(participants, len(self.measurement.replicates))
+            except SetupError as error:
+                self.measurement.drop(states, Unmeasured("failed", str(error)))
+                return
             wanted = self._context.lanes
         overlap = dry_run.can_overlap([lineup.dry_runs[each] for each in participants], self.group.timeout)
         with lanes.opened(lineup.leader, wanted if overlap else 1) as claimed:
@@ -76,7 +86,20 @@ class GroupRunner:
         lineup = self.lineup
         phases = [phase for quantity in self.quantities if (phase := quantity.extra_phase(lineup))]
         conditions = Conditions(cores, lineup.leader.rhythm, random.Random(), self._context.deadline, overlap, phases)
+        together = dry_run.can_step_together([lineup.dry_runs[each] for each in participants], self.group.timeout)
+        conditions = replace(conditions, together=together, seconds=self._seconds_to_time(participants))
         return lineup.within_the_gpu(self.quantities.step.sampler(self.group), participants, conditions)
+
+    def _seconds_to_time(self, participants: Sequence[Participant]) -> float:
+        """The ratios share their processes, so the median of their best lengths is taken."""
+        measurement, heads = self.measurement, [(HEAD, each.state) for each in participants if each.side == HEAD]
+        ratios = [((HEAD, each.state), (BASE, each.state)) for each in participants if each.side == BASE]
+        if measurement.metric != "time" or not (ratios := ratios or [(each, heads[0]) for each in heads[1:]]):
+            return 0
+        start_up = min(done.pace.start_up for done in self.lineup.dry_runs.values())
+        return statistics.median(
+            effort.seconds_to_time(measurement.replicates, *ratio, start_up, self.group.threshold) for ratio in ratios
+        )
 
     def _received(self, outcome: Future[Replicate], states: tuple[str, ...]) -> Replicate | None:
         try:

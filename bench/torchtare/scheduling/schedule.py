@@ -15,6 +15,8 @@ INTERRUPTED = "the run was interrupted"
 OUT_OF_TIME = "not measured: time ran out first; raise --time or select fewer rows"
 _FEWEST_REPLICATES = 3
 """Fewer give an interval that is too wide to say anything."""
+_SECONDS_OF_A_CHEAP_REPLICATE = 2.0
+"""A dearer group waits until all have been verified, so that it cannot use up the time of cheaper ones."""
 
 
 class Runner(Protocol):
@@ -26,6 +28,9 @@ class Runner(Protocol):
 
     @property
     def needs_fresh_parents(self) -> bool: ...
+
+    @property
+    def seconds_for_a_replicate(self) -> float: ...
 
     def prepare(self) -> None: ...
 
@@ -89,13 +94,16 @@ class _Queue:
         self._save = save
 
     def run(self) -> None:
-        waiting = self._waiting
+        waiting, dear = self._waiting, []
         for runner in waiting:
             self._announce(runner, "preparing and verifying")
             runner.prepare()
-            if not runner.needs_fresh_parents:
-                self._bring(runner, _FEWEST_REPLICATES, FIRST_LOOK)
-            self._save()
+            if runner.seconds_for_a_replicate > _SECONDS_OF_A_CHEAP_REPLICATE:
+                dear.append(runner)
+            else:
+                self._begin(runner)
+        for runner in sorted(dear, key=lambda each: each.seconds_for_a_replicate):
+            self._begin(runner)
         self._first_follow_ups()
         while waiting:
             self._bring_to_the_next_look([runner for runner, states in waiting.items() if states])
@@ -104,6 +112,11 @@ class _Queue:
                 waiting[runner] = self._undecided(runner)
                 if not (waiting[runner] or followed_up):
                     del waiting[runner]
+
+    def _begin(self, runner: Runner) -> None:
+        if not runner.needs_fresh_parents:
+            self._bring(runner, _FEWEST_REPLICATES, FIRST_LOOK)
+        self._save()
 
     def _bring_to_the_next_look(self, runners: list[Runner]) -> None:
         """The groups move together, one replicate at a time, so that one generation of parents serves them all."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 import torchtare
-from torchtare.model.jobs import Imports, Loaded
+from torchtare.model.jobs import Imports, Loaded, OwnCode
 from torchtare.model.plan import Group, Side
 
 _HARNESS = Path(torchtare.__file__).resolve().parent
@@ -42,6 +42,12 @@ def plain_imports(side: Side, suite_file: Path) -> Imports:
         env=side.caches,
         uncached=str(side.root) if side.changed else None,
     )
+
+
+def own_code(group: Group, sides: list[Side]) -> OwnCode:
+    beside = [group.suite_file.parent, *(file.parent for file in group.named_files)]
+    folders = [*(folder for side in sides for folder in side.import_path), *beside]
+    return OwnCode(tuple(str(side.root) for side in sides), tuple(dict.fromkeys(map(str, folders))))
 
 
 def own_packages(group: Group, side: Side, loaded: Loaded) -> dict[str, str]:

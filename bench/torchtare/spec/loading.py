@@ -71,6 +71,7 @@ class Spec:
             build_timeout=config.build_timeout,
             lanes=config.lanes,
             metric=request.metric,
+            share_imports=config.share_imports,
         )
 
     def checked_settings(self) -> Settings:

@@ -222,6 +222,9 @@ class Config(Section):
     )
     threads: _Count = Field(default=1, description="torch's threads. Default: 1")
     lanes: _Count = Field(default=2, description="The most replicates to run at once. Default: 2")
+    share_imports: _Boolean = Field(
+        default=True, description="Whether installed libraries are imported once for all workers. Default: true"
+    )
     machine: _Name | None = Field(default=None, description="asv's name for this machine. Default: from the hardware")
     source: Annotated[list[_Text], _Listed] = Field(
         default=["src"], description="Folders of a side that go on its import path. Default: src"

@@ -24,6 +24,8 @@ _WORST_SCATTER = 0.1
 _NOISE_OF_A_LONG_PAIR = 0.03
 """A pair of identical programs differs by less than this nine times in ten."""
 _SHARE_OF_THE_COST = 0.1
+_ERROR_OF_A_SIZE = 0.05
+"""The standard error that a large cost should have, as a share of itself."""
 _NOISE_OF_A_TEARDOWN = 1 / 3
 """Two interpreters take their modules apart at different moments, so their times differ by up to this share."""
 
@@ -80,6 +82,14 @@ class Ratio:
         floor = self.threshold / 2
         margin = self.threshold * (1 / self.horizon_share - 1) if self.exit_matters(floor) else 0
         return verdicts.verdict(self.of_total(floor), self.threshold, margin=margin, complete=complete)
+
+    @property
+    def size_is_known(self) -> bool:
+        """Whether the long pairs agree well enough for their mean to give the size of the whole cost."""
+        if len(totals := self.long_ratios) < 2:
+            return False
+        error = statistics.stdev(totals) / math.sqrt(len(totals))
+        return error < max(_ERROR_OF_A_SIZE * abs(statistics.fmean(totals) - 1), self.threshold / 2)
 
     @property
     def _tolerance(self) -> float:

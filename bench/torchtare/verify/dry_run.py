@@ -10,10 +10,10 @@ from typing import NamedTuple
 import psutil
 
 from torchtare.model import protocol
-from torchtare.model.jobs import Loaded
+from torchtare.model.jobs import Library, Loaded
 from torchtare.model.plan import HEAD
 from torchtare.model.samples import Slice, Synchronizing
-from torchtare.process.launcher import Worker
+from torchtare.process.launcher import Failed, Skipped, Worker
 from torchtare.sampling import pacing
 from torchtare.sampling.setup import Setup
 from torchtare.stats.costs import cost
@@ -31,6 +31,8 @@ _CALL_COUNT_SECONDS, _CALL_COUNT_STEPS = 0.2, 1000
 _MOST_BYTES_FOR_A_LANE = 1 << 30
 """Free memory alone will not do as a limit, since it ignores that of a container."""
 _REAL_SHARE_OF_THE_WORK = 0.2
+_SHORTEST_STEP_TO_INTERLEAVE = 0.008
+"""The kernel switches between processes every few milliseconds, so shorter steps are paired more finely by turns."""
 SHARED_CORE = (
     "other threads or child processes do part of the step's work, and all shared one core, where a lock between "
     "them costs next to nothing; set 'cores' to the number that run at once"
@@ -54,11 +56,14 @@ class DryRun:
     only_computes: bool
     """Whether its steps keep to one thread of one core, and never wait."""
     used_io: bool
-    """Whether it used a file, a socket or another program, which two copies could fight over."""
+    """Whether it changed a file, or used a socket or another program, which two copies could fight over."""
     listens_to_more: bool = False
     synchronizing: Synchronizing | None = None
     fades: bool = False
     """Whether its later steps skip nearly all the work of its first ones."""
+    io_in_steps: bool = True
+    """Whether it did so after its first step."""
+    libraries: tuple[Library, ...] = ()
 
 
 class _Seen(NamedTuple):
@@ -94,16 +99,36 @@ class _Tally:
 
 
 def run(setup: Setup, *states: str, keep_output: bool = False) -> DryRun:
+    """It is repeated if the process had inherited a library that it does not import, or broke after inheriting any."""
+    shared, preload, workload = setup.context.shared_imports, setup.preload, setup.group.workload
+    if not (shared and preload):
+        return _run(setup, states, keep_output)
+    try:
+        done = _run(replace(setup, imports=replace(setup.imports, watched=preload.own)), states, keep_output)
+    except (Failed, Skipped):
+        if not preload.libraries:
+            raise
+        done = _run(replace(setup, inherits=False), states, keep_output)
+        shared.give_up(workload)
+        return done
+    return done if shared.learn(workload, done.libraries) else run(setup, *states, keep_output=keep_output)
+
+
+def _run(setup: Setup, states: tuple[str, ...], keep_output: bool) -> DryRun:
     output = setup.context.launcher.file("output") if keep_output else None
-    began, first_cost = time.monotonic(), 0
+    first_cost, io_at_first = 0, False
     with setup.opened(*states, cores=setup.cores) as worker:
+        began = time.monotonic()
         worker.ask(protocol.WatchIo())
         worker.ask(protocol.SetUp(replace(setup.job, verifying=True), states))
         if setup.group.first_step:
             seen = _first_step(worker, output)
         else:
             first_cost = cost(worker.ask(protocol.FirstStep(str(output) if output else None)))
-            seen = _steady(setup, worker, states, began)
+            io_at_first = worker.ask(protocol.UsedIo())
+            worker.ask(protocol.WatchIo())
+            seen = _steady(setup, worker, states, began + sum(worker.libraries.values()))
+        io_in_steps = worker.ask(protocol.UsedIo())
         calls = {}
         if setup.side.watched:
             first = setup.group.first_step
@@ -112,11 +137,13 @@ def run(setup: Setup, *states: str, keep_output: bool = False) -> DryRun:
         notes = [*seen.notes, *worker.ask(protocol.ReadNotes())]
         waits = _synchronizing(setup, worker, seen.pace) if len(states) == 1 else None
         worker.ask(protocol.CleanUp())
-        only_computes, used_io = seen.pace.alone and not seen.waited, worker.ask(protocol.UsedIo())
+        only_computes, used_io = seen.pace.alone and not seen.waited, io_at_first or worker.ask(protocol.UsedIo())
     fades = len(states) == 1 and fading.fades(setup, states[0], seen.pace, first_cost, compiled=loaded.compiled)
     notes += [fading.WARNING] * fades
-    counts = seen.early, seen.per_step
-    return DryRun(output, seen.pace, *counts, loaded, calls, notes, only_computes, used_io, more, waits, fades)
+    found = DryRun(
+        output, seen.pace, seen.early, seen.per_step, loaded, calls, notes, only_computes, used_io, more, waits
+    )
+    return replace(found, fades=fades, io_in_steps=io_in_steps, libraries=tuple(worker.libraries))
 
 
 def can_overlap(dry_runs: Sequence[DryRun], timeout: float) -> bool:
@@ -128,6 +155,16 @@ def can_overlap(dry_runs: Sequence[DryRun], timeout: float) -> bool:
     fits = sum(each.loaded.memory for each in dry_runs) < room
     in_time = sum(each.pace.start_up for each in dry_runs) < timeout / 4
     return len(dry_runs) > 1 and fits and in_time and all(each.only_computes and not each.used_io for each in dry_runs)
+
+
+def can_step_together(dry_runs: Sequence[DryRun], timeout: float) -> bool:
+    """Whether processes like these are better interleaved by the kernel, each billed its own time on their one core.
+
+    A machine changes speed within a long step, so two such steps in turn meet different machines.
+    """
+    paces = [each.pace.seconds for each in dry_runs]
+    fit = all(each.only_computes and not each.io_in_steps for each in dry_runs)
+    return fit and len(paces) > 1 and min(paces) >= _SHORTEST_STEP_TO_INTERLEAVE and sum(paces) < timeout / 4
 
 
 def _synchronizing(setup: Setup, worker: Worker, pace: pacing.Pace) -> Synchronizing | None:

@@ -13,14 +13,14 @@ from torchtare.model.jobs import PLAIN, Launch
 from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.samples import Measurement, Replicate, Unmeasured
 from torchtare.process.launcher import Hung, Skipped
-from torchtare.sampling import pacing
-from torchtare.sampling.context import RunContext
+from torchtare.sampling import lanes, pacing
+from torchtare.sampling.context import OutOfTime, RunContext
 from torchtare.sampling.gpu_memory import GpuCapacity
 from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.sampling.samplers import Conditions
 from torchtare.sampling.setup import Setup
 from torchtare.verify import pairing
-from torchtare.verify.dry_run import DryRun
+from torchtare.verify.dry_run import DryRun, can_overlap
 from torchtare.verify.proofs import Verified, verify, with_causes
 
 T = TypeVar("T")
@@ -58,6 +58,34 @@ class Lineup:
 
     def launches(self, *, counted: bool = False) -> set[Launch]:
         return {each.setup.launch(each.runs_as, counted=counted) for each in self.dry_runs}
+
+    @property
+    def seconds_for_a_replicate(self) -> float:
+        """A rough figure from the dry runs, good enough to tell cheap groups from dear ones."""
+        paces = [each.pace for each in self.dry_runs.values()]
+        start_up = min((pace.start_up for pace in paces), default=0)
+        return sum(start_up + pacing.MIN_WARM_UP * pace.seconds for pace in paces)
+
+    def renew_parents(self, participants: Sequence[Participant], generation: int) -> None:
+        """Give the participants parents that share no layout with those of another generation."""
+        launches = list(dict.fromkeys(each.setup.launch(each.runs_as) for each in participants))
+        for launch in launches:
+            self.context.launcher.renew(launch, generation)
+        if (preload := self.leader.preload) and preload.libraries:  # Each would otherwise import them in its turn.
+            self.context.launcher.wait_until_ready(launches, preload)
+
+    def untimed(self, task: Callable[[Participant, Sequence[int]], T], participants: Sequence[Participant]) -> list[T]:
+        """Do a task, which gets the cores to use, for each participant: at the same time where that is safe."""
+        overlap = can_overlap([self.dry_runs[each] for each in participants], self.group.timeout)
+        with lanes.opened(self.leader, len(participants) if overlap else 1) as claimed:
+            if len(claimed) < max(2, len(participants)):
+                return [task(each, claimed[0]) for each in participants]
+            on_core = {lane[0]: each for lane, each in zip(claimed, participants, strict=True)}
+            outcomes = lanes.side_by_side(lambda lane: task(on_core[lane[0]], lane), claimed, self.context.launcher)
+        # Time running out in one lane must not hide a crash in another.
+        for outcome in sorted(outcomes, key=lambda each: isinstance(each.exception(), OutOfTime)):
+            outcome.result()
+        return [outcome.result() for outcome in outcomes]
 
     def verify(self, *, parents_have_bias: bool) -> None:
         """Run the proofs on both sides. A row that cannot be measured is dropped, with the reason."""

@@ -24,6 +24,12 @@ if __name__ == "__main__":
     for library in libraries:
         ctypes.CDLL(library, mode=ctypes.RTLD_GLOBAL)
 
+    from torchtare.model.jobs import BYTECODE_FOLDER
+    from torchtare.worker import bytecode
+
+    if folder := os.environ.pop(BYTECODE_FOLDER, None):
+        bytecode.keep_in(folder)
+
     from torchtare.worker import parent
 
     parent.serve(int(descriptor))

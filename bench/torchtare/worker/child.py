@@ -10,7 +10,8 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from torchtare.feature import Skip
-from torchtare.model.protocol import Exit, Reply, Request
+from torchtare.model.protocol import EnterSide, Exit, FirstStep, Reply, Request
+from torchtare.worker import libraries
 from torchtare.worker.handlers import Handlers
 from torchtare.worker.loading import HARNESS
 
@@ -30,7 +31,7 @@ def serve(descriptor: int, log: str, stacks: str, one_core: bool) -> None:
     faulthandler.register(signal.SIGUSR2, os.open(stacks, os.O_WRONLY | os.O_CREAT | os.O_APPEND))
     sys.dont_write_bytecode = True  # The user's tree stays as it was.
     _ballast = _shuffle_heap()
-    handlers = Handlers(one_core)
+    handlers, watch = Handlers(one_core), None
     while True:
         request = connection.recv()
         if os.fstat(output).st_size > _MOST_LOG_BYTES:
@@ -39,6 +40,10 @@ def serve(descriptor: int, log: str, stacks: str, one_core: bool) -> None:
             connection.close()
             return
         connection.send(_answer(handlers, request))
+        if isinstance(request, EnterSide) and request.imports.watched:
+            watch = libraries.Watch(request.imports.watched, connection.send)
+        elif watch and isinstance(getattr(request, "request", request), FirstStep):
+            watch.stop()
 
 
 def _shuffle_heap() -> list[bytes]:

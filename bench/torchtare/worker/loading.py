@@ -21,6 +21,8 @@ from torchtare.model.jobs import STATES, CallableSignature, FeatureSignature, Im
 from torchtare.taps import names
 
 HARNESS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+PRELOADED: set[str] = set()
+"""The modules that a parent imported for the workload. They count as the workload's own imports."""
 _PYTHON = re.compile(r"(.*/bin/)?python[\d.]*")
 _INSTALLED_FOLDERS = tuple(
     os.path.realpath(folder) + os.sep
@@ -44,7 +46,7 @@ class Loader:
 
     def __init__(self, imports: Imports) -> None:
         self._first = list(imports.first)
-        self._inherited = set(sys.modules)
+        self._inherited = set(sys.modules) - PRELOADED
         self._files: dict[str, str] = {}
         self._opened: set[str] = set()
         self._started_python = False

@@ -14,7 +14,8 @@ from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-from torchtare.worker import child, keeper
+from torchtare.model.jobs import Library, OwnCode
+from torchtare.worker import child, keeper, libraries
 
 
 def serve(descriptor: int) -> NoReturn:
@@ -41,6 +42,7 @@ def serve(descriptor: int) -> NoReturn:
 class _Parent:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._spoiled_by: str | None = None
 
     def preload(self, modules: list[str]) -> None:
         """Import parts of torch that workers need, such as Dynamo, which takes seconds each time."""
@@ -48,6 +50,34 @@ class _Parent:
             # Some entries of sys.modules cannot be imported by name. A worker that needs one makes it again.
             with contextlib.suppress(Exception):
                 importlib.import_module(module)
+
+    def import_library(self, library: Library, own: OwnCode, refused: set[str]) -> None:
+        if self._spoiled_by is None and not libraries.preload(library, own, refused):
+            self._spoiled_by = library.package
+
+    def spoiled_by(self) -> str | None:
+        """The package whose import has left this process unfit to fork workers, if any has."""
+        return self._spoiled_by
+
+    def branch(self, log: str) -> int:
+        """Fork another parent, which can import libraries that this one must not have."""
+        descriptor = reduction.recv_handle(self._connection)
+        gc.freeze()
+        if (pid := os.fork()) == 0:
+            try:
+                self._connection.close()
+                os.setpgid(0, 0)
+                keeper.die_with_parent()
+                output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+                os.dup2(output, 1)
+                os.dup2(output, 2)
+                sys.dont_write_bytecode = True
+            except BaseException:
+                os._exit(0)
+            serve(descriptor)
+        os.setpgid(pid, pid)
+        os.close(descriptor)
+        return pid
 
     def fork(self, log: str, stacks: str, cores: list[int]) -> int:
         descriptor = reduction.recv_handle(self._connection)
