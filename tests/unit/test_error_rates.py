@@ -24,6 +24,7 @@ class SimulatedGroup:
     """A replicate takes 0.2 s and a long pair 4 s. `short` and `long` draw the head's time over the base's."""
 
     needs_fresh_parents = False
+    seconds_for_a_replicate = 0.2
     quantities = Quantities(Time(), (LongRuns(),))
 
     def __init__(self, clock, short, long):

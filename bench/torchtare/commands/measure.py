@@ -39,7 +39,10 @@ def measure(
         account = TimeAccount(tell, here.context.deadline, time.time() - plan.pool.opened, lambda: _measurable(waiting))
         results = _Results(plan, here, runners, removed, part, risk, account)
         checkpoints = directory.Checkpoints(lambda: results.so_far(UNFINISHED), settings.results)
-        interruption = schedule.measure(waiting, risk, here.context.deadline, account.tell, checkpoints.save)
+        of_bodies = bool(plan.sides[-1].bodies_changed)
+        interruption = schedule.measure(
+            waiting, risk, here.context.deadline, account.tell, checkpoints.save, only_what_calls_the_patch=of_bodies
+        )
         try:
             if len(plan.sides) > 1 and not interruption:
                 _explain(waiting, risk, account.tell)

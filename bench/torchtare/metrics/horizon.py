@@ -210,12 +210,13 @@ def _run(lineup: Lineup, series: Series, question: Question) -> None:
         lengths[everyone[key]] = Length(steps, share * horizon.seconds, most)
         if measurement.most_steps:
             lengths[everyone[key]] = Length(min(steps, measurement.most_steps), 0, most)
-    # Inherited libraries were imported before the side's code ran, which a program's are not. No pass rests on them.
+    # What a worker inherits was imported before its side's code was in place, so no pass may rest on that alone.
     inherits = question[0][0] == question[-1][0] or _has_failed(series, question)
     began = context.deadline.now()
     try:
-        if earlier and lineup.needs_fresh_parents:  # Further pairs from the same parents would all share one bias.
-            lineup.renew_parents(list(lengths), -len(earlier))
+        apart = lineup.needs_fresh_parents or (lineup.leader.host and not inherits)
+        if earlier and apart:  # Further pairs from the same two parents would all share one bias.
+            lineup.renew_parents(list(lengths), -len(earlier), inherits=inherits)
         measurement.long_runs[question] = [*earlier, _sample(lineup, lengths, inherits)]
     except long_runs.InputRanOut as short:  # The pair is tried again, with room for a longer warm-up.
         measurement.most_steps = max(1, int(_SHARE_OF_THE_INPUT * short.steps))

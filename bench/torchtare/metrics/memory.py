@@ -98,7 +98,8 @@ def growth(participant: Participant, rhythm: Rhythm, seconds: float) -> Growth |
             return Growth(steps, 0)
         is_clear = added > _MOST_DRIFT_BYTES
         too_long = 2 * steps * pace.seconds > (seconds if is_clear else LONG_LOOK_SECONDS)
-        if steps > first and (too_long or added > _PLENTY_OF_BYTES):
+        could_clear = added * max(1, LONG_LOOK_SECONDS / (steps * pace.seconds)) > _MOST_DRIFT_BYTES
+        if not could_clear or (steps > first and (too_long or added > _PLENTY_OF_BYTES)):
             return Growth(steps, added if is_clear else 0)
         before, steps = after, 2 * steps
 

@@ -135,6 +135,8 @@ class Imports:
     """The folder whose modules are compiled from their source, whatever bytecode lies beside them."""
     audited: bool = False
     """Whether to note the files that are opened and the interpreters that are started, which slows the process."""
+    swapped: tuple[tuple[str, str], ...] = ()
+    """Each file of the parent's torch whose functions get the code of another file, with that file."""
     watched: OwnCode | None = None
     """If it is given, the worker reports the libraries that it imports up to the end of its first step."""
 

@@ -96,6 +96,8 @@ class Group:
     new: tuple[str, ...] = ()
     """The states that the base's version of the suite has no row for."""
     accepted: tuple[str, ...] = ()
+    named: tuple[str, ...] = ()
+    """The states that `-k` asked for."""
     horizon: Horizon | None = None
     """None means that no long run is made."""
     tolerates_doubt: bool = False
@@ -156,6 +158,8 @@ class Side:
     overlay: Path | None = None
     """The folder with the patched torch that the side has to import."""
     watched: tuple[Watched, ...] = ()
+    bodies_changed: tuple[str, ...] = ()
+    """The files of torch in which the sides differ, if they differ in nothing but what the functions there do."""
     extra: float | None = None
     """In a calibration, the extra steps that the side runs for each requested one, such as 0.05."""
     directory: Path | None = None

@@ -26,7 +26,9 @@ class Setup:
     job: Job
     survey: Survey
     inherits: bool = True
-    """Whether its workers may inherit libraries from their parent."""
+    """Whether its workers may inherit from their parent what a program would load for itself."""
+    host: Side | None = None
+    """The side whose parent they are then forked from, if the sides differ only in bodies of torch's functions."""
 
     @property
     def preload(self) -> Preload | None:
@@ -51,12 +53,21 @@ class Setup:
 
     def launch(self, *states: str, counted: bool = False) -> Launch:
         """The launch of a process that enters the states from the outside in."""
-        joined = self.side.launch
+        joined = (self.host if self.host and self.inherits else self.side).launch
         for state in states:
             launch = self.survey.launches[state]
             assert isinstance(launch, Launch)
             joined = launch.within(joined)
         return replace(joined, counted=counted)
+
+    @property
+    def _swapped(self) -> tuple[tuple[str, str], ...]:
+        """The host's own workers swap too, for the same code, so that both sides' processes have the same history."""
+        if not (self.inherits and self.host and self.host.overlay and self.side.overlay):
+            return ()
+        return tuple(
+            (str(self.host.overlay / file), str(self.side.overlay / file)) for file in self.side.bodies_changed
+        )
 
     @contextlib.contextmanager
     def opened(self, *states: str, cores: Sequence[int], counted: bool = False) -> Iterator[Worker]:
@@ -70,7 +81,7 @@ class Setup:
             ranks = world.size if world and world.is_real else None
             launch = self.launch(*states, counted=counted)
             worker = stack.enter_context(launcher.worker(launch, timeout, cores, ranks, self.preload))
-            worker.ask(protocol.EnterSide(self.imports))
+            worker.ask(protocol.EnterSide(replace(self.imports, swapped=self._swapped)))
             if caches:
                 worker.ask(protocol.UseEmptyCaches(caches))
             yield worker

@@ -18,7 +18,7 @@ from torchtare.sampling.samplers import Conditions
 from torchtare.stats import effort
 from torchtare.stats.intervals import Risk
 from torchtare.stats.series import Series
-from torchtare.verify import dry_run
+from torchtare.verify import dry_run, reach
 from torchtare.verify.lineup import Lineup
 
 
@@ -37,6 +37,9 @@ class GroupRunner:
     @property
     def seconds_for_a_replicate(self) -> float:
         return self.lineup.seconds_for_a_replicate
+
+    def find_reach(self) -> reach.Reach:
+        return reach.of_group(self._context, self.group)
 
     def prepare(self) -> None:
         """Verify the group, and let each quantity probe it. Raises OutOfTime."""

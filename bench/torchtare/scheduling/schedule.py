@@ -10,6 +10,7 @@ from torchtare.model.samples import Measurement, Progress, Unmeasured
 from torchtare.sampling.context import Deadline, OutOfTime
 from torchtare.stats.intervals import FIRST_LOOK, Risk, looks
 from torchtare.stats.series import Series
+from torchtare.verify import reach
 
 INTERRUPTED = "the run was interrupted"
 OUT_OF_TIME = "not measured: time ran out first; raise --time or select fewer rows"
@@ -32,6 +33,8 @@ class Runner(Protocol):
     @property
     def seconds_for_a_replicate(self) -> float: ...
 
+    def find_reach(self) -> reach.Reach: ...
+
     def prepare(self) -> None: ...
 
     def replicate(self, states: tuple[str, ...], wanted: int) -> None: ...
@@ -45,6 +48,8 @@ def measure(
     deadline: Deadline,
     tell: Callable[[Progress], None],
     save: Callable[[], None] = lambda: None,
+    *,
+    only_what_calls_the_patch: bool = False,
 ) -> str | None:
     """Give every group a few replicates and then its long runs. After that, only undecided rows get more of either.
 
@@ -53,7 +58,10 @@ def measure(
     """
     interruption = None
     try:
-        _Queue(runners, risk, deadline, tell, save).run()
+        queue = _Queue(runners, risk, deadline, tell, save)
+        if only_what_calls_the_patch:
+            queue.skip_what_misses_the_patch()
+        queue.run()
     except OutOfTime:
         pass
     except KeyboardInterrupt:
@@ -92,6 +100,17 @@ class _Queue:
         self._deadline = deadline
         self._tell = tell
         self._save = save
+
+    def skip_what_misses_the_patch(self) -> None:
+        runners, reaches = list(self._waiting), {}
+        if all(runner.group.named for runner in runners) or sum(map(len, self._waiting.values())) < 2:
+            return
+        for runner in runners:
+            self._announce(runner, "preparing, to see whether it calls the patch")
+            reaches[runner] = runner.find_reach()
+        for runner in runners if reach.is_reached(reaches.values()) else ():
+            skipped = reach.to_skip(runner.group, reaches[runner])
+            runner.measurement.drop(skipped, Unmeasured("skipped", reach.NOT_REACHED))
 
     def run(self) -> None:
         waiting, dear = self._waiting, []

@@ -80,7 +80,7 @@ def _paired(comparison: Comparison, sources: Sources, scratch: Path) -> Pair:
         overlays[role] = Overlay(torch, scratch / f"torch-of-{role}")
         for patch in filter(None, [from_git, diffs.get(role)]):
             overlays[role].apply(patch)
-    return _overlaid(sides, overlays, accept)
+    return _overlaid(sides, overlays, accept, pytorch_only=derived is not None)
 
 
 def _launched(side: Side, spec: SideSpec, patch: patches.Patch | None, scratch: Path) -> Side:
@@ -115,7 +115,10 @@ def _derived(repository: Repository, torch: InstalledTorch, base: Side, side: Si
     return patches.parse(f"the diff from {origin[:7]} to the {side.role}", text)
 
 
-def _overlaid(sides: dict[str, Side], overlays: dict[str, Overlay], accept: tuple[str, ...]) -> Pair:
+def _overlaid(
+    sides: dict[str, Side], overlays: dict[str, Overlay], accept: tuple[str, ...], *, pytorch_only: bool
+) -> Pair:
+    """`pytorch_only` says that the sides are two versions of a pytorch checkout, of which only the patches are run."""
     touched = [file for overlay in overlays.values() for file in overlay.touched]
     changed = functions.changed(overlays[BASE].root, overlays[HEAD].root, touched)
     notes = []
@@ -125,13 +128,16 @@ def _overlaid(sides: dict[str, Side], overlays: dict[str, Overlay], accept: tupl
         notes.append(f"changed outside any function, where calls cannot be counted: {_some(changed.outside_functions)}")
     if not (changed.on_base or changed.on_head or changed.outside_functions):
         notes.append("the patch changes no code of torch")
-    done = []
+    done, (base, head) = [], sides.values()
+    alike = base.launch == head.launch and (base.root == head.root or pytorch_only)
+    bodies = tuple(changed.in_bodies) if alike else ()
     for role, watched in ((BASE, changed.on_base), (HEAD, changed.on_head)):
         launch = sides[role].launch
         inherited = dict(launch.env).get("PYTHONPATH", os.environ.get("PYTHONPATH"))
         path = os.pathsep.join(filter(None, [str(overlays[role].root), inherited]))
         launch = Launch((("PYTHONPATH", path),)).within(launch)
-        done.append(replace(sides[role], launch=launch, watched=tuple(watched), overlay=overlays[role].root))
+        side = replace(sides[role], launch=launch, overlay=overlays[role].root)
+        done.append(replace(side, watched=tuple(watched), bodies_changed=bodies))
     return Pair(done[0], done[1], accept, notes)
 
 

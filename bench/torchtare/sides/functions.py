@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchtare.model.jobs import Watched
@@ -17,12 +17,16 @@ class Changed:
     on_head: list[Watched] = field(default_factory=list)
     outside_functions: list[str] = field(default_factory=list)
     """The files that changed outside any function, where counting calls cannot show that the change ran."""
+    in_bodies: list[str] = field(default_factory=list)
+    """The files that changed, if nothing changed in any of them but the bodies of functions that both sides have."""
 
 
 def changed(base: Path, head: Path, files: Iterable[str]) -> Changed:
-    found = Changed()
+    found, only_bodies = Changed(), True
     for file in sorted(set(files)):
         old, new = _Scopes.of(base / file), _Scopes.of(head / file)
+        only_bodies &= _outline(base / file) == _outline(head / file)
+        found.in_bodies += [file] * (old.code != new.code)
         for name in sorted(old.code.keys() | new.code.keys()):
             if old.code.get(name) == new.code.get(name):
                 continue
@@ -32,7 +36,20 @@ def changed(base: Path, head: Path, files: Iterable[str]) -> Changed:
                 found.on_head += (Watched(f"{file}:{name}", str(head / file), line) for line in new.lines[name])
             else:
                 found.on_base += (Watched(f"{file}:{name}", str(base / file), line) for line in old.lines[name])
-    return found
+    return found if only_bodies else replace(found, in_bodies=[])
+
+
+def _outline(path: Path) -> str | bytes | None:
+    """All that importing the file runs, with the signatures, defaults and decorators of its functions."""
+    if not path.is_file():
+        return None
+    if path.suffix != ".py":
+        return path.read_bytes()
+    module = ast.parse(path.read_bytes())
+    for node in ast.walk(module):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            node.body = []
+    return ast.dump(module)
 
 
 class _Scopes(ast.NodeTransformer):

@@ -149,5 +149,5 @@ def _matching(groups: list[Group], keywords: tuple[str, ...]) -> list[Group]:
     chosen = []
     for group in groups:
         if states := group.matching(keywords):
-            chosen.append(replace(group, selected=tuple(dict.fromkeys([group.states[0], *states]))))
+            chosen.append(replace(group, selected=tuple(dict.fromkeys([group.states[0], *states])), named=states))
     return chosen

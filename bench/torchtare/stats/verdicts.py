@@ -5,9 +5,10 @@ import statistics
 from collections.abc import Sequence
 
 from torchtare.model.plan import Budget
-from torchtare.model.results import GRAVE_THRESHOLDS, Interval, Standing, Verdict
+from torchtare.model.results import Interval, Standing, Verdict
 from torchtare.stats.intervals import FIRST_LOOK, Risk, interval, looks
 
+_HUGE = 2
 _SLOW_PROCESS, _RAREST_SLOW_PROCESS = 0.6, 0.15
 """How much slower a slow process is taken to be, and the smallest share of such processes that is looked for."""
 
@@ -28,11 +29,11 @@ def verdict(change: Interval, threshold: float, *, margin: float = 0, complete: 
 def change_is_decided(ratios: Sequence[float], risk: Risk, threshold: float) -> bool:
     """A `slower` must hold at two looks running, with the processes added in between slower by themselves.
 
-    One look is enough for a slowdown whose whole interval is many times the threshold.
+    One look is enough for a slowdown whose whole interval is past twice the time that would pass.
     """
     change = interval(ratios, risk)
     found = verdict(change, threshold)
-    if len(ratios) >= FIRST_LOOK and change.low > 1 + GRAVE_THRESHOLDS * threshold:
+    if len(ratios) >= FIRST_LOOK and change.low > _HUGE * (1 + threshold):
         return True
     if found != "slower":
         return found != "unsure"

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from torchtare.model.jobs import PLAIN, Launch
-from torchtare.model.plan import BASE, HEAD, Group
+from torchtare.model.plan import BASE, HEAD, Group, Side
 from torchtare.model.samples import Measurement, Replicate, Unmeasured
 from torchtare.process.launcher import Hung, Skipped
 from torchtare.sampling import lanes, pacing
@@ -19,7 +19,7 @@ from torchtare.sampling.gpu_memory import GpuCapacity
 from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.sampling.samplers import Conditions
 from torchtare.sampling.setup import Setup
-from torchtare.verify import pairing
+from torchtare.verify import pairing, reach
 from torchtare.verify.dry_run import DryRun, can_overlap
 from torchtare.verify.proofs import Verified, verify, with_causes
 
@@ -66,12 +66,13 @@ class Lineup:
         start_up = min((pace.start_up for pace in paces), default=0)
         return sum(start_up + pacing.MIN_WARM_UP * pace.seconds for pace in paces)
 
-    def renew_parents(self, participants: Sequence[Participant], generation: int) -> None:
+    def renew_parents(self, participants: Sequence[Participant], generation: int, *, inherits: bool = True) -> None:
         """Give the participants parents that share no layout with those of another generation."""
-        launches = list(dict.fromkeys(each.setup.launch(each.runs_as) for each in participants))
+        setups = [replace(each.setup, inherits=inherits) for each in participants]
+        launches = list(dict.fromkeys(own.launch(each.runs_as) for own, each in zip(setups, participants, strict=True)))
         for launch in launches:
             self.context.launcher.renew(launch, generation)
-        if (preload := self.leader.preload) and preload.libraries:  # Each would otherwise import them in its turn.
+        if (preload := setups[0].preload) and preload.libraries:  # Each would otherwise import them in its turn.
             self.context.launcher.wait_until_ready(launches, preload)
 
     def untimed(self, task: Callable[[Participant, Sequence[int]], T], participants: Sequence[Participant]) -> list[T]:
@@ -89,7 +90,9 @@ class Lineup:
 
     def verify(self, *, parents_have_bias: bool) -> None:
         """Run the proofs on both sides. A row that cannot be measured is dropped, with the reason."""
-        group, context, measurement = self.group, self.context, self.measurement
+        context, measurement = self.context, self.measurement
+        if not (group := replace(self.group, selected=measurement.alive(self.group.selected))).selected:
+            return
         sides = {side.role: side for side in context.sides}
         head = verify(context, group, sides[HEAD])
         hopeless = all(not isinstance(head.problems.get(state), Skipped | None) for state in group.selected)
@@ -103,12 +106,27 @@ class Lineup:
             if paired := self._follow(state, pairing.pair(group, state, head, base, plain_base)):
                 for verified, runs_as in filter(None, [(head, state), paired.against]):
                     self._enlist(state, verified, runs_as)
+        if parents_have_bias:
+            self._share_the_bases_parent(sides.get(BASE))
         one_launch = len(self.launches()) <= 1
         self.needs_fresh_parents = parents_have_bias and not one_launch
         if self.dry_runs:
             self._share_paces()
         if base and sides[BASE].root != sides[HEAD].root and sides[BASE].launch == sides[HEAD].launch:
             self._check_that_sides_differ(base, head)
+
+    def _share_the_bases_parent(self, base: Side | None) -> None:
+        """Let the head's workers be forks of the base's parent that swap the patched code in, if that proves to work.
+
+        A patched function that torch calls while it is imported is not called again. Only long runs, which import the
+        patched torch itself, would show what follows from that, so a row without them does not take this shortcut.
+        """
+        calling = (each for each, done in self.dry_runs.items() if each.side == HEAD and any(done.calls.values()))
+        if not (base and base.bodies_changed and self.group.horizon and (witness := next(calling, None))):
+            return
+        if reach.calls_a_change(replace(witness.setup, host=base), witness.runs_as):
+            for each in self.dry_runs:
+                each.setup = replace(each.setup, host=base)
 
     def _check_that_sides_differ(self, *sides: Verified) -> None:
         """Warn where sides that differ only in their source ran none of it."""

@@ -1,15 +1,12 @@
 """Carries out the controller's requests. `model.protocol` says what each one means."""
 
 import atexit
-import cProfile
 import gc
 import platform
-import re
 import resource
 import sys
 import threading
 import time
-from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -23,9 +20,10 @@ from torchtare.model.protocol import Request
 from torchtare.model.samples import ClockedRound, Host, SkippedWork, Slice, Synchronizing
 from torchtare.model.traces import Entry
 from torchtare.taps import profiles
-from torchtare.worker import clock, devices, loading, process_group
+from torchtare.worker import clock, devices, loading, process_group, swapping
 from torchtare.worker.probes import (
     callgrind,
+    calls,
     compilation,
     event_costs,
     heap,
@@ -52,6 +50,7 @@ def _handles(kind: Callable[..., Request[T]]) -> Callable[[_Handler[T]], _Handle
 class Handlers:
     _loader: loading.Loader
     _subject: Subject
+    _calls: calls.Watch
     _io: io_audit.Watch
     _compiler: compilation.Watch
 
@@ -83,6 +82,8 @@ class Handlers:
 
     @_handles(protocol.EnterSide)
     def _enter_side(self, request: protocol.EnterSide) -> None:
+        if request.imports.swapped:
+            swapping.swap(request.imports.swapped)
         self._loader = loading.Loader(request.imports)
 
     @_handles(protocol.UseEmptyCaches)
@@ -206,17 +207,15 @@ class Handlers:
 
     @_handles(protocol.CountCalls)
     def _count_calls(self, request: protocol.CountCalls) -> dict[str, float]:
-        with cProfile.Profile() as profile:
-            for _ in range(request.steps):
-                self._subject.step()
-        counts = Counter[tuple[str, int, str]]()
-        for entry in profile.getstats():
-            if not isinstance(entry.code, str):
-                counts[entry.code.co_filename, entry.code.co_firstlineno, entry.code.co_name] += entry.callcount
-        calls: dict[str, float] = defaultdict(float)
-        for each in request.functions:
-            calls[each.name] += counts[each.file, each.line, re.split("[.:]", each.name)[-1]] / request.steps
-        return dict(calls)
+        return calls.per_step(self._subject.step, request.steps, request.functions)
+
+    @_handles(protocol.WatchCalls)
+    def _watch_calls(self, request: protocol.WatchCalls) -> None:
+        self._calls = calls.Watch(request.functions)
+
+    @_handles(protocol.ReadWatchedCalls)
+    def _read_watched_calls(self, request: protocol.ReadWatchedCalls) -> bool | None:
+        return self._calls.called()
 
     @_handles(protocol.FindSkippedWork)
     def _find_skipped_work(self, request: protocol.FindSkippedWork) -> SkippedWork:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from torchtare.model.jobs import Imported, Library, OwnCode
 from torchtare.worker.loading import PRELOADED, is_installed
@@ -39,7 +39,7 @@ class Watch:
         self._usual_env = dict(os.environ)
         self._inside = False
         self._watcher: tuple[int, int] | None = os.getpid(), threading.get_ident()
-        self._bootstrap: Any = sys.modules["importlib._bootstrap"]
+        self._bootstrap = cast(Any, sys.modules["importlib._bootstrap"])
         self._statement, self._by_name = builtins.__import__, self._bootstrap._gcd_import
         builtins.__import__ = self._import_statement
         self._bootstrap._gcd_import = self._import_module
