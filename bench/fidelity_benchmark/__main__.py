@@ -16,7 +16,7 @@ from peer_benchmark import log
 @click.argument("experiments", nargs=-1, type=click.Choice(list(trials.schedule())))
 @click.option("--share", type=click.FloatRange(0, 1), default=1.0, help="Of the usual runs. 0 only prints a log.")
 @click.option("--log", "log_file", type=click.Path(dir_okay=False, path_type=Path), help="Go on with this log.")
-@click.option("--pairs", type=click.IntRange(1), default=2, help="Pairs of plain programs for each truth.")
+@click.option("--pairs", type=click.IntRange(2), default=2, help="The fewest pairs of plain programs for a truth.")
 @click.option(
     "--only",
     multiple=True,

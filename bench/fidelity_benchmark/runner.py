@@ -38,7 +38,7 @@ def run(trial: Trial, pairs: int) -> Result:
     result = read_row(row, done.code, done.seconds)
     if trial.experiment not in ("planted", "features") or not (steps := steps_to_run(row)):
         return result
-    measured = [truth.measure(trial.name, steps) for _ in range(pairs)]
+    measured = truth.measure_until_exact(trial.name, steps, pairs)
     return dataclasses.replace(
         result, true_totals=[pair.total for pair in measured], true_steps=[pair.steps for pair in measured]
     )

@@ -21,8 +21,6 @@ FEATURES = (
 )
 LOADS = ("quiet", "busy")
 IDENTICAL_RUNS, SHORT_RUNS = 100, 30
-_FEATURE_SECONDS = 45
-"""A run has no verdict to stop at, and on a noisy machine it uses all the time that it is given."""
 _SHORT_SECONDS = (4, 2.5, 5, 0.5, 3.5, 6, 3, 2, 4.5, 7)
 """Start-up takes two or three of these seconds, so a gate gets anything from no replicate to a few."""
 
@@ -72,7 +70,7 @@ def schedule(share: float = 1) -> dict[str, list[Trial]]:
     short = zip(range(SHORT_RUNS), itertools.cycle(STEPS), itertools.cycle(_SHORT_SECONDS))
     return {
         "planted": first([Trial("planted", name, cost.step) for name, cost in COSTS.items()]),
-        "features": first([Trial("features", name, time=_FEATURE_SECONDS) for name in FEATURES]),
+        "features": first([Trial("features", name) for name in FEATURES]),
         "short": first([Trial("short", "", step, time, number) for number, step, time in short]),
         "identical": [Trial("identical", load, step, number=number) for number, step in identical for load in LOADS],
     }

@@ -2,7 +2,9 @@
 
 import contextlib
 import itertools
+import math
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -13,6 +15,7 @@ from typing import NamedTuple
 import psutil
 
 _SWAP_SECONDS = 0.1
+_MOST_PAIRS = 6
 
 
 class Pair(NamedTuple):
@@ -21,6 +24,20 @@ class Pair(NamedTuple):
     total: float
     """From the first warm step to the end of the process, without the teardown that any interpreter has."""
     steps: float
+
+
+def measure_until_exact(name: str, steps: int, fewest: int) -> list[Pair]:
+    """Adds pairs while their own scatter leaves the mean too vague to judge another figure by."""
+    pairs = [measure(name, steps) for _ in range(fewest)]
+    while len(pairs) < _MOST_PAIRS and not is_exact([pair.total for pair in pairs]):
+        pairs.append(measure(name, steps))
+    return pairs
+
+
+def is_exact(totals: Sequence[float]) -> bool:
+    """Whether the standard error is under a quarter of what the target allows."""
+    allowed = max(abs(statistics.fmean(totals) - 1) / 5, 0.01)
+    return len(totals) > 1 and statistics.stdev(totals) / math.sqrt(len(totals)) < allowed / 4
 
 
 def measure(name: str, steps: int) -> Pair:

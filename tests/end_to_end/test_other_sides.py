@@ -46,6 +46,35 @@ def test_a_patch_to_the_installed_torch_is_gated_and_its_calls_counted(project):
     assert "it got slower with the patch to torch" in result.out
 
 
+def patch_of(old_text, new_text):
+    old = (Path(torch.__file__).parents[1] / FILE).read_text()
+    new = old.replace(old_text, new_text, 1)
+    return "".join(difflib.unified_diff(old.splitlines(True), new.splitlines(True), f"a/{FILE}", f"b/{FILE}"))
+
+
+REACHING = """
+    import os
+    import torch
+
+    def step(calls):
+        layer = torch.nn.Identity()
+        with open(os.environ["PARENTS"], "a") as file:
+            print(os.getppid(), file=file)
+        return (lambda: layer(1)) if calls else (lambda: sum(range(100)))
+"""
+
+
+def test_only_rows_that_call_a_patch_are_timed_and_their_processes_share_a_parent(project, tmp_path):
+    suite = "cases: [{name: a, workload: 'w.py:step', params: {calls: [0, 1]}}]"
+    project.write({"s.yaml": suite, "w.py": REACHING})
+    (project.root / "a.diff").write_text(patch_of("    return input\n", "    return sum(range(2000)) and input\n"))
+    flags = ["--head-patch", "a.diff", "--threshold", "50%", "--horizon", "2000"]
+    result = project.run("gate", "s.yaml", *flags, env={"PARENTS": str(log := tmp_path / "parents")})
+    assert result.column("verdict") == {"s/a[calls=0]/cpu/plain": None, "s/a[calls=1]/cpu/plain": "slower"}, result
+    assert "it calls none of the functions that the patch changes" in result.out
+    assert len(set(log.read_text().split())) == 2
+
+
 @pytest.mark.slow
 def test_a_side_has_its_own_interpreter_environment_source_and_build(project, tmp_path):
     """The other interpreter has torch and its dependencies, through links, and nothing of ours."""

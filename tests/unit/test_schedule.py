@@ -180,3 +180,30 @@ def test_samples_are_saved_group_by_group():
 
     schedule.measure(runners, RISK, Deadline(1e6, clock), lambda _: None, save)
     assert saved[:4] == [[3, 0], [3, 3], [6, 5], [6, 6]]
+
+
+def test_cheap_groups_get_their_figures_before_a_dear_one_can_use_up_the_time():
+    clock = Clock()
+    dear, cheap = FakeRunner(clock, "dear"), FakeRunner(clock, "cheap")
+    dear.seconds_for_a_replicate = 60
+    measure(clock, [dear, cheap], seconds=20)
+    assert (dear.column("status"), cheap.column("status")) == (["failed"] * 3, ["ok"] * 3)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "named", "skipped"),
+    [
+        ((True, False, None), (False, False, False), (), [["idle"], ["absent", "idle", "active"]]),
+        ((False, False, True), (False, False, False), ("idle",), [["idle"], ["active"]]),
+        ((False, False, None), (False, False, False), (), [[], []]),
+    ],
+    ids=["unknown is measured", "baselines and named rows stay", "nothing calls it"],
+)
+def test_rows_that_never_call_the_patch_are_skipped(first, second, named, skipped):
+    clock = Clock()
+    runners = [FakeRunner(clock, case) for case in "ab"]
+    runners[1].group = builders.group("b", named=named)
+    for runner, calls in zip(runners, (first, second), strict=True):
+        runner.find_reach = dict(zip(runner.group.states, calls, strict=True)).copy
+    schedule.measure(runners, RISK, Deadline(1e6, clock), lambda _: None, only_what_calls_the_patch=True)
+    assert [[row.state for row in each.rows().values() if row.status == "skipped"] for each in runners] == skipped

@@ -98,6 +98,8 @@ class Library(NamedTuple):
     member: str = ""
     env: tuple[tuple[str, str | None], ...] = ()
     """The variables that the workload had set or removed by then."""
+    indirect: bool = False
+    """Whether a library made the import while it was being called, as one that loads its parts lazily does."""
 
     @property
     def package(self) -> str:

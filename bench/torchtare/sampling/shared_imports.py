@@ -31,11 +31,15 @@ class SharedImports:
 
 
 def _in_both(first: Libraries, second: Sequence[Library]) -> Libraries:
-    """A library that two processes import with different variables ends the list, since later ones may import it."""
-    envs = {(each.module, each.member): each.env for each in second}
+    """A library that two processes import with different variables ends the list, since later ones may import it.
+
+    A package that loads its parts lazily does not ask again for those that it inherited, so any use of it keeps them.
+    """
+    envs, packages = {(each.module, each.member): each.env for each in second}, {each.package for each in second}
     kept = []
     for library in first:
-        if (env := envs.get((library.module, library.member))) == library.env:
+        env = envs.get((library.module, library.member))
+        if env == library.env or (env is None and library.indirect and library.package in packages):
             kept.append(library)
         elif env is not None:
             break

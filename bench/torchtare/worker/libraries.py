@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Collection, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -17,7 +18,7 @@ from torchtare.model.jobs import Imported, Library, OwnCode
 from torchtare.worker.loading import PRELOADED, is_installed
 
 _PARENTS_PATH = list(sys.path)
-_NEVER_LISTED = frozenset({*sys.stdlib_module_names, "torch", "torchtare"})
+_NEVER_LISTED = frozenset({*sys.stdlib_module_names, "numpy", "torch", "torchtare"})
 _THREADS_THAT_SURVIVE_A_FORK = (b"jemalloc_bg_thd\n",)
 """Arrow's allocator starts this one, and works without it in a fork."""
 
@@ -78,10 +79,11 @@ class Watch:
     @contextlib.contextmanager
     def _importing(self, new: list[tuple[str, str]], *, listed: bool) -> Iterator[None]:
         self._seen.update(new)
-        before = dict(os.environ)
-        libraries = [Library(module, member, _changes(self._usual_env, before)) for module, member in new if listed]
-        self._inside, began = True, time.monotonic()
+        self._inside, began, before, libraries = True, time.monotonic(), dict(os.environ), []
         try:
+            if listed:
+                importer, env = _importing_package(), _changes(self._usual_env, before)
+                libraries = [Library(*each, env, indirect=self._is_library(importer)) for each in new]
             for library in libraries:
                 self._report(Imported(library, 0))
             yield
@@ -131,6 +133,12 @@ class _Guard:
         if name in self._refused or _is_own(self._own, name, next(filter(None, others), None)):
             self.tripped = True
             raise _NotALibrary(name)
+
+
+def _importing_package() -> str:
+    names = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
+    packages = (name.partition(".")[0] for name in names)
+    return next((each for each in packages if each not in ("torchtare", "contextlib", "importlib")), "__main__")
 
 
 def _is_library(own: OwnCode, package: str) -> bool:

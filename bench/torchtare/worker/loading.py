@@ -48,6 +48,7 @@ class Loader:
         self._first = list(imports.first)
         self._inherited = set(sys.modules) - PRELOADED
         self._files: dict[str, str] = {}
+        self._located: dict[str, str] = {}
         self._opened: set[str] = set()
         self._started_python = False
         _enter(imports)
@@ -114,7 +115,9 @@ class Loader:
             self._opened.update(os.path.abspath(word) for word in words if "\0" not in word)
 
     def _imported(self) -> dict[str, str]:
-        return {name: file for name in sorted(set(sys.modules) - self._inherited) if (file := _file_of(name))}
+        names = sorted(set(sys.modules) - self._inherited)
+        self._located |= {name: _file_of(name) for name in names if name not in self._located}
+        return {name: self._located[name] for name in names if self._located[name]}
 
     def shadowed(self) -> dict[str, str]:
         """Returns the side's packages that the parent had already imported from elsewhere, each with that file."""
