@@ -14,7 +14,7 @@ from torchtare.model import protocol
 from torchtare.model.plan import DEFAULT_HORIZON, Horizon
 from torchtare.model.samples import Process
 from torchtare.sampling.context import Deadline
-from torchtare.sampling.pacing import Pace, Rhythm, Turn
+from torchtare.sampling.pacing import Effort, Pace, Rhythm, Turn, rounds
 from torchtare.sampling.turns import Turns
 from torchtare.scheduling import schedule
 from torchtare.scheduling.group_runner import GroupRunner
@@ -98,3 +98,18 @@ def test_a_row_that_only_looked_slower_gets_its_whole_horizon():
 def test_a_huge_slowdown_is_decided_at_the_first_look(factor, processes):
     row = gate(taking(0.001), taking(0.001 * factor))
     assert (row.verdict, row.processes) == ("slower", processes)
+
+
+@pytest.mark.parametrize(("scatter", "briefs"), [(0, [False] * 6 + [True] * 28), (0.1, [False] * 34)])
+def test_replicates_are_brief_only_once_the_row_is_decided(scatter, briefs):
+    draw = random.Random(0)
+    sampler = FakeSampler(lambda side, state: 0.001 * draw.lognormvariate(0, scatter))
+    gate(taking(0.001), taking(0.001), Quantities(SampledBy(sampler)))
+    assert [conditions.effort.brief for _, conditions in sampler.calls][:34] == briefs
+
+
+def test_effort_shortens_or_lengthens_a_process_but_never_below_a_period():
+    pace = Pace(3, 0.01, alone=True)
+    efforts = (None, Effort(0.01), Effort(1), Effort(1, brief=True))
+    assert [rounds([pace], Rhythm(), each) for each in efforts] == [15, 15, 100, 4]
+    assert rounds([pace], Rhythm(period=50), Effort(brief=True)) == 50

@@ -44,6 +44,11 @@ class StepQuantity(Quantity):
         baseline = {series.baseline} if vague and series.baseline else set()
         return vague | baseline | {state for state in states if _change_wants_replicates(series, state)}
 
+    def is_decided(self, series: Series, states: tuple[str, ...]) -> bool:
+        """Whether no state wants replicates for any other reason than to meet more processes."""
+        wanting = (_change_wants_replicates, _overhead_wants_replicates)
+        return not any(wants(series, state, top_up=False) for state in states for wants in wanting)
+
     def added_to(self, row: Row, series: Series) -> Row:
         group, measurement, state = series.group, series.measurement, row.state
         timed = [process for replicate in measurement.replicates for process in replicate if process.state == state]
@@ -89,22 +94,22 @@ class Time(StepQuantity):
         return samplers.first_steps if group.first_step else samplers.in_turns
 
 
-def _change_wants_replicates(series: Series, state: str) -> bool:
+def _change_wants_replicates(series: Series, state: str, *, top_up: bool = True) -> bool:
     """Short replicates are of no use while long pairs contradict them."""
     change = series.change(state)
     if change is None or change.contradicted:
         return False
     if not verdicts.change_is_decided(change.short, series.risk, change.threshold):
         return True
-    return change.verdict_on_total() != "slower" and _may_hide_slow_processes(series, change)
+    return top_up and change.verdict_on_total() != "slower" and _may_hide_slow_processes(series, change)
 
 
-def _overhead_wants_replicates(series: Series, state: str) -> bool:
+def _overhead_wants_replicates(series: Series, state: str, *, top_up: bool = True) -> bool:
     overhead = series.overhead_ratio(HEAD, state)
     if overhead is None or overhead.contradicted:
         return False
     if standing := series.standing(state, overhead.of_short):
-        return standing == "unsure" or (standing == "within" and _may_hide_slow_processes(series, overhead))
+        return standing == "unsure" or (top_up and standing == "within" and _may_hide_slow_processes(series, overhead))
     return not series.changes(state) and not verdicts.overhead_is_sharp(overhead.of_short, overhead.threshold)
 
 

@@ -220,6 +220,8 @@ class Measurement:
     """The state in which a process can go on once it has left `active`, if there is one."""
     in_doubt: set[str] = field(default_factory=set)
     """The quantities that asked for more replicates at the latest look."""
+    only_tops_up: bool = False
+    """Whether every row was decided at that look, and more replicates are run only in case some processes are slow."""
     metric: Metric = "time"
     seconds_per_step: dict[tuple[str, str], float] = field(default_factory=dict)
     """What a step took in the dry run of each side and state."""

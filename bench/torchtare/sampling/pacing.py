@@ -25,6 +25,7 @@ _SHORTEST_PROCESS, _LONGEST_PROCESS = 0.1, 0.3
 _LONGEST_AFTER_A_SLOW_START = 2.0
 _LONGEST_MEASURED = 3.0
 _WANTED_TURNS = 15
+_BRIEF_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,15 @@ class Pace:
         """Cut so many steps into runs that are short against any timeout."""
         size = max(1, round(seconds / self.seconds))
         return [min(size, steps - done) for done in range(0, steps, size)]
+
+
+class Effort(NamedTuple):
+    """What earlier replicates have shown about how long to time the next."""
+
+    seconds: float = 0
+    """The length that narrows the interval most quickly. It can only lengthen a process."""
+    brief: bool = False
+    """Whether the interval is narrow enough, and the replicate is there only to meet more processes."""
 
 
 class Turn(NamedTuple):
@@ -130,11 +140,8 @@ def in_step(paces: dict[str, Pace]) -> dict[str, Pace]:
     return {state: replace(pace, alone=all_alone) for state, pace in shared.items()}
 
 
-def rounds(paces: Sequence[Pace], rhythm: Rhythm, measured_best: float = 0) -> int:
-    """At first a process is timed for about as long as it took to start, since turns do not average out its layout.
-
-    `measured_best` is the seconds that earlier replicates have shown to be best. It can only lengthen a process.
-    """
+def rounds(paces: Sequence[Pace], rhythm: Rhythm, effort: Effort | None = None) -> int:
+    """A process is timed for about as long as it took to start, since turns do not average out its layout."""
     turn = max(rhythm.slice, statistics.fmean(pace.steps() * pace.seconds for pace in paces))
     start_up = max(pace.start_up for pace in paces)
     wanted = max(_WANTED_TURNS, max(_SHORTEST_PROCESS, start_up) / turn)
@@ -144,7 +151,10 @@ def rounds(paces: Sequence[Pace], rhythm: Rhythm, measured_best: float = 0) -> i
         max(rhythm.period, pace.period, pace.fewest_steps) / max(pace.steps(), rhythm.slice / pace.seconds)
         for pace in paces
     )
-    return math.ceil(max(2, needed, min(wanted, longest / turn), min(measured_best, _LONGEST_MEASURED) / turn))
+    usual = min(wanted, longest / turn)
+    if effort:
+        usual = _BRIEF_SHARE * usual if effort.brief else max(usual, min(effort.seconds, _LONGEST_MEASURED) / turn)
+    return math.ceil(max(2, needed, usual))
 
 
 def turns(pace: Pace, rhythm: Rhythm, stretches: Sequence[float]) -> list[Turn]:

@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 from torchtare.model import protocol
 from torchtare.model.samples import Replicate, Slice
 from torchtare.sampling.context import Deadline
-from torchtare.sampling.pacing import Rhythm
+from torchtare.sampling.pacing import Effort, Rhythm
 from torchtare.sampling.participants import Participant, shuffled_pairs
 from torchtare.sampling.turns import ExtraPhase, Turns
 
@@ -37,8 +37,7 @@ class Conditions:
     after_each_round: Callable[[], None] = lambda: None
     together: bool = False
     """Whether its processes step at the same time on their one core."""
-    seconds: float = 0
-    """The least time for which each process is timed."""
+    effort: Effort | None = None
 
 
 class Sampler(Protocol):
@@ -54,7 +53,7 @@ def in_turns(participants: Sequence[Participant], conditions: Conditions) -> Rep
     """
     with _started(participants, conditions) as started:
         turns = Turns(
-            started, conditions.rhythm, conditions.draw, conditions.deadline, conditions.together, conditions.seconds
+            started, conditions.rhythm, conditions.draw, conditions.deadline, conditions.together, conditions.effort
         )
         seed = conditions.draw.getrandbits(32)  # With one seed for all replicates, each would draw the same lots.
         for_each(lambda each: each.get_ready(turns.warm_up(each), seed), started, conditions)

@@ -23,14 +23,13 @@ class Turns:
     deadline: Deadline
     together: bool = False
     """Whether the turns of a round are all taken at once."""
-    seconds: float = 0
-    """How long each process should be timed, where earlier replicates have shown that more than usual pays."""
+    effort: pacing.Effort | None = None
     results: dict[Participant, Process] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # The lengths vary, or a cost that recurs every so many steps would be cut at the same place every time.
         self._warm_up_stretch = self.draw.uniform(1, 3)
-        rounds = pacing.rounds([each.pace for each in self.participants], self.rhythm, self.seconds)
+        rounds = pacing.rounds([each.pace for each in self.participants], self.rhythm, self.effort)
         self._stretches = [self.draw.uniform(0.7, 1.4) for _ in range(round(rounds * self.draw.uniform(0.8, 1.2)))]
 
     def warm_up(self, participant: Participant) -> list[int]:

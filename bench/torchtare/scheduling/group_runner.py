@@ -13,6 +13,7 @@ from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.samples import Measurement, Replicate, Unmeasured
 from torchtare.sampling import lanes
 from torchtare.sampling.context import OutOfTime, RunContext
+from torchtare.sampling.pacing import Effort
 from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.sampling.samplers import Conditions
 from torchtare.stats import effort
@@ -90,7 +91,8 @@ class GroupRunner:
         phases = [phase for quantity in self.quantities if (phase := quantity.extra_phase(lineup))]
         conditions = Conditions(cores, lineup.leader.rhythm, random.Random(), self._context.deadline, overlap, phases)
         together = dry_run.can_step_together([lineup.dry_runs[each] for each in participants], self.group.timeout)
-        conditions = replace(conditions, together=together, seconds=self._seconds_to_time(participants))
+        brief = self.measurement.only_tops_up and not self.needs_fresh_parents
+        conditions = replace(conditions, together=together, effort=Effort(self._seconds_to_time(participants), brief))
         return lineup.within_the_gpu(self.quantities.step.sampler(self.group), participants, conditions)
 
     def _seconds_to_time(self, participants: Sequence[Participant]) -> float:

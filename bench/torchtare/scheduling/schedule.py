@@ -166,6 +166,8 @@ class _Queue:
         alive = runner.measurement.alive(runner.group.selected)
         wanted = {quantity.name: quantity.undecided(series, alive) for quantity in runner.quantities}
         runner.measurement.in_doubt = {name for name, states in wanted.items() if states}
+        step = runner.quantities.step
+        runner.measurement.only_tops_up = runner.measurement.in_doubt == {step.name} and step.is_decided(series, alive)
         return tuple(state for state in alive if any(state in states for states in wanted.values()))
 
     def _bring(self, runner: Runner, size: int, goal: int) -> None:

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from torchtare.model.samples import Process, Replicate
 from torchtare.stats.costs import cost
-from torchtare.stats.intervals import FIRST_LOOK
 
+_FEWEST_REPLICATES = 8
+"""Most rows are decided by then, and fewer say little about a variance."""
 _LEAST_SHARE_BETWEEN_PROCESSES = 0.05
 """A few replicates cannot show that processes do not differ at all."""
 _PRECISION_TO_AIM_FOR = 1 / 4
@@ -32,7 +33,7 @@ def seconds_to_time(
             logs.append((even + odd) / 2)
             noises.append((even - odd) ** 2 / 4)
             lengths.append(sum(map(cost, found[under].slices)) / 1e9)
-    if len(logs) < FIRST_LOOK or not (whole := statistics.variance(logs)):
+    if len(logs) < _FEWEST_REPLICATES or not (whole := statistics.variance(logs)):
         return 0
     in_one_second = statistics.fmean(noise * seconds for noise, seconds in zip(noises, lengths, strict=True))
     between = max(whole - statistics.fmean(noises), _LEAST_SHARE_BETWEEN_PROCESSES * whole)

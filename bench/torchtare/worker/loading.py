@@ -170,11 +170,6 @@ def is_installed(real_path: str) -> bool:
     return real_path.startswith(_INSTALLED_FOLDERS)
 
 
-def module_files() -> dict[str, str]:
-    """Returns each module's file with links unresolved, so that it matches the module's code objects."""
-    return {name: file for name in list(sys.modules) if (file := _declared_file(name))}
-
-
 def _file_of(module: str) -> str:
     return (file := _declared_file(module)) and os.path.realpath(file)
 
