@@ -65,12 +65,16 @@ REACHING = """
 
 
 def test_only_rows_that_call_a_patch_are_timed_and_their_processes_share_a_parent(project, tmp_path):
-    suite = "cases: [{name: a, workload: 'w.py:step', params: {calls: [0, 1]}}]"
-    project.write({"s.yaml": suite, "w.py": REACHING})
+    suite = """
+        cases:
+          - {name: a, workload: 'w.py:step', params: {calls: 1}}
+          - {name: b, workload: 'w.py:step', params: {calls: 0}, features: [dispatch_mode]}
+    """
+    project.write({"s.yaml": suite, "w.py": REACHING, "torchtare.conf.yaml": "require: [dispatch_mode]"})
     (project.root / "a.diff").write_text(patch_of("    return input\n", "    return sum(range(2000)) and input\n"))
     flags = ["--head-patch", "a.diff", "--threshold", "50%", "--horizon", "2000"]
     result = project.run("gate", "s.yaml", *flags, env={"PARENTS": str(log := tmp_path / "parents")})
-    assert result.column("verdict") == {"s/a[calls=0]/cpu/plain": None, "s/a[calls=1]/cpu/plain": "slower"}, result
+    assert (result.code, list(result.column("status").values())) == (1, ["ok", "skipped", "skipped"]), result
     assert "it calls none of the functions that the patch changes" in result.out
     assert len(set(log.read_text().split())) == 2
 

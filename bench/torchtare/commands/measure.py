@@ -16,6 +16,7 @@ from torchtare.spec import shards
 from torchtare.stats.intervals import Risk
 from torchtare.stats.series import Series
 from torchtare.store import directory, machine
+from torchtare.verify.reach import NOT_REACHED
 
 UNFINISHED = "the run had not finished when this was saved"
 _MOST_ROWS_TO_PROFILE = 5
@@ -157,7 +158,7 @@ class _Results:
         measurement = schedule.as_if_ended(runner, f"not measured: {cut_short}")
         if group.name.feature in self._plan.settings.require and not measurement.alive(group.selected):
             for state, why in measurement.unmeasured.items():
-                if why.status == "skipped":
+                if why.status == "skipped" and why.reason != NOT_REACHED:
                     reason = f"'{group.name.feature}' is required, and {why.reason}"
                     measurement.unmeasured[state] = Unmeasured("failed", reason)
         return measurement
