@@ -210,14 +210,21 @@ def _run(lineup: Lineup, series: Series, question: Question) -> None:
         lengths[everyone[key]] = Length(steps, share * horizon.seconds, most)
         if measurement.most_steps:
             lengths[everyone[key]] = Length(min(steps, measurement.most_steps), 0, most)
+    dry_runs = [lineup.dry_runs[each] for each in lengths]
     # What a worker inherits was imported before its side's code was in place, so no pass may rest on that alone.
     inherits = question[0][0] == question[-1][0] or _has_failed(series, question)
+    # A part of torch that only one run imports makes only that one's collections and exit longer.
+    bare = dry_runs[0].parts_of_torch != dry_runs[-1].parts_of_torch
+    lengths = {
+        replace(each, setup=replace(each.setup, inherits=inherits and not bare, bare=bare)): length
+        for each, length in lengths.items()
+    }
     began = context.deadline.now()
     try:
-        apart = lineup.needs_fresh_parents or (lineup.leader.host and not inherits)
-        if earlier and apart:  # Further pairs from the same two parents would all share one bias.
-            lineup.renew_parents(list(lengths), -len(earlier), inherits=inherits)
-        measurement.long_runs[question] = [*earlier, _sample(lineup, lengths, inherits)]
+        # Further pairs from the same two parents would all share one bias.
+        if earlier and len({each.setup.launch(each.runs_as) for each in lengths}) > 1:
+            lineup.renew_parents(list(lengths), -len(earlier))
+        measurement.long_runs[question] = [*earlier, _sample(lineup, lengths, dry_runs)]
     except long_runs.InputRanOut as short:  # The pair is tried again, with room for a longer warm-up.
         measurement.most_steps = max(1, int(_SHARE_OF_THE_INPUT * short.steps))
     except ParticipantFailed as broken:
@@ -227,18 +234,17 @@ def _run(lineup: Lineup, series: Series, question: Question) -> None:
     measurement.seconds_in_long_runs += context.deadline.now() - began
 
 
-def _sample(lineup: Lineup, lengths: dict[Participant, Length], inherits: bool) -> list[LongRun]:
+def _sample(lineup: Lineup, lengths: dict[Participant, Length], dry_runs: list[dry_run.DryRun]) -> list[LongRun]:
     """Two copies that use files or sockets may break each other when they run at once. They then take turns."""
-    dry_runs = [lineup.dry_runs[each] for each in lengths]
     overlap = dry_run.can_overlap(dry_runs, lineup.group.timeout)
     conditions = Conditions((), lineup.leader.rhythm, random.Random(), lineup.context.deadline, overlap)
     with lanes.opened(lineup.leader, _lanes_wanted(lineup)) as claimed:
         try:
-            sample = functools.partial(long_runs.run, lengths, claimed, inherits=inherits)
+            sample = functools.partial(long_runs.run, lengths, claimed)
             runs = lineup.within_the_gpu(sample, list(lengths), conditions)
             return [next(run for run in runs if (run.side, run.state) == (each.side, each.state)) for each in lengths]
         except ParticipantFailed:
             if len(claimed) == 1 or not any(done.used_io for done in dry_runs):
                 raise
     lineup.measurement.runs_collide = True
-    return _sample(lineup, lengths, inherits)
+    return _sample(lineup, lengths, dry_runs)

@@ -76,6 +76,8 @@ class Launch:
     """The interpreter. None stands for the one that runs the controller."""
     counted: bool = False
     """Whether it runs under callgrind."""
+    bare: bool = False
+    """Whether its parent stays as `import torch` left it, and never imports more of torch for its workers."""
 
     def within(self, side: "Launch") -> "Launch":
         """Apply this launch, which is a feature's, on top of a side's or of another state's."""
@@ -104,6 +106,11 @@ class Library(NamedTuple):
     @property
     def package(self) -> str:
         return self.module.partition(".")[0]
+
+    @property
+    def is_torch(self) -> bool:
+        """A part that `import torch` leaves out, such as Dynamo. A parent takes those over for every workload."""
+        return self.package == "torch"
 
 
 class Imported(NamedTuple):

@@ -43,11 +43,12 @@ class WorkerPool:
         ranks: int | None = None,
         preload: Preload | None = None,
     ) -> Iterator[Worker]:
-        trunk, needs = self.parents.get(launch), self.parents.needs(launch)
+        trunk, needs = self.parents.get(launch), None if launch.bare else self.parents.needs(launch)
         parent = self._branches.get(trunk, preload) if preload else trunk
 
         def foresee(libraries: tuple[Library, ...]) -> None:
-            if preload and not preload.libraries:  # The next worker will want what this first one imports.
+            libraries = tuple(each for each in libraries if not each.is_torch)
+            if preload and libraries and not preload.libraries:  # The next worker will want what this one imports.
                 self._branches.foresee(trunk, preload._replace(libraries=libraries))
 
         def forked(share: list[int]) -> ForkedWorker:

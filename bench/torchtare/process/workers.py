@@ -31,10 +31,13 @@ class ForkedWorker:
         log: Path,
         cores: list[int],
         timeout: float,
-        needs: list[str],
+        needs: list[str] | None,
         on_import: Callable[[tuple[Library, ...]], None],
     ) -> None:
-        """`on_import` gets all the libraries so far, whenever the worker begins to import another."""
+        """`on_import` gets all the libraries so far, whenever the worker begins to import another.
+
+        `needs` gathers the parts of torch that workers import. With None, the parent is left without them.
+        """
         self.libraries: dict[Library, float] = {}
         self._on_import = on_import
         self._parent = parent
@@ -43,7 +46,7 @@ class ForkedWorker:
         self._bytes_dropped = 0
         self._timeout = timeout
         self._needs = needs
-        self._pid, self._connection = parent.fork(log, self._stacks, cores, needs)
+        self._pid, self._connection = parent.fork(log, self._stacks, cores, needs or [])
         self._death: Failed | None = None
         self._runs_freely = False
         self._poller = select.poll()
@@ -124,7 +127,7 @@ class ForkedWorker:
             raise Skipped(reply.value)
         if reply.kind == "error":
             raise Failed(reply.value)
-        if reply.torch_modules:
+        if reply.torch_modules and self._needs is not None:
             self._needs.extend(reply.torch_modules)
             self._parent.preload(self._needs)
         return reply.value

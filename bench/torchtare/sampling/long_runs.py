@@ -55,10 +55,8 @@ def run(
     lanes: Sequence[Sequence[int]],
     participants: Sequence[Participant],
     conditions: Conditions,
-    *,
-    inherits: bool = True,
 ) -> list[LongRun]:
-    """The participants run at the same time if there is a lane for each. Without `inherits`, each imports for itself.
+    """The participants run at the same time if there is a lane for each.
 
     Raises ParticipantFailed, InputRanOut or OutOfTime.
     """
@@ -71,7 +69,7 @@ def run(
 
     with contextlib.ExitStack() as stack:
         programs = [
-            _Program(stack.enter_context(each.started(lane, inherits=inherits)), lengths[each], conditions)
+            _Program(stack.enter_context(each.started(lane)), lengths[each], conditions)
             for each, lane in zip(draw.sample(participants, len(participants)), itertools.cycle(lanes), strict=False)
         ]
         for_each(get_ready, [program.participant for program in programs], conditions)

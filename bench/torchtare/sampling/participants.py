@@ -33,11 +33,10 @@ class Participant:
         return self.setup.side.role
 
     @contextlib.contextmanager
-    def started(self, cores: Sequence[int], *, counted: bool = False, inherits: bool = True) -> Iterator["Participant"]:
-        setup = replace(self.setup, inherits=inherits and self.setup.inherits)
+    def started(self, cores: Sequence[int], *, counted: bool = False) -> Iterator["Participant"]:
         with contextlib.ExitStack() as stack:
             with self._taking_the_blame():
-                worker = stack.enter_context(setup.opened(self.runs_as, cores=cores, counted=counted))
+                worker = stack.enter_context(self.setup.opened(self.runs_as, cores=cores, counted=counted))
             yield replace(self, worker=worker)
 
     def ask(self, request: protocol.Request[T], timeout: float | None = None) -> T:

@@ -27,6 +27,8 @@ class Setup:
     survey: Survey
     inherits: bool = True
     """Whether its workers may inherit from their parent what a program would load for itself."""
+    bare: bool = False
+    """Whether they import the further parts of torch for themselves too."""
     host: Side | None = None
     """The side whose parent they are then forked from, if the sides differ only in bodies of torch's functions."""
 
@@ -58,7 +60,7 @@ class Setup:
             launch = self.survey.launches[state]
             assert isinstance(launch, Launch)
             joined = launch.within(joined)
-        return replace(joined, counted=counted)
+        return replace(joined, counted=counted, bare=self.bare)
 
     @property
     def _swapped(self) -> tuple[tuple[str, str], ...]:

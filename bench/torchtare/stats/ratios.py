@@ -27,7 +27,10 @@ _SHARE_OF_THE_COST = 0.1
 _ERROR_OF_A_SIZE = 0.05
 """The standard error that a large cost should have, as a share of itself."""
 _NOISE_OF_A_TEARDOWN = 1 / 3
-"""Two interpreters take their modules apart at different moments, so their times differ by up to this share."""
+"""Two interpreters take their modules apart at different moments, so their times differ by up to this share.
+
+The mean of several pairs is less noisy, by the root of their number.
+"""
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,11 @@ class Ratio:
     @cached_property
     def long_ratios(self) -> list[float]:
         """The ratio of the totals in each long pair."""
-        return [_total_ratio(*pair) for pair in self.long]
+        teardowns = [(over.teardown, under.teardown) for over, under in self.long]
+        ended = [(over, under) for over, under in teardowns if over is not None and under is not None]
+        noise = _NOISE_OF_A_TEARDOWN * sum(map(min, ended)) / math.sqrt(len(ended) or 1)
+        differ = abs(sum(over - under for over, under in ended)) > noise
+        return [_total_ratio(*pair, teardowns_differ=differ) for pair in self.long]
 
     def _from_long(self, ratios: Sequence[float], otherwise: Interval) -> Interval:
         """The interval from long pairs, in place of one that they contradict."""
@@ -130,7 +137,7 @@ def seconds_in_steps(run: LongRun) -> float:
     return max(1, sum(map(cost, run.slices))) / 1e9
 
 
-def _total_ratio(over: LongRun, under: LongRun) -> float:
+def _total_ratio(over: LongRun, under: LongRun, *, teardowns_differ: bool) -> float:
     """The interpreter's own teardown is left out of both, and only what `over` adds to it is counted.
 
     Where neither process ever ended, there is only the ratio of their steps.
@@ -139,9 +146,8 @@ def _total_ratio(over: LongRun, under: LongRun) -> float:
     if over.teardown is None and under.teardown is None:
         return seconds_in_steps(over) / usual
     added = 0
-    if over.teardown is not None and under.teardown is not None:
-        difference = over.teardown - under.teardown
-        added = difference if abs(difference) > _NOISE_OF_A_TEARDOWN * min(over.teardown, under.teardown) else 0
+    if teardowns_differ and over.teardown is not None and under.teardown is not None:
+        added = over.teardown - under.teardown
     # Where `under` ran many more steps, all of its wind-down would swamp the few steps that are compared.
     usual += (under.wind_down + max(0, -added)) / 1e9 * over.steps / under.steps
     return (seconds_in_steps(over) + (over.wind_down + max(0, added)) / 1e9) / usual

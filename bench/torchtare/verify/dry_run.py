@@ -65,6 +65,11 @@ class DryRun:
     """Whether it did so after its first step."""
     libraries: tuple[Library, ...] = ()
 
+    @property
+    def parts_of_torch(self) -> set[str]:
+        """The subpackages that it imported beyond `import torch`."""
+        return {".".join(each.module.split(".")[:2]) for each in self.libraries if each.is_torch}
+
 
 class _Seen(NamedTuple):
     pace: pacing.Pace
@@ -111,7 +116,11 @@ def run(setup: Setup, *states: str, keep_output: bool = False) -> DryRun:
         done = _run(replace(setup, inherits=False), states, keep_output)
         shared.give_up(workload)
         return done
-    return done if shared.learn(workload, done.libraries) else run(setup, *states, keep_output=keep_output)
+    return (
+        done
+        if shared.learn(workload, [each for each in done.libraries if not each.is_torch])
+        else run(setup, *states, keep_output=keep_output)
+    )
 
 
 def _run(setup: Setup, states: tuple[str, ...], keep_output: bool) -> DryRun:

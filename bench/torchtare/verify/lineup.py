@@ -66,13 +66,14 @@ class Lineup:
         start_up = min((pace.start_up for pace in paces), default=0)
         return sum(start_up + pacing.MIN_WARM_UP * pace.seconds for pace in paces)
 
-    def renew_parents(self, participants: Sequence[Participant], generation: int, *, inherits: bool = True) -> None:
+    def renew_parents(self, participants: Sequence[Participant], generation: int) -> None:
         """Give the participants parents that share no layout with those of another generation."""
-        setups = [replace(each.setup, inherits=inherits) for each in participants]
-        launches = list(dict.fromkeys(own.launch(each.runs_as) for own, each in zip(setups, participants, strict=True)))
+        launches = list(dict.fromkeys(each.setup.launch(each.runs_as) for each in participants))
         for launch in launches:
             self.context.launcher.renew(launch, generation)
-        if (preload := setups[0].preload) and preload.libraries:  # Each would otherwise import them in its turn.
+        if (
+            preload := participants[0].setup.preload
+        ) and preload.libraries:  # Each would otherwise import them in its turn.
             self.context.launcher.wait_until_ready(launches, preload)
 
     def untimed(self, task: Callable[[Participant, Sequence[int]], T], participants: Sequence[Participant]) -> list[T]:

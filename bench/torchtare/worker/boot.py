@@ -32,4 +32,8 @@ if __name__ == "__main__":
 
     from torchtare.worker import parent
 
-    parent.serve(int(descriptor))
+    work = parent.serve(int(descriptor))
+    try:
+        work()
+    except BaseException:  # The controller has gone, and no exit handler should run.
+        os._exit(0)

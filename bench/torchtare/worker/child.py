@@ -12,7 +12,7 @@ from typing import Any
 from torchtare.feature import Skip
 from torchtare.model.protocol import EnterSide, Exit, FirstStep, Reply, Request
 from torchtare.worker import libraries
-from torchtare.worker.handlers import Handlers
+from torchtare.worker.handlers import HANDLERS, Handlers
 from torchtare.worker.loading import HARNESS
 
 _MOST_LOG_BYTES = 1 << 20
@@ -57,7 +57,7 @@ def _shuffle_heap() -> list[bytes]:
 def _answer(handlers: Handlers, request: Request[Any]) -> Reply:
     known = len(sys.modules)
     try:
-        value = handlers.answer(request)
+        value = HANDLERS[type(request)](handlers, request)  # This saves a frame under the step.
     except Skip as skip:
         return Reply("skip", str(skip) or "no reason was given")
     except BaseException as error:  # SystemExit too: a workload that exits has not been measured.

@@ -98,15 +98,23 @@ class ProgramClock:
         same core. Their CPU time from that gap is added to this slice.
         """
         walls, cpus = array.array("q"), array.array("q")
-
-        def clocked() -> None:
+        gap = 0 if self._others_so_far is None else max(0, _cpu_of_other_threads() - self._others_so_far)
+        # The loop stands here and not in a helper, since instrumentation that records a stack pays for each frame.
+        synchronize()
+        if account:
+            account.open()
+        began = time.perf_counter_ns()
+        for _ in itertools.repeat(None, steps * clock_each):
             used, start = time.process_time_ns(), time.perf_counter_ns()
             step()
             walls.append(time.perf_counter_ns() - start)
             cpus.append(time.process_time_ns() - used)
-
-        gap = 0 if self._others_so_far is None else max(0, _cpu_of_other_threads() - self._others_so_far)
-        piece = time_steps(clocked if clock_each else step, steps, 0, synchronize, account)
+        for _ in itertools.repeat(None, steps * (not clock_each)):
+            step()
+        enqueued = time.perf_counter_ns()
+        synchronize()
+        end = time.perf_counter_ns()
+        piece = Slice(steps, end - began, enqueued - began, 0, 0, account.close() if account else None)
         self._others_so_far = _cpu_of_other_threads()
         if (usage := piece.usage) is None:
             return piece, list(walls)

@@ -177,7 +177,10 @@ class Handlers:
 
     @_handles(protocol.TimeSteps)
     def _time_steps(self, request: protocol.TimeSteps) -> Slice:
-        piece = self._time(self._subject.step, request.steps, request.lead_steps, round(request.at_least * 1e9))
+        subject, account, at_least = self._subject, self._sound_account(), round(request.at_least * 1e9)
+        piece = clock.time_steps(
+            subject.step, request.steps, request.lead_steps, subject.synchronize, account, at_least=at_least
+        )
         self._drain_after(piece.wall)
         return piece
 
@@ -278,9 +281,8 @@ class Handlers:
         code = loader.files(), loader.packages(), loader.shadowed()
         return Loaded(*code, compiled, torch.get_num_threads(), *memory, loader.opened(), loader.started_python())
 
-    def _time(self, step: Step, steps: int, lead_steps: int = 0, at_least: int = 0) -> Slice:
-        account = self._sound_account()
-        return clock.time_steps(step, steps, lead_steps, self._subject.synchronize, account, at_least=at_least)
+    def _time(self, step: Step, steps: int) -> Slice:
+        return clock.time_steps(step, steps, 0, self._subject.synchronize, self._sound_account())
 
     def _drain_after(self, nanoseconds: int) -> None:
         self._undrained += nanoseconds

@@ -14,10 +14,13 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any, cast
 
+import torch
+
 from torchtare.model.jobs import Imported, Library, OwnCode
 from torchtare.worker.loading import PRELOADED, is_installed
 
 _PARENTS_PATH = list(sys.path)
+_WITH_TORCH = frozenset(sys.modules)
 _NEVER_LISTED = frozenset({*sys.stdlib_module_names, "numpy", "torch", "torchtare"})
 _THREADS_THAT_SURVIVE_A_FORK = (b"jemalloc_bg_thd\n",)
 """Arrow's allocator starts this one, and works without it in a fork."""
@@ -69,12 +72,13 @@ class Watch:
         module = importlib.util.resolve_name("." * level + name, package)
         new = [(module, member) for member in members if (module, member) not in self._seen]
         top = module.partition(".")[0]
+        listed = top not in _NEVER_LISTED or (top == "torch" and module not in _WITH_TORCH)
         self._inside = True  # Looking for the package may import something too.
         try:
             is_foreign = bool(new) and (top in _NEVER_LISTED or self._is_library(top))
         finally:
             self._inside = False
-        return self._importing(new, listed=top not in _NEVER_LISTED) if is_foreign else contextlib.nullcontext()
+        return self._importing(new, listed=listed) if is_foreign else contextlib.nullcontext()
 
     @contextlib.contextmanager
     def _importing(self, new: list[tuple[str, str]], *, listed: bool) -> Iterator[None]:
@@ -170,7 +174,7 @@ def _held() -> set[tuple[str, str]]:
     with contextlib.suppress(ChildProcessError):
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         held.add(("child", ""))
-    if sys.modules["torch"].cuda.is_initialized():
+    if torch.cuda.is_initialized():
         held.add(("cuda", ""))
     return held
 

@@ -4,21 +4,41 @@ It never runs an operator or touches CUDA, since neither an OpenMP pool nor a CU
 """
 
 import contextlib
+import functools
 import gc
 import importlib
 import os
 import signal
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from multiprocessing import reduction
 from multiprocessing.connection import Connection
-from typing import NoReturn
+from typing import NoReturn, cast
 
 from torchtare.model.jobs import Library, OwnCode
 from torchtare.worker import child, keeper, libraries
 
 
-def serve(descriptor: int) -> NoReturn:
+class _Forked(BaseException):
+    """Takes a new process out of its parent's frames, and carries what it is to do instead."""
+
+
+def serve(descriptor: int) -> Callable[[], None]:
+    """Returns only in a worker, with the function to run.
+
+    Instrumentation that records a stack pays for each frame, so a worker must not run on top of its parent's.
+    """
+    while True:
+        try:
+            _answer(descriptor)
+        except _Forked as forked:
+            [role] = forked.args
+            if not isinstance(role, int):
+                return cast(Callable[[], None], role)
+            descriptor = role
+
+
+def _answer(descriptor: int) -> NoReturn:
     """Answer the controller until it goes away, however that happens, and then end every worker.
 
     The keeper ends them too. Each of the two does it, in case the other is the one that was killed.
@@ -34,7 +54,7 @@ def serve(descriptor: int) -> NoReturn:
                 method, args = connection.recv()
                 connection.send(getattr(parent, method)(*args))
     finally:
-        if os.getpid() == own_id:  # A worker that exits as a program does passes through here too.
+        if os.getpid() == own_id:  # Each fork passes through here too.
             keeper.end_descendants()
     os._exit(0)
 
@@ -74,7 +94,7 @@ class _Parent:
                 sys.dont_write_bytecode = True
             except BaseException:
                 os._exit(0)
-            serve(descriptor)
+            raise _Forked(descriptor)
         os.setpgid(pid, pid)
         os.close(descriptor)
         return pid
@@ -90,10 +110,9 @@ class _Parent:
                 self._connection.close()
                 os.setpgid(0, 0)
                 keeper.die_with_parent()
-                child.serve(descriptor, log, stacks, one_core=len(cores) == 1)
             except BaseException:
                 os._exit(0)
-            sys.exit(0)
+            raise _Forked(functools.partial(child.serve, descriptor, log, stacks, one_core=len(cores) == 1))
         os.setpgid(pid, pid)  # Here as well, so that the group exists by the time the controller signals it.
         os.close(descriptor)
         _pin(anywhere)
