@@ -165,3 +165,32 @@ def test_a_horizon_that_time_cannot_reach_is_exit_4(project):
     result = project.run("run", "suite.yaml", "-k", "absent", "--horizon", "1h", "--time", "15s")
     assert (result.code, result.report["outcome"]) == (4, "undecided"), result
     assert "--time" in result.out.splitlines()[-1]
+
+
+def test_a_long_run_has_a_short_stack_and_only_the_parts_of_torch_that_it_imports(project, tmp_path):
+    workloads = """
+        import atexit, inspect, os, sys
+
+        def step(state):
+            if state == "active":
+                import torch.utils.flop_counter
+            depths = []
+
+            @atexit.register
+            def tell():
+                with open(os.environ["SEEN"], "a") as file:
+                    print(state, "torch.utils.flop_counter" in sys.modules, depths[-1] <= 7, file=file)
+
+            def run():
+                depths[:] = [len(inspect.stack(0))]
+
+            return run
+    """
+    suite = """
+        features: {mode: {active: {set: {os.pardir: ".."}}, events: false}}
+        cases: [{name: a, workload: "w.py:step", features: [mode], threshold: 500%}]
+    """
+    project.write({"s.yaml": suite, "w.py": workloads})
+    result = project.run("run", "s.yaml", "--horizon", "2000", env={"SEEN": str(seen := tmp_path / "seen")})
+    assert result.code == 0, result
+    assert set(seen.read_text().splitlines()) == {"idle False True", "active True True"}

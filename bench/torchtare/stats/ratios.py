@@ -26,6 +26,8 @@ _NOISE_OF_A_LONG_PAIR = 0.03
 _SHARE_OF_THE_COST = 0.1
 _ERROR_OF_A_SIZE = 0.05
 """The standard error that a large cost should have, as a share of itself."""
+_FEWEST_PAIRS_FOR_A_SIZE = 3
+"""Two pairs often agree by luck."""
 _NOISE_OF_A_TEARDOWN = 1 / 3
 """Two interpreters take their modules apart at different moments, so their times differ by up to this share.
 
@@ -57,7 +59,11 @@ class Ratio:
             return False
         found, short = statistics.geometric_mean(self._step_ratios), self.of_short
         tolerance = 1 + max(self._tolerance, _SHARE_OF_THE_COST * (1 - 1 / short.estimate))
-        if not min(short.low, short.estimate / tolerance) <= found <= max(short.high, short.estimate * tolerance):
+        low, high = short.estimate / tolerance, short.estimate * tolerance
+        # Replicates that may yet show no cost will be added to, so they are held only to their interval.
+        if short.low <= 1 + self.threshold:
+            low, high = min(low, short.low), max(high, short.high)
+        if not low <= found <= high:
             return True
         if self.limit is None or short.estimate > self.limit:
             return False
@@ -89,7 +95,7 @@ class Ratio:
     @property
     def size_is_known(self) -> bool:
         """Whether the long pairs agree well enough for their mean to give the size of the whole cost."""
-        if len(totals := self.long_ratios) < 2:
+        if len(totals := self.long_ratios) < _FEWEST_PAIRS_FOR_A_SIZE:
             return False
         error = statistics.stdev(totals) / math.sqrt(len(totals))
         return error < max(_ERROR_OF_A_SIZE * abs(statistics.fmean(totals) - 1), self.threshold / 2)
