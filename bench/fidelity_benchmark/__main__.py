@@ -16,7 +16,7 @@ from peer_benchmark import log
 @click.argument("experiments", nargs=-1, type=click.Choice(list(trials.schedule())))
 @click.option("--share", type=click.FloatRange(0, 1), default=1.0, help="Of the usual runs. 0 only prints a log.")
 @click.option("--log", "log_file", type=click.Path(dir_okay=False, path_type=Path), help="Go on with this log.")
-@click.option("--pairs", type=click.IntRange(2), default=2, help="The fewest pairs of plain programs for a truth.")
+@click.option("--pairs", type=click.IntRange(2), default=3, help="The fewest pairs of plain programs for a truth.")
 @click.option(
     "--only",
     multiple=True,
@@ -35,8 +35,8 @@ def main(experiments: tuple[str, ...], share: float, log_file: Path | None, pair
     chosen = (trial for name in experiments or schedule for trial in schedule[name])
     waiting = [trial for trial in chosen if (trial.name in only if only else trial not in results)]
     click.echo(f"{len(waiting)} trials to run; the log is {log_file}", err=True)
-    for done, trial in enumerate(waiting, 1):
-        result = results[trial] = runner.run(trial, pairs)
+    for done, (trial, result) in enumerate(runner.run_all(waiting, pairs), 1):
+        results[trial] = result
         log.add(log_file, trial, result)
         what = " ".join(filter(None, [f"{trial.experiment}:", trial.name, trial.step and f"({trial.step} step)"]))
         click.echo(f"{done}/{len(waiting)} {what}: exit {result.code} in {result.seconds:.1f} s", err=True)

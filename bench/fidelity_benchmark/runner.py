@@ -1,10 +1,11 @@
 """Runs a trial: one torchtare command on a project written for it, and then the plain programs."""
 
-import contextlib
 import dataclasses
 import json
 import sys
 import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +24,24 @@ def workload():  # On the {side}.
 _PRODUCTS, _MORE_PRODUCTS = 10, 13
 """The head of `short` does 30% more work, which is ten times the default threshold."""
 _HORIZON_STEPS, _HORIZON_SECONDS = 128, 3
+_BUSY_GATES_AT_ONCE = 2
+
+
+def run_all(trials: Sequence[Trial], pairs: int) -> Iterator[tuple[Trial, Result]]:
+    """The busy trials come last. They run two at a time beside the other work, which adds to each one's load."""
+    busy = [trial for trial in trials if trial.name == "busy"]
+    yield from ((trial, run(trial, pairs)) for trial in trials if trial not in busy)
+    if busy:
+        with commands.every_core_busy(), ThreadPoolExecutor(_BUSY_GATES_AT_ONCE) as pool:
+            yield from zip(busy, pool.map(lambda trial: run(trial, pairs), busy), strict=True)
 
 
 def run(trial: Trial, pairs: int) -> Result:
     with tempfile.TemporaryDirectory(prefix="fidelity-") as scratch:
         folder, report = Path(scratch), Path(scratch, "report.json")
         words = [*_write_project(trial, folder), "--time", f"{trial.time:g}s", "--json", report]
-        with commands.every_core_busy() if trial.name == "busy" else contextlib.nullcontext():
-            done = commands.run("torchtare", *words, cwd=folder)
+        # Gates that share a temporary folder leave cores to each other, which other work on a machine does not do.
+        done = commands.run("torchtare", *words, cwd=folder, env={"TMPDIR": scratch})
         rows = json.loads(report.read_bytes())["rows"] if report.exists() else []
     if done.code not in (0, 1, 4):
         print(done.output, file=sys.stderr)

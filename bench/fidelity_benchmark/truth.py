@@ -26,6 +26,12 @@ class Pair(NamedTuple):
     steps: float
 
 
+class _Timing(NamedTuple):
+    until_exit: float
+    in_steps: float
+    steps: float
+
+
 def measure_until_exact(name: str, steps: int, fewest: int) -> list[Pair]:
     """Adds pairs while their own scatter leaves the mean too vague to judge another figure by."""
     pairs = [measure(name, steps) for _ in range(fewest)]
@@ -57,16 +63,19 @@ def measure(name: str, steps: int) -> Pair:
             assert program.stdout
             if not program.stdout.readline():
                 raise subprocess.CalledProcessError(program.wait(), program.args)
-        timings = [pool.submit(_time, program) for program in programs]
+        timings = [pool.submit(_time, program, programs[0].pid) for program in programs]
         for order in itertools.cycle([cores[::-1], cores]):
-            if not futures.wait(timings, _SWAP_SECONDS).not_done:
+            ended, running = futures.wait(timings, _SWAP_SECONDS)
+            for timing in ended:  # The base would wait for ever for a head that has crashed.
+                timing.result()
+            if not running:
                 break
             _pin(programs, order)
     base, head = (timing.result() for timing in timings)
     # The base has no instrumentation, so all that follows its last step is the interpreter's teardown. Like the import
     # of torch, that is a fixed time which says nothing about the cost.
-    teardown = base[0] - base[1]
-    return Pair((head[0] - teardown) / base[1], head[1] / base[1])
+    teardown, usual = base.until_exit - base.in_steps, base.in_steps / base.steps * head.steps
+    return Pair((head.until_exit - teardown) / usual, head.in_steps / usual)
 
 
 def _start(side: str, name: str, steps: int) -> subprocess.Popen[str]:
@@ -79,14 +88,14 @@ def _start(side: str, name: str, steps: int) -> subprocess.Popen[str]:
     )
 
 
-def _time(program: subprocess.Popen[str]) -> tuple[float, float]:
-    """Lets a warm program go, and returns the seconds until its exit and until its last step."""
-    output, _ = program.communicate("\n")
+def _time(program: subprocess.Popen[str], base: int) -> _Timing:
+    """Lets a warm program go, and tells it the base's process id."""
+    output, _ = program.communicate(f"{base}\n")
     exited = time.monotonic()  # All processes on a machine share this clock.
     if program.returncode:
         raise subprocess.CalledProcessError(program.returncode, program.args)
-    start, end = map(float, output.split())
-    return exited - start, end - start
+    start, end, steps = map(float, output.split())
+    return _Timing(exited - start, end - start, steps)
 
 
 def _pin(programs: Sequence[subprocess.Popen[str]], cores: Sequence[int]) -> None:

@@ -129,7 +129,8 @@ def test_the_plain_programs_run_as_many_steps_as_the_horizon():
 
 
 def test_the_plain_program_has_a_switch_for_each_feature_and_loads_nothing_of_torchtare():
-    code = "import sys, fidelity_benchmark.program as p; print(*p.SWITCHES); print(*sys.modules)"
+    code = "import sys; from fidelity_benchmark import costs, program, switches, workloads; print(*switches.SWITCHES)"
+    code += "; print(*sys.modules)"
     switches, modules = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     assert set(switches.split()) == set(trials.FEATURES)
     assert [name for name in modules.split() if name.startswith("torchtare")] == []
