@@ -102,6 +102,8 @@ class Library(NamedTuple):
     """The variables that the workload had set or removed by then."""
     indirect: bool = False
     """Whether a library made the import while it was being called, as one that loads its parts lazily does."""
+    part_of_torch: str = ""
+    """The outermost module of its name that `import torch` leaves out, such as `torch.utils.tensorboard`."""
 
     @property
     def package(self) -> str:

@@ -67,8 +67,8 @@ class DryRun:
 
     @property
     def parts_of_torch(self) -> set[str]:
-        """The subpackages that it imported beyond `import torch`."""
-        return {".".join(each.module.split(".")[:2]) for each in self.libraries if each.is_torch}
+        """What it imported beyond `import torch`."""
+        return {each.part_of_torch for each in self.libraries if each.is_torch}
 
 
 class _Seen(NamedTuple):

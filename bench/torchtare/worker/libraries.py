@@ -4,6 +4,7 @@ import builtins
 import contextlib
 import functools
 import importlib.util
+import itertools
 import os
 import sys
 import threading
@@ -72,7 +73,7 @@ class Watch:
         module = importlib.util.resolve_name("." * level + name, package)
         new = [(module, member) for member in members if (module, member) not in self._seen]
         top = module.partition(".")[0]
-        listed = top not in _NEVER_LISTED or (top == "torch" and module not in _WITH_TORCH)
+        listed = top not in _NEVER_LISTED or bool(_part_of_torch(module))
         self._inside = True  # Looking for the package may import something too.
         try:
             is_foreign = bool(new) and (top in _NEVER_LISTED or self._is_library(top))
@@ -87,7 +88,8 @@ class Watch:
         try:
             if listed:
                 importer, env = _importing_package(), _changes(self._usual_env, before)
-                libraries = [Library(*each, env, indirect=self._is_library(importer)) for each in new]
+                indirect = self._is_library(importer)
+                libraries = [Library(module, member, env, indirect, _part_of_torch(module)) for module, member in new]
             for library in libraries:
                 self._report(Imported(library, 0))
             yield
@@ -137,6 +139,11 @@ class _Guard:
         if name in self._refused or _is_own(self._own, name, next(filter(None, others), None)):
             self.tripped = True
             raise _NotALibrary(name)
+
+
+def _part_of_torch(module: str) -> str:
+    outer_first = itertools.accumulate(module.split("."), "{}.{}".format)
+    return next((each for each in outer_first if each.startswith("torch.") and each not in _WITH_TORCH), "")
 
 
 def _importing_package() -> str:
