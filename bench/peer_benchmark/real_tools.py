@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from peer_benchmark import commands, reports
@@ -69,11 +70,11 @@ class RealTools:
             done = commands.run(
                 "torchtare", *words, "--results", project.output, "--json", report, cwd=folder, env=_HUB
             )
-        rows = json.loads(report.read_bytes())["rows"] if report.exists() else []
-        result = reports.read(trial.kind, done.code, rows, done.seconds)
+        found = json.loads(report.read_bytes()) if report.exists() else {}
+        result = reports.read(trial.kind, done.code, found.get("rows", []), done.seconds)
         if result.verdict in ("error", "wrong", "undecided"):
             print(done.output, file=sys.stderr)
-        return result
+        return replace(result, time_spent=found.get("time_spent"))
 
     def _command(self, trial: Trial, project: RealProject) -> tuple[list[object], Path]:
         """Returns torchtare's arguments, and the folder that it runs in."""

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from tabulate import tabulate
@@ -10,6 +10,14 @@ from tabulate import tabulate
 from peer_benchmark.log import Results
 from peer_benchmark.scoring import Score, Tally, plain_seconds
 from peer_benchmark.trials import KINDS, OURS, PLAIN, REAL_KINDS
+
+_STAGES = {
+    "start_up": "Starting",
+    "verifying": "Verifying",
+    "replicates": "Replicates",
+    "long_runs": "Long runs",
+    "profiling": "Profiling",
+}
 
 
 def render(results: Results, scores: Sequence[Score]) -> str:
@@ -31,6 +39,7 @@ def render(results: Results, scores: Sequence[Score]) -> str:
         (by_tool, ["Tool", *columns]),
         (by_kind, ["torchtare on", *columns, "+5% read as"]),
         (_real_lines(results), ["Experiment", "Tool", "Answers", "Change read as", "Median time", "In F"]),
+        (_stage_lines(results), ["Median seconds of", *_STAGES.values()]),
         (targets, ["Work", "Target", "Reached", "Met"]),
     ]
     return "\n\n".join(tabulate(lines, header, "github", disable_numparse=True) for lines, header in tables if lines)
@@ -57,6 +66,17 @@ def _real_lines(results: Results) -> list[list[str]]:
             ]
         )
     return lines
+
+
+def _stage_lines(results: Results) -> list[list[str]]:
+    accounts = defaultdict(list)
+    for trial, result in results.items():
+        if result.time_spent:
+            accounts[trial.experiment].append(result.time_spent)
+    return [
+        [experiment, *(f"{statistics.median(each.get(stage, 0) for each in own):.1f}" for stage in _STAGES)]
+        for experiment, own in accounts.items()
+    ]
 
 
 def _cells(results: Results, **values: object) -> list[str]:

@@ -46,6 +46,8 @@ class Result:
     horizon: float | None = None
     """The seconds that the row's long runs covered."""
     first_cause: str | None = None
+    time_spent: dict[str, float] | None = None
+    """The seconds of each stage of the command, as its report gives them."""
 
 
 def schedule(share: float = 1) -> dict[str, list[Trial]]:
