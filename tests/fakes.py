@@ -42,6 +42,7 @@ class Program:
     """The share of the steps' CPU time that other threads use."""
     on_request: Callable = lambda worker, request: None
     """It may raise, as a worker that breaks does."""
+    survey: Callable = lambda feature: Survey(dict.fromkeys(STATES, Launch()), can_stop=False)
 
 
 class FakeWorker:
@@ -60,6 +61,7 @@ class FakeWorker:
                 self.side = Path(imports.first[0]).name
             case protocol.SetUp(job, states):
                 self.states, self.verifying, self.seed = states, job.verifying, job.seed
+                self.feature = job.feature
                 self.luck = self.program.luck(self)
             case protocol.CollectLikeAProgram():
                 self.is_long = True
@@ -91,8 +93,8 @@ class FakeWorker:
                 return self.program.events_per_step * self.steps if self.states == ("active",) else None
             case protocol.FindSkippedWork():
                 return self.program.skipped_work
-            case protocol.SurveyFeature():
-                return Survey(dict.fromkeys(STATES, Launch()), can_stop=False)
+            case protocol.SurveyFeature(feature):
+                return self.program.survey(feature)
             case protocol.DescribeLoaded():
                 return Loaded({"lib": f"/{self.side}/lib.py"}, {}, {}, False, 1, 1 << 20)
         return {protocol.ReadNotes: [], protocol.ReadMemory: 0, protocol.ListensToMore: False}.get(type(request))

@@ -35,7 +35,7 @@ class SimulatedGroup:
     def prepare(self):
         pass
 
-    def replicate(self, states, wanted):
+    def replicate(self, states, wanted, kin):
         self.clock.now += 0.2
         pair = [builders.process("base", "plain", 0.001), builders.process("head", "plain", 0.001 * self.short())]
         self.measurement.replicates.append(pair)

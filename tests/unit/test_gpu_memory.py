@@ -10,7 +10,7 @@ from torchtare.process.launcher import Failed
 from torchtare.sampling.gpu_memory import GpuCapacity, batches
 from torchtare.sampling.participants import ParticipantFailed
 
-PARTICIPANTS = [SimpleNamespace(side=side, state=state) for state in STATES for side in ("base", "head")]
+PARTICIPANTS = [SimpleNamespace(side=side, state=state, row=state) for state in STATES for side in ("base", "head")]
 
 
 @pytest.mark.parametrize(("most", "sizes"), [(6, [6]), (5, [4, 2]), (3, [2, 2, 2]), (1, [1] * 6)])

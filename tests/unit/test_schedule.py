@@ -39,7 +39,7 @@ class FakeRunner:
     def follow_up(self, risk, seconds, announce):
         return False
 
-    def replicate(self, states, wanted):
+    def replicate(self, states, wanted, kin):
         self.measurement.replicates.append([self.process(side, state) for side in self.sides for state in states])
 
     def process(self, side, state):

@@ -197,6 +197,8 @@ class Survey:
     can_stop: bool = True
     fires_on: str = ""
     needs_cuda: bool = False
+    plain: str | None = None
+    """The state in which a step is certain to be what it would be without the feature."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """One side of one row, as it takes part in replicates and probes."""
 
 import contextlib
+import functools
 import random
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -31,6 +33,10 @@ class Participant:
     @property
     def side(self) -> str:
         return self.setup.side.role
+
+    @functools.cached_property
+    def row(self) -> str:
+        return self.setup.group.name.row_id(self.state)
 
     @contextlib.contextmanager
     def started(self, cores: Sequence[int], *, counted: bool = False) -> Iterator["Participant"]:
@@ -90,11 +96,12 @@ class ParticipantFailed(Exception):
 
 
 def shuffled_pairs(participants: Sequence[Participant], draw: random.Random) -> Iterator[list[Participant]]:
-    """The participants of each state, with the states and the sides both in a random order.
+    """The participants of each row, with the rows and the sides both in a random order.
 
-    A state's two sides are kept together, since their ratio is what a gate judges.
+    A row's two sides are kept together, since their ratio is what a gate judges.
     """
-    states = list(dict.fromkeys(each.state for each in participants))
-    for state in draw.sample(states, len(states)):
-        pair = [each for each in participants if each.state == state]
+    pairs = defaultdict(list)
+    for participant in participants:
+        pairs[participant.row].append(participant)
+    for pair in draw.sample(list(pairs.values()), len(pairs)):
         yield draw.sample(pair, len(pair))

@@ -3,19 +3,19 @@
 import functools
 import random
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
 
 from torchtare.errors import SetupError
 from torchtare.metrics.registry import Quantities
 from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.samples import Measurement, Replicate, Unmeasured
-from torchtare.sampling import lanes
+from torchtare.sampling import baselines, lanes
 from torchtare.sampling.context import OutOfTime, RunContext
 from torchtare.sampling.pacing import Effort
 from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.sampling.samplers import Conditions
+from torchtare.scheduling.schedule import Wish
 from torchtare.stats import effort
 from torchtare.stats.intervals import Risk
 from torchtare.stats.series import Series
@@ -54,28 +54,33 @@ class GroupRunner:
         except SetupError as error:  # A parent that was killed costs this group, and the next gets a new one.
             self.measurement.drop(self.group.states, Unmeasured("failed", str(error)))
 
-    def replicate(self, states: tuple[str, ...], wanted: int) -> None:
-        """Add a replicate on each free lane, up to so many, unless a process breaks. Raises OutOfTime."""
+    def replicate(self, states: tuple[str, ...], wanted: int, kin: Mapping["GroupRunner", Wish]) -> None:
+        """Add a replicate on each free lane, up to so many, unless a process breaks. Raises OutOfTime.
+
+        Those of `kin` that can share this group's baseline take part, and get the replicates too.
+        """
         lineup, launcher = self.lineup, self._context.launcher
-        participants = lineup.participants(states)
+        party = {self: lineup.participants(states)}
+        for other, wish in kin.items():
+            if _can_share(larger := party | {other: other.lineup.participants(wish.states)}):
+                party, wanted = larger, min(wanted, wish.replicates)
         if self.needs_fresh_parents:  # Forks inherit their parent's bias, so here parents are the replicates.
             try:
-                lineup.renew_parents(participants, len(self.measurement.replicates))
+                lineup.renew_parents(party[self], len(self.measurement.replicates))
             except SetupError as error:
                 self.measurement.drop(states, Unmeasured("failed", str(error)))
                 return
             wanted = self._context.lanes
-        overlap = dry_run.can_overlap([lineup.dry_runs[each] for each in participants], self.group.timeout)
+        overlap = dry_run.can_overlap(list(_dry_runs(party).values()), self.group.timeout)
         with lanes.opened(lineup.leader, wanted if overlap else 1) as claimed:
-            outcomes = lanes.side_by_side(functools.partial(self._sample, participants, overlap), claimed, launcher)
+            outcomes = lanes.side_by_side(functools.partial(self._sample, party, overlap), claimed, launcher)
         # Time running out in one lane must not hide a crash in another.
         outcomes.sort(key=lambda outcome: isinstance(outcome.exception(), OutOfTime))
-        done = [replicate for outcome in outcomes if (replicate := self._received(outcome, states))]
-        if self.needs_fresh_parents and done:
-            done = [[process for replicate in done for process in replicate]]
-        for replicate in done:
-            self.measurement.replicates.append(replicate)
-            lineup.check_that_it_fired(replicate)
+        done = [replicates for outcome in outcomes if (replicates := _received(outcome, party))]
+        for runner, own in zip(party, zip(*done, strict=True), strict=False):
+            for replicate in [[each for lane in own for each in lane]] if self.needs_fresh_parents else own:
+                runner.measurement.replicates.append(replicate)
+                runner.lineup.check_that_it_fired(replicate)
 
     def follow_up(self, risk: Risk, seconds: float, announce: Callable[[], None]) -> bool:
         """Let each quantity that wants to measure more by itself do so. Returns whether any did. Raises OutOfTime."""
@@ -86,14 +91,29 @@ class GroupRunner:
             quantity.follow_up(self.lineup, series, seconds)
         return bool(wanting)
 
-    def _sample(self, participants: Sequence[Participant], overlap: bool, cores: Sequence[int]) -> Replicate:
-        lineup = self.lineup
-        phases = [phase for quantity in self.quantities if (phase := quantity.extra_phase(lineup))]
-        conditions = Conditions(cores, lineup.leader.rhythm, random.Random(), self._context.deadline, overlap, phases)
-        together = dry_run.can_step_together([lineup.dry_runs[each] for each in participants], self.group.timeout)
-        brief = self.measurement.only_tops_up and not self.needs_fresh_parents
-        conditions = replace(conditions, together=together, effort=Effort(self._seconds_to_time(participants), brief))
-        return lineup.within_the_gpu(self.quantities.step.sampler(self.group), participants, conditions)
+    def _sample(self, party: "_Party", overlap: bool, cores: Sequence[int]) -> list[Replicate]:
+        """Returns a replicate for each group of the party."""
+        lineup, dry_runs, sampler = self.lineup, _dry_runs(party), self.quantities.step.sampler(self.group)
+        phases = {
+            runner.group.name.id: [
+                phase for quantity in self.quantities if (phase := quantity.extra_phase(runner.lineup))
+            ]
+            for runner in party
+        }
+        brief = all(runner.measurement.only_tops_up for runner in party) and not self.needs_fresh_parents
+        conditions = Conditions(
+            cores,
+            lineup.leader.rhythm,
+            random.Random(),
+            self._context.deadline,
+            overlap,
+            phases[self.group.name.id],
+            together=dry_run.can_step_together(list(dry_runs.values()), self.group.timeout),
+            effort=Effort(max(runner._seconds_to_time(own) for runner, own in party.items()), brief),
+        )
+        if len(party) > 1:
+            return baselines.sample(sampler, list(dry_runs), conditions, phases)
+        return [lineup.within_the_gpu(sampler, party[self], conditions)]
 
     def _seconds_to_time(self, participants: Sequence[Participant]) -> float:
         """The ratios share their processes, so the median of their best lengths is taken."""
@@ -106,11 +126,37 @@ class GroupRunner:
             effort.seconds_to_time(measurement.replicates, *ratio, start_up, self.group.threshold) for ratio in ratios
         )
 
-    def _received(self, outcome: Future[Replicate], states: tuple[str, ...]) -> Replicate | None:
-        try:
-            return outcome.result()
-        except ParticipantFailed as broken:
-            self.lineup.after_failure(broken)
-        except SetupError as error:
-            self.measurement.drop(states, Unmeasured("failed", str(error)))
-        return None
+
+_Party = dict[GroupRunner, list[Participant]]
+"""The groups of one replicate. The first one's plain step stands for that of the others."""
+
+
+def _dry_runs(party: _Party) -> dict[Participant, dry_run.DryRun]:
+    """The participants that the party's replicate needs, with what each one's dry run found."""
+    known = {each: runner.lineup.dry_runs[each] for runner, own in party.items() for each in own}
+    if len(party) == 1:
+        return known
+    return {each: known[original] for each, original in baselines.joined(list(party.values())).items()}
+
+
+def _can_share(party: _Party) -> bool:
+    """More processes than usual are alive at once, so they have to be small and keep to themselves."""
+    for runner in party:
+        group = runner.group
+        takes_turns = runner.measurement.metric == "time" and not group.first_step and group.name.device == "cpu"
+        if runner.needs_fresh_parents or not takes_turns:
+            return False
+    timeout = min(runner.group.timeout for runner in party)
+    return baselines.are_alike(list(party.values())) and dry_run.can_overlap(list(_dry_runs(party).values()), timeout)
+
+
+def _received(outcome: Future[list[Replicate]], party: _Party) -> list[Replicate]:
+    try:
+        return outcome.result()
+    except ParticipantFailed as broken:
+        [owner] = (runner for runner in party if runner.group.name.id == broken.participant.setup.group.name.id)
+        owner.lineup.after_failure(broken)
+    except SetupError as error:
+        for runner, own in party.items():
+            runner.measurement.drop(tuple(each.state for each in own), Unmeasured("failed", str(error)))
+    return []

@@ -1,8 +1,9 @@
 """Decides which group gets the next processes, and when the run is over."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from torchtare.metrics.registry import Quantities
 from torchtare.model.plan import HEAD, Group
@@ -14,10 +15,22 @@ from torchtare.verify import reach
 
 INTERRUPTED = "the run was interrupted"
 OUT_OF_TIME = "not measured: time ran out first; raise --time or select fewer rows"
+_TIMING = "timing up to {} processes for each row"
 _FEWEST_REPLICATES = 3
 """Fewer give an interval that is too wide to say anything."""
 _SECONDS_OF_A_CHEAP_REPLICATE = 2.0
 """A dearer group waits until all have been verified, so that it cannot use up the time of cheaper ones."""
+_MOST_KIN = 4
+"""Each feature that joins a replicate makes its rounds longer, which puts a turn further from the baseline's."""
+
+R = TypeVar("R")
+
+
+class Wish(NamedTuple):
+    """What a group needs before its next look."""
+
+    states: tuple[str, ...]
+    replicates: int
 
 
 class Runner(Protocol):
@@ -37,7 +50,7 @@ class Runner(Protocol):
 
     def prepare(self) -> None: ...
 
-    def replicate(self, states: tuple[str, ...], wanted: int) -> None: ...
+    def replicate(self: R, states: tuple[str, ...], wanted: int, kin: Mapping[R, Wish]) -> None: ...
 
     def follow_up(self, risk: Risk, seconds: float, announce: Callable[[], None]) -> bool: ...
 
@@ -84,6 +97,14 @@ def as_if_ended(runner: Runner, reason: str) -> Measurement:
     return ended
 
 
+def _families(runners: Sequence[Runner]) -> list[list[Runner]]:
+    """The groups that differ only in their feature, and so might share a baseline, a few at a time."""
+    alike = defaultdict(list)
+    for runner in runners:
+        alike[replace(runner.group.name, feature=None).id].append(runner)
+    return [own[start : start + _MOST_KIN] for own in alike.values() for start in range(0, len(own), _MOST_KIN)]
+
+
 class _Queue:
     def __init__(
         self,
@@ -95,6 +116,7 @@ class _Queue:
     ) -> None:
         self._waiting = {runner: runner.group.selected for runner in runners}
         self._looks = {runner: looks() for runner in runners}
+        self._families = _families(runners)
         self._total = len(runners)
         self._risk = risk
         self._deadline = deadline
@@ -114,15 +136,13 @@ class _Queue:
 
     def run(self) -> None:
         waiting, dear = self._waiting, []
-        for runner in waiting:
-            self._announce(runner, "preparing and verifying")
-            runner.prepare()
-            if runner.seconds_for_a_replicate > _SECONDS_OF_A_CHEAP_REPLICATE:
-                dear.append(runner)
-            else:
-                self._begin(runner)
-        for runner in sorted(dear, key=lambda each: each.seconds_for_a_replicate):
-            self._begin(runner)
+        for family in self._families:
+            for runner in family:
+                self._announce(runner, "preparing and verifying")
+                runner.prepare()
+            dear += [each for each in family if each.seconds_for_a_replicate > _SECONDS_OF_A_CHEAP_REPLICATE]
+            self._begin([each for each in family if each not in dear])
+        self._begin(sorted(dear, key=lambda each: each.seconds_for_a_replicate))
         self._first_follow_ups()
         while waiting:
             self._bring_to_the_next_look([runner for runner, states in waiting.items() if states])
@@ -132,17 +152,22 @@ class _Queue:
                 if not (waiting[runner] or followed_up):
                     del waiting[runner]
 
-    def _begin(self, runner: Runner) -> None:
-        if not runner.needs_fresh_parents:
-            self._bring(runner, _FEWEST_REPLICATES, FIRST_LOOK)
-        self._save()
+    def _begin(self, runners: list[Runner]) -> None:
+        goals = {runner: FIRST_LOOK for runner in runners if not runner.needs_fresh_parents}
+        for runner in runners:
+            if runner in goals:
+                # Its kin may have brought it this far, and the account of time has to hear that it has been through.
+                if runner.measurement.replicates:
+                    self._announce(runner, _TIMING.format(FIRST_LOOK))
+                self._bring(runner, _FEWEST_REPLICATES, goals)
+            self._save()
 
     def _bring_to_the_next_look(self, runners: list[Runner]) -> None:
         """The groups move together, one replicate at a time, so that one generation of parents serves them all."""
         goals = {runner: next(self._looks[runner]) for runner in runners}
         for size in range(1, max(goals.values(), default=0) + 1):
             for runner, goal in goals.items():
-                self._bring(runner, min(size, goal), goal)
+                self._bring(runner, min(size, goal), goals)
                 if size == goal:
                     self._save()
 
@@ -170,13 +195,20 @@ class _Queue:
         runner.measurement.only_tops_up = runner.measurement.in_doubt == {step.name} and step.is_decided(series, alive)
         return tuple(state for state in alive if any(state in states for states in wanted.values()))
 
-    def _bring(self, runner: Runner, size: int, goal: int) -> None:
-        measurement = runner.measurement
-        while len(measurement.replicates) < size and (states := measurement.alive(self._waiting[runner])):
-            self._announce(runner, f"timing up to {goal} processes for each row")
-            began = self._deadline.now()
-            runner.replicate(states, goal - len(measurement.replicates))
-            measurement.seconds_in_replicates += self._deadline.now() - began
+    def _bring(self, runner: Runner, size: int, goals: Mapping[Runner, int]) -> None:
+        """Kin that have a goal may get replicates on the way, but never past their goal, where their next look is."""
+        [family] = ([each for each in own if each in goals] for own in self._families if runner in own)
+        while len(runner.measurement.replicates) < size and runner.measurement.alive(self._waiting[runner]):
+            self._announce(runner, _TIMING.format(goals[runner]))
+            began, had = self._deadline.now(), {each: len(each.measurement.replicates) for each in family}
+            wishes = {
+                each: Wish(each.measurement.alive(self._waiting[each]), goals[each] - had[each]) for each in family
+            }
+            kin = {each: wish for each, wish in wishes.items() if each is not runner and all(wish)}
+            runner.replicate(*wishes[runner], kin)
+            served = [runner, *(each for each in kin if len(each.measurement.replicates) > had[each])]
+            for each in served:
+                each.measurement.seconds_in_replicates += (self._deadline.now() - began) / len(served)
 
     def _announce(self, runner: Runner, activity: str) -> None:
         self._deadline.check()

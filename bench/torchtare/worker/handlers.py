@@ -106,7 +106,7 @@ class Handlers:
             raise ValueError(f"the feature's period is {feature.period!r}; make it a whole number of steps")
         launches |= feature._launches()
         traits = feature._witness, feature._can_stop, feature._fires_on, feature._needs_cuda
-        return Survey(launches, prepares, feature.period, *traits)
+        return Survey(launches, prepares, feature.period, *traits, feature._plain_state())
 
     @_handles(protocol.FindClockedStates)
     def _find_clocked_states(self, request: protocol.FindClockedStates) -> tuple[str, ...]:
