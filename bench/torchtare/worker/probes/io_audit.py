@@ -15,6 +15,7 @@ _AUDIT_EVENTS = (
 _FLAGS_TO_CHANGE_A_FILE = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _HARMLESS_CALLERS = (
     os.path.join(os.path.dirname(os.path.dirname(__file__)), "bytecode.py"),
+    os.path.join(os.path.dirname(__file__), "outputs.py"),
     "<frozen importlib",
     tempfile.__file__,
     f"{os.sep}torchtare_features{os.sep}",
