@@ -56,7 +56,7 @@ def _seconds_to_decide(row: Row, series: Series) -> float:
 
 
 def _seconds_for(ratio: Ratio, series: Series, *, is_change: bool) -> float:
-    measurement, floor = series.measurement, ratio.threshold / 2
+    measurement, floor = series.measurement, ratio.floor
     found: Interval = ratio.of_total(floor) if is_change else ratio.of_steps
     limit = ratio.limit or 1
     # A change past its threshold is decided once its interval leaves out no change, and anything else at its limit.

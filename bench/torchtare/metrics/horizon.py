@@ -84,7 +84,7 @@ class LongRuns(Quantity):
         checks = []
         if change and runs:
             verdict = change.verdict_on_total(complete=series.reached_horizon(row.state))
-            checks.append(Check(self.name, change.of_total(row.threshold / 2), verdict))
+            checks.append(Check(self.name, change.of_total(change.floor), verdict))
         return replace(
             row,
             warnings=row.warnings + warnings,
@@ -120,7 +120,7 @@ def _wants_more(series: Series, question: Question) -> bool:
         return False
     is_change = question[0][0] != question[1][0]
     if not (
-        ratio.contradicted or ratio.exit_matters(max(ratio.threshold / 2, 0 if is_change else _LEAST_EXIT_TO_SHOW))
+        ratio.contradicted or ratio.exit_matters(max(ratio.floor, 0 if is_change else _LEAST_EXIT_TO_SHOW))
     ):
         return False
     few = len(ratio.long) < FIRST_LONG_LOOK
@@ -139,7 +139,7 @@ def _can_wait(series: Series, question: Question, seconds: float) -> bool:
     if not change or not horizon or horizon.asked or len(change.short) >= _MOST_REPLICATES_BEFORE_A_LONG_PAIR:
         return False
     whole = _whole_length(series, question, question[0])[1]
-    looks_slower = change.of_short.estimate > 1 + change.threshold / 2
+    looks_slower = change.of_short.estimate > 1 + change.floor
     is_open = len(change.short) < FIRST_LOOK or not verdicts.change_is_decided(
         change.short, change.risk, change.threshold
     )

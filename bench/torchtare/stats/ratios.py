@@ -48,6 +48,11 @@ class Ratio:
     horizon_share: float = 1
     """The share of the horizon that the long pairs had time for."""
 
+    @property
+    def floor(self) -> float:
+        """A difference smaller than this is too far under the threshold to matter."""
+        return self.threshold / 2
+
     @cached_property
     def of_short(self) -> Interval:
         return interval(self.short, self.risk)
@@ -88,9 +93,8 @@ class Ratio:
 
     def verdict_on_total(self, *, complete: bool = True) -> Verdict:
         """A horizon that was cut makes a fixed cost at exit look larger, so the total then has further to go."""
-        floor = self.threshold / 2
-        margin = self.threshold * (1 / self.horizon_share - 1) if self.exit_matters(floor) else 0
-        return verdicts.verdict(self.of_total(floor), self.threshold, margin=margin, complete=complete)
+        margin = self.threshold * (1 / self.horizon_share - 1) if self.exit_matters(self.floor) else 0
+        return verdicts.verdict(self.of_total(self.floor), self.threshold, margin=margin, complete=complete)
 
     @property
     def size_is_known(self) -> bool:
@@ -98,7 +102,7 @@ class Ratio:
         if len(totals := self.long_ratios) < _FEWEST_PAIRS_FOR_A_SIZE:
             return False
         error = statistics.stdev(totals) / math.sqrt(len(totals))
-        return error < max(_ERROR_OF_A_SIZE * abs(statistics.fmean(totals) - 1), self.threshold / 2)
+        return error < max(_ERROR_OF_A_SIZE * abs(statistics.fmean(totals) - 1), self.floor)
 
     @property
     def _tolerance(self) -> float:
