@@ -12,13 +12,15 @@ import pytest
         (["run", "suite.yaml", "--base", "main"], "No such option"),
         (["run", "suit.yaml"], "did you mean 'suite.yaml'"),
         (["run", "bad.yaml"], "bad.yaml:1: 'case' is not a key of a suite; did you mean 'cases'?"),
+        (["run", "ci.yaml"], "looks like a config, so pass it with --config"),
+        (["run", "--config", "suite.yaml"], "looks like a suite, so pass it without --config"),
         (["run", "suite.yaml", "--results", "suite.yaml/below"], "choose another with --results"),
         (["run", "suite.yaml", "--json", "suite.yaml/below.json"], "cannot write"),
         (["gate", "suite.yaml"], "give --base a directory"),
     ],
 )
 def test_bad_usage_is_exit_2_before_anything_is_measured(project, args, says):
-    result = project.write_shop().write({"bad.yaml": "case: []"}).run(*args)
+    result = project.write_shop().write({"bad.yaml": "case: []", "ci.yaml": "suites: [suite.yaml]"}).run(*args)
     assert (result.code, result.report, result.out) == (2, None, "")
     assert says in result.err
     assert not (project.root / "results").exists()

@@ -14,6 +14,10 @@ from torchtare.spec.schema import Section
 S = TypeVar("S", bound=Section)
 
 _NOUNS = {"Use": "feature with 'use'", "Events": "feature's 'events'"}
+_OTHER_KIND_OF_FILE = {
+    ("suite", "suites"): "this file looks like a config, so pass it with --config",
+    ("config", "cases"): "this file looks like a suite, so pass it without --config",
+}
 _SHAPES = {
     "dict_type": "expected lines of 'key: value' under it, or {key: value}",
     "list_type": "expected a list; start each entry with '- '",
@@ -67,5 +71,5 @@ def _explain(section: type[Section], detail: ErrorDetails) -> str:
         return f"this {kind} has no '{key}'; add it"
     if detail["type"] == "extra_forbidden":
         keys = (field.alias or name for name, field in section.model_fields.items())
-        return f"'{key}' is not a key of a {kind}; {suggest(key, keys)}"
+        return f"'{key}' is not a key of a {kind}; {_OTHER_KIND_OF_FILE.get((kind, key)) or suggest(key, keys)}"
     return f"{key}: {_SHAPES.get(detail['type'], detail['msg'].removeprefix('Value error, '))}"
