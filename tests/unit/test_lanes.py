@@ -74,6 +74,7 @@ def test_one_unfit_process_keeps_its_replicate_to_itself(change):
     [
         ("import fractions, inspect; inspect.getsource(fractions.Fraction)", False),
         ("import tempfile; tempfile.TemporaryDirectory().cleanup(); print()", False),
+        ("from torchtare.worker.probes import outputs; outputs.save(1.5, 'kept', 0)", False),
         ("open('checkpoint', 'w').close()", True),
         ("import os; os.mkdir('runs')", True),
     ],
