@@ -119,9 +119,7 @@ def _wants_more(series: Series, question: Question) -> bool:
     if (ratio := series.ratio_for(question)) is None:
         return False
     is_change = question[0][0] != question[1][0]
-    if not (
-        ratio.contradicted or ratio.exit_matters(max(ratio.floor, 0 if is_change else _LEAST_EXIT_TO_SHOW))
-    ):
+    if not (ratio.contradicted or ratio.exit_matters(max(ratio.floor, 0 if is_change else _LEAST_EXIT_TO_SHOW))):
         return False
     few = len(ratio.long) < FIRST_LONG_LOOK
     if not is_change:
