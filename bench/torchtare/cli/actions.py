@@ -15,7 +15,6 @@ from torchtare.process.pool import WorkerPool
 from torchtare.report import annotations, calibration, guidance, progress, terminal, traces
 from torchtare.report.text import say, say_verbatim
 from torchtare.sides.assembly import Comparison, SideSpec
-from torchtare.sides.git import Repository
 from torchtare.spec.loading import Request
 from torchtare.spec.suites import Overrides
 
@@ -94,16 +93,6 @@ def report(flags: Flags) -> int:
         serving.serve(folder, flags["port"], announce)
     else:
         announce(f"{folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder}/")
-    return EXIT_CODES["pass"]
-
-
-def init() -> int:
-    from torchtare.starter import writing
-
-    source, repository = writing.installed_from(), Repository.around(Path.cwd())
-    written = writing.write(Path.cwd(), source)
-    top = os.path.relpath(repository.root) if repository else None
-    say(guidance.after_init(written, top=top, source_is_known=source is not None), sys.stdout)
     return EXIT_CODES["pass"]
 
 

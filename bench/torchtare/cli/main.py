@@ -104,10 +104,10 @@ def report(**flags: Any) -> None:
 
 @commands.command()
 def init() -> None:
-    """Write a working suite, a config, asv.conf.json and a workflow for pull requests. Overwrites nothing."""
-    from torchtare.cli import actions
+    """Write a working suite, a config and a workflow for pull requests. Overwrites nothing."""
+    from torchtare.cli import starting
 
-    sys.exit(actions.init())
+    sys.exit(starting.init())
 
 
 @commands.command()
