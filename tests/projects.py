@@ -122,7 +122,7 @@ class Project:
         if args[0] in ("run", "gate", "calibrate") and "--horizon" not in args and not self.runs_for_long:
             extra += ["--horizon", "0"]
         return subprocess.Popen(
-            [self.command, *map(str, args), *extra],
+            [self.command, args[0], *extra, *map(str, args[1:])],
             cwd=self.root,
             env={**os.environ, MARK: str(self.root), **(env or {})},
             stdout=subprocess.PIPE,

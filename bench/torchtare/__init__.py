@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 from torchtare.errors import UsageError
-from torchtare.feature import Feature, Skip
+from torchtare.feature import Feature, Skip, with_setup
 
-__all__ = ["Feature", "Result", "Row", "Skip", "UsageError", "gate", "run"]
+__all__ = ["Feature", "Result", "Row", "Skip", "UsageError", "gate", "run", "with_setup"]
 
 if TYPE_CHECKING:
     from torchtare.api.commands import gate, run

@@ -27,3 +27,13 @@ def suggest(typed: str, valid: Iterable[str]) -> str:
     if len(names) > _MAX_NAMES_LISTED:
         return "check its spelling"
     return f"choose from: {', '.join(names)}" if names else "remove it"
+
+
+class Explained(Exception):
+    """A workload cannot be run. The message is the row's whole reason, and needs no traceback."""
+
+
+class ScriptEnded(Explained):
+    def __init__(self, message: str, steps: int) -> None:
+        super().__init__(message)
+        self.steps = steps

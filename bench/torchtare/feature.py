@@ -1,12 +1,14 @@
-"""Defines `Feature` and `Skip`, on which a suite's Python code builds."""
+"""Defines `Feature`, `Skip` and `with_setup`, on which a suite's Python code builds."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from torchtare.model.jobs import Launch
 from torchtare.model.traces import Entry
 
+T = TypeVar("T")
 Step = Callable[[], object]
 EventClock = Callable[[Step, bool], int]
 """Runs steps with the events dropped or kept, and returns the nanoseconds spent at the places where they stand."""
@@ -14,6 +16,22 @@ EventClock = Callable[[Step, bool], int]
 
 class Skip(Exception):
     """Raised by a feature or a workload, with the reason, to skip its rows."""
+
+
+@dataclass(frozen=True)
+class StepWithSetUp:
+    step: Callable[[Any], object]
+    set_up: Callable[[], Any]
+
+
+def with_setup(step: Callable[[T], object], setup: Callable[[], T]) -> object:
+    """Makes a step that may use up its input, for a workload to return or yield.
+
+    `setup` is called before each step, off the clock, and `step` is given what it returns.
+    """
+    if not (callable(step) and callable(setup)):
+        raise TypeError("with_setup takes two functions: the step, and the set-up whose result the step is given")
+    return StepWithSetUp(step, setup)
 
 
 class Feature:
@@ -50,6 +68,9 @@ class Feature:
 
     _prepared: Any = None
     """What `_prepare` returned. It is set in every process that starts after that call."""
+
+    _argv: tuple[str, ...] = ()
+    """What the state that was entered last adds to a script's arguments."""
 
     _listens_to_more = False
     """Whether `active` records more than the events it counts, so that it has no cost per event."""

@@ -38,7 +38,7 @@ def cannot_import(reference, suite_file):
 def meaning(path):
     is_config = path.parent.name == "configs"
     spec = Spec(Request(config=str(path)) if is_config else Request(suites=(str(path),)))
-    return spec.settings, {group.name.id: group for group in spec.select(cannot_import).groups}
+    return spec.settings, {group.name.id: group for group in spec.select(cannot_import, cannot_import).groups}
 
 
 @pytest.fixture

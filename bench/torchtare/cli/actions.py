@@ -9,12 +9,13 @@ from typing import Any
 from torchtare.cli import endings, outputs
 from torchtare.commands import planning
 from torchtare.commands import trace as trace_command
-from torchtare.errors import EXIT_CODES
+from torchtare.errors import EXIT_CODES, UsageError
 from torchtare.model.results import Run
 from torchtare.process.pool import WorkerPool
 from torchtare.report import annotations, calibration, guidance, progress, terminal, traces
 from torchtare.report.text import say, say_verbatim
 from torchtare.sides.assembly import Comparison, SideSpec
+from torchtare.spec import existing
 from torchtare.spec.loading import Request
 from torchtare.spec.suites import Overrides
 
@@ -111,15 +112,20 @@ def _reported(work: Callable[[], Run], flags: Flags) -> int:
 
 
 def _request(flags: Flags) -> Request:
+    if flags["step"] and not flags["script"]:
+        raise UsageError("--step goes with --script; in a suite, write 'step:' in the case")
+    if flags["argv"] and not (flags["script"] or flags["pytest"]):
+        raise UsageError("--arg goes with --script or --pytest; in a suite, write 'argv:' in the case")
     return Request(
         suites=flags["suites"],
         config=flags["config"],
         keywords=flags["keywords"],
-        overrides=Overrides(flags["devices"], flags.get("threshold"), flags.get("horizon")),
+        overrides=Overrides(flags["devices"], flags.get("threshold"), flags.get("horizon"), flags["features"]),
         time=flags.get("time"),
         strict=flags.get("strict", False),
         results=flags.get("results"),
         metric=flags.get("metric", "time"),
+        cases=existing.Flags(flags["script"], flags["pytest"], flags["asv"], flags["argv"], flags["step"]),
     )
 
 

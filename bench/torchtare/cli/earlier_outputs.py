@@ -1,6 +1,7 @@
 """Removes the output files of an earlier command, so that they cannot pass for those of one that ends early."""
 
 import contextlib
+import itertools
 import json
 import os
 from pathlib import Path
@@ -9,13 +10,13 @@ from typing import Any
 import click
 
 _OUTPUTS = ("json_file", "markdown_file", "html_file", "perfetto")
-_INPUTS = ("config", "base_patch", "head_patch")
+_INPUTS = ("config", "base_patch", "head_patch", "script", "asv")
 
 
 def discard(commands: click.Group, args: list[str]) -> None:
     """The flags are read leniently, since a command with a bad flag must not leave an earlier file in place either."""
     command = commands.commands.get(args[0]) if args else None
-    if command is None or {"-h", "--help"} & set(args):
+    if command is None or {"-h", "--help"} & set(itertools.takewhile("--".__ne__, args)):
         return
     parent = click.Context(commands, **commands.context_settings)  # click remembers the first names it sees for help.
     flags = command.make_context(args[0], args[1:], parent, resilient_parsing=True, ignore_unknown_options=True).params

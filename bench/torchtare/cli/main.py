@@ -21,13 +21,14 @@ def commands() -> None:
     """Measure what PyTorch instrumentation costs, and fail a change that makes it cost more.
 
     SUITE is a YAML file or a built-in suite's name. With none, the config's suites are used: those of
-    --config, of the project's torchtare.conf.yaml, or else the built-in quick set.
+    --config, of the project's torchtare.conf.yaml, or else the built-in quick set. --script, --pytest
+    and --asv measure what you already have, with no suite.
 
     Exit codes: 0 pass, 1 regression, 2 bad input, 3 something was not measured, 4 undecided.
     """
 
 
-@commands.command("list")
+@commands.command("list", cls=options.Selecting)
 @options.selecting
 def list_rows(**flags: Any) -> None:
     """Validate, and list the rows and features, without measuring."""
@@ -36,7 +37,7 @@ def list_rows(**flags: Any) -> None:
     sys.exit(actions.list_rows(flags))
 
 
-@commands.command()
+@commands.command(cls=options.Selecting)
 @options.selecting
 @options.measuring
 @options.reporting(results=None)
@@ -48,7 +49,7 @@ def run(**flags: Any) -> None:
         sys.exit(actions.measure(flags, pool))
 
 
-@commands.command()
+@commands.command(cls=options.Selecting)
 @options.selecting
 @options.comparing
 @options.measuring
@@ -61,7 +62,7 @@ def gate(**flags: Any) -> None:
         sys.exit(actions.measure(flags, pool))
 
 
-@commands.command()
+@commands.command(cls=options.Selecting)
 @options.selecting
 @options.calibrating
 def calibrate(**flags: Any) -> None:
@@ -72,7 +73,7 @@ def calibrate(**flags: Any) -> None:
         sys.exit(actions.calibrate(flags, pool))
 
 
-@commands.command()
+@commands.command(cls=options.Selecting)
 @options.selecting
 @options.tracing
 def trace(**flags: Any) -> None:

@@ -30,6 +30,19 @@ class _Typed(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
+class Selecting(click.Command):
+    """With `--script` or `--pytest`, what follows `--` is their arguments. Without, it is the names of suites."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        if not any(each.partition("=")[0] in ("--script", "--pytest") for each in args[:end]):
+            return super().parse_args(ctx, args)
+        try:
+            return super().parse_args(ctx, [*args[:end], *(f"--arg={each}" for each in args[end + 1 :])])
+        except click.NoSuchOption as error:
+            raise click.UsageError(f"{error.format_message()} If it is the script's, put -- before it.", ctx) from None
+
+
 _HORIZON = click.option(
     "--horizon",
     type=_Typed("steps|time", values.horizon),
@@ -72,6 +85,16 @@ selecting = _together(
         multiple=True,
         help="Use cpu or cuda, and require it.",
     ),
+    click.option("--feature", "features", metavar="NAME", multiple=True, help="Add a feature to every case."),
+    click.option("--script", metavar="FILE", help="Measure a program as it is. Its arguments go after --."),
+    click.option(
+        "--step",
+        type=_Typed("name", values.function),
+        help="The function whose calls are the script's steps. [default: any optimizer's step]",
+    ),
+    click.option("--arg", "argv", metavar="TEXT", multiple=True, help="One more argument, as if it came after --."),
+    click.option("--pytest", metavar="PATH", multiple=True, help="Measure the pytest-benchmark tests found there."),
+    click.option("--asv", metavar="FILE", help="Measure the benchmarks of an asv.conf.json."),
 )
 
 measuring = _together(

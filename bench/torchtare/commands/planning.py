@@ -10,11 +10,13 @@ from torchtare.commands import repeating
 from torchtare.errors import UsageError
 from torchtare.model.jobs import Reference, Signature
 from torchtare.model.plan import Group, Settings, Side
+from torchtare.model.workloads import Existing, Found
 from torchtare.process import building, cores
 from torchtare.process.pool import WorkerPool, open_pool
 from torchtare.sides import assembly
 from torchtare.sides.sources import Sources
 from torchtare.spec import suite_diff
+from torchtare.spec.existing import Collector
 from torchtare.spec.loading import Request, Selection, Spec
 from torchtare.spec.signatures import Importer
 from torchtare.verify import inspection
@@ -40,7 +42,7 @@ class Plan:
 def select(request: Request) -> Selection:
     spec = Spec(request)
     with open_pool() as pool:
-        return spec.select(_importer(pool, Sources(spec.settings, pool.scratch).head(None), lambda: None))
+        return spec.select(*_inspectors(pool, Sources(spec.settings, pool.scratch).head(None), lambda: None))
 
 
 def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerPool) -> Plan:
@@ -56,7 +58,7 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     pool.parents.keep([] if settings.build else [side.launch for side in sides], settings.threads)
     # Builds wait until something needs them, so that a typo in a suite is reported at once.
     build = functools.cache(lambda: _build(settings, sides, sources))
-    groups = spec.select(_importer(pool, sides[-1], build)).groups
+    groups = spec.select(*_inspectors(pool, sides[-1], build)).groups
     from torchtare.metrics import registry  # This is late, so that bad input is reported without waiting for SciPy.
 
     quantities = registry.BY_METRIC[settings.metric]
@@ -64,7 +66,7 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     repository = sources.repository.root if sources.repository else None
     made = Plan(repeating.command(request, comparison, sides), settings, quantities, pool, repository, sides, groups)
     if pair:
-        made = _gating(made, pair, suite_diff.compare(spec, groups, pair.twin, _importer(pool, pair.base, build)))
+        made = _gating(made, pair, suite_diff.compare(spec, groups, pair.twin, *_inspectors(pool, pair.base, build)))
     build()
     for side in sides:
         pool.parents.get(side.launch)
@@ -78,12 +80,16 @@ def _gating(plan: Plan, pair: assembly.Pair, diff: suite_diff.SuiteDiff) -> Plan
     return replace(plan, groups=groups, removed=diff.removed, suite_changes=diff.changes, notes=notes)
 
 
-def _importer(pool: WorkerPool, side: Side, build: Callable[[], None]) -> Importer:
+def _inspectors(pool: WorkerPool, side: Side, build: Callable[[], None]) -> tuple[Importer, Collector]:
     def signature(reference: Reference, suite_file: Path) -> Signature:
         build()
         return inspection.signature(pool, side, reference, suite_file)
 
-    return signature
+    def collect(workloads: Existing, suite_file: Path) -> list[Found]:
+        build()
+        return inspection.collect(pool, side, workloads, suite_file)
+
+    return signature, collect
 
 
 def _build(settings: Settings, sides: list[Side], sources: Sources) -> None:

@@ -19,6 +19,11 @@ def command(request: Request, comparison: Comparison | None, sides: list[Side]) 
         ("--horizon", horizon and (f"{horizon.seconds:g}s" if horizon.seconds else str(horizon.steps))),
         ("--metric", request.metric != "time" and request.metric),
         *(("--device", device) for device in request.overrides.devices),
+        *(("--feature", feature) for feature in request.overrides.features),
+        ("--script", request.cases.script),
+        ("--step", request.cases.step),
+        *(("--pytest", path) for path in request.cases.pytest),
+        ("--asv", request.cases.asv),
     ]
     for side in sides if comparison else ():
         spec = getattr(comparison, side.role)
@@ -29,4 +34,5 @@ def command(request: Request, comparison: Comparison | None, sides: list[Side]) 
             *((f"--{side.role}-env", f"{key}={value}") for key, value in spec.env),
         ]
     words = [str(word) for flag, value in flags if value for word in (flag, value)]
+    words += (f"--arg={word}" for word in request.cases.argv)  # After `--`, a report could not add `-k`.
     return ["torchtare", "gate" if comparison else "run", *suites, *words]

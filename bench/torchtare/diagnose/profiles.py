@@ -66,7 +66,7 @@ def _slowdown(lineup: Lineup, base: Participant, head: Participant) -> causes.Sl
     share = 1 - 1 / change.of_steps.estimate if change else 0
     old, new = base.setup.side, head.setup.side
     differ = old.launch.python != new.launch.python or old.overlay != new.overlay
-    return causes.Slowdown(max(0, share) * head.pace.seconds, differ)
+    return causes.Slowdown(max(0, share) * head.pace.timed_seconds, differ)
 
 
 @dataclass

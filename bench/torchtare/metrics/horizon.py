@@ -4,13 +4,15 @@ import functools
 import math
 import random
 import statistics
+import sys
 from dataclasses import replace
 
 from torchtare.errors import SetupError
 from torchtare.metrics.quantity import Quantity
 from torchtare.model.plan import BASE, HEAD
 from torchtare.model.results import Check, Coverage, Row
-from torchtare.model.samples import LongRun, Question, Unmeasured
+from torchtare.model.samples import LongRun, Measurement, Question, Unmeasured
+from torchtare.model.workloads import Script
 from torchtare.sampling import lanes, long_runs
 from torchtare.sampling.long_runs import Length
 from torchtare.sampling.participants import Participant, ParticipantFailed
@@ -26,6 +28,10 @@ RAN_OUT = "its horizon was cut because the workload ran out of input; make the i
 TOOK_TURNS = "its long runs took turns for want of a second core, so any work that goes by the clock weighs double"
 NEVER_ENDS = (
     "its process does not end by itself, as when a thread or a child is never stopped, so its exit was cut short"
+)
+STOPPED = (
+    "the script was stopped at the horizon, so its code after the loop was not measured; "
+    "to include that, give it a --horizon that it ends within"
 )
 _LONGEST_DEFAULT_SECONDS = 30
 _SPARE_STEPS = 1.15
@@ -59,7 +65,7 @@ class LongRuns(Quantity):
         in_doubt = [each for each in questions if _wants_more(series, each)]
         can_fail = [each for each in in_doubt if (ratio := series.ratio_for(each)) and ratio.limit]
         for question in can_fail or in_doubt:  # A figure that cannot fail the run waits for those that can.
-            done = len(measurement.long_runs[question])
+            done = len(measurement.long_runs.get(question, []))
             # Until they have an interval, each further pair may show that the first was only noise.
             is_judged = done >= FIRST_LONG_LOOK and question in can_fail
             goal = next(size for size in looks() if size > done) if is_judged else done + 1
@@ -78,6 +84,8 @@ class LongRuns(Quantity):
             warnings.append(RAN_OUT)
         elif series.measurement.horizon_share < 1 and not horizon.asked:
             warnings.append("its horizon was cut to fit the time; raise --time to look for costs that come later")
+        if isinstance(series.group.workload, Script) and not all(each.is_whole for each in runs):
+            warnings.append(STOPPED)
         change, overhead = series.change(row.state), series.overhead_ratio(HEAD, row.state)
         if any(each and each.contradicted and each.long[0][0].took_turns for each in (change, overhead)):
             warnings.append(TOOK_TURNS)
@@ -165,7 +173,10 @@ def _whole_length(series: Series, question: Question, key: tuple[str, str]) -> t
     assert horizon
     own = series.measurement.seconds_per_step[key]
     if series.steps.values(key):
-        paces = [statistics.geometric_mean(series.steps.values(each) or [own]) for each in question]
+        aside = series.measurement.aside_per_step
+        paces = [
+            statistics.geometric_mean(series.steps.values(each) or [own]) + aside.get(each, 0) for each in question
+        ]
         own = paces[question.index(key)]
     pace = min(paces) if max(paces) < _LIKE_SPEED * min(paces) else own
     steps = max(horizon.steps, math.ceil(_SPARE_STEPS * horizon.seconds / pace))
@@ -208,6 +219,8 @@ def _run(lineup: Lineup, series: Series, question: Question) -> None:
         lengths[everyone[key]] = Length(steps, share * horizon.seconds, most)
         if measurement.most_steps:
             lengths[everyone[key]] = Length(min(steps, measurement.most_steps), 0, most)
+        if measurement.runs_to_its_end:
+            lengths[everyone[key]] = Length(sys.maxsize, 0, most)
     dry_runs = [lineup.dry_runs[each] for each in lengths]
     # What a worker inherits was imported before its side's code was in place, so no pass may rest on that alone.
     inherits = question[0][0] == question[-1][0] or _has_failed(series, question)
@@ -222,7 +235,7 @@ def _run(lineup: Lineup, series: Series, question: Question) -> None:
         # Further pairs from the same two parents would all share one bias.
         if earlier and len({each.setup.launch(each.runs_as) for each in lengths}) > 1:
             lineup.renew_parents(list(lengths), -len(earlier))
-        measurement.long_runs[question] = [*earlier, _sample(lineup, lengths, dry_runs)]
+        _keep(measurement, question, _sample(lineup, lengths, dry_runs))
     except long_runs.InputRanOut as short:  # The pair is tried again, with room for a longer warm-up.
         measurement.most_steps = max(1, int(_SHARE_OF_THE_INPUT * short.steps))
     except ParticipantFailed as broken:
@@ -230,6 +243,16 @@ def _run(lineup: Lineup, series: Series, question: Question) -> None:
     except SetupError as error:
         measurement.drop(tuple(state for _, state in question), Unmeasured("failed", str(error)))
     measurement.seconds_in_long_runs += context.deadline.now() - began
+
+
+def _keep(measurement: Measurement, question: Question, pair: list[LongRun]) -> None:
+    """Once a script has ended within the horizon, it always runs to its end, so that both of a pair do the same."""
+    if any(run.is_whole for run in pair) and not measurement.runs_to_its_end:
+        measurement.runs_to_its_end, measurement.horizon_share = True, 1
+        measurement.long_runs.clear()
+        if not all(run.is_whole for run in pair):
+            return
+    measurement.long_runs.setdefault(question, []).append(pair)
 
 
 def _sample(lineup: Lineup, lengths: dict[Participant, Length], dry_runs: list[dry_run.DryRun]) -> list[LongRun]:

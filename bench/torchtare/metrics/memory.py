@@ -41,10 +41,8 @@ class KeptMemory(Quantity):
         if lineup.group.first_step and not lineup.group.feature:
             return
         for state in lineup.measurement.alive(lineup.group.selected):
-            try:
-                _look_until_settled(lineup, state)
-            except ParticipantFailed as broken:
-                lineup.after_failure(broken)
+            while not _has_looked(lineup, state):
+                lineup.measurement.growth.pop(state, None)
 
     def added_to(self, row: Row, series: Series) -> Row:
         measurement, warnings = series.measurement, list(row.warnings)
@@ -98,10 +96,23 @@ def growth(participant: Participant, rhythm: Rhythm, seconds: float) -> Growth |
             return Growth(steps, 0)
         is_clear = added > _MOST_DRIFT_BYTES
         too_long = 2 * steps * pace.seconds > (seconds if is_clear else LONG_LOOK_SECONDS)
+        # The stretches so far and the next one come to under four times this one.
+        is_last = 4 * steps + pace.warm_up + pace.steps(3) > pace.most_steps
         could_clear = added * max(1, LONG_LOOK_SECONDS / (steps * pace.seconds)) > _MOST_DRIFT_BYTES
-        if not could_clear or (steps > first and (too_long or added > _PLENTY_OF_BYTES)):
-            return Growth(steps, added if is_clear else 0)
+        if not could_clear or is_last or (steps > first and (too_long or added > _PLENTY_OF_BYTES)):
+            return Growth(steps, added if is_clear and steps > first else 0)
         before, steps = after, 2 * steps
+
+
+def _has_looked(lineup: Lineup, state: str) -> bool:
+    """Returns False if a script has shown its length, and so is to be looked at again within that."""
+    try:
+        _look_until_settled(lineup, state)
+    except ParticipantFailed as broken:
+        if lineup.learn_length(broken):
+            return False
+        lineup.after_failure(broken)
+    return True
 
 
 def _look_until_settled(lineup: Lineup, state: str) -> None:

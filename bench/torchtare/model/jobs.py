@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from torchtare.model.workloads import Existing
+
 STATES = ("absent", "idle", "active")
 PLAIN = "plain"
 FAKE = "fake"
@@ -34,6 +36,7 @@ class DeclaredState:
     levels: dict[str, int]
     manager: Reference | None
     dropped_labels: tuple[str, ...]
+    argv: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Declaration:
 
 
 FeatureSource = Reference | Declaration
+Workload = Reference | Existing
 
 
 @dataclass(frozen=True)
@@ -129,6 +133,19 @@ class Preload(NamedTuple):
     own: OwnCode
 
 
+class Folders(NamedTuple):
+    """Where a workload that the user already had may write."""
+
+    own: str = ""
+    """An empty folder directly in the run's scratch folder, which is removed when the process has ended."""
+    sides: str = ""
+    """A folder that the processes of one side share for the run. It may not exist yet."""
+    private: tuple[str, ...] = ()
+    """The folders in which nobody else may see what the process writes."""
+    named: tuple[str, ...] = ()
+    """The folders that a script's arguments lead into. They are made private too, where that is possible."""
+
+
 @dataclass(frozen=True)
 class Imports:
     """Where a worker finds code."""
@@ -150,6 +167,7 @@ class Imports:
     """Each file of the parent's torch whose functions get the code of another file, with that file."""
     watched: OwnCode | None = None
     """If it is given, the worker reports the libraries that it imports up to the end of its first step."""
+    folders: Folders = Folders()  # noqa: RUF009
 
 
 class World(NamedTuple):
@@ -165,7 +183,7 @@ class World(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    workload: Reference
+    workload: Workload
     params: dict[str, Any]
     feature: FeatureSource | None
     device: str

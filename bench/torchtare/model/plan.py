@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from torchtare.model.jobs import Declaration, FeatureSource, Launch, Reference, Watched, World
+from torchtare.model.jobs import Declaration, FeatureSource, Launch, Reference, Watched, Workload, World
 
 BASE = "base"
 HEAD = "head"
@@ -76,7 +76,7 @@ class Group:
 
     name: GroupName
     suite_file: Path
-    workload: Reference
+    workload: Workload
     feature: FeatureSource | None
     states: tuple[str, ...]
     selected: tuple[str, ...]
@@ -119,7 +119,7 @@ class Group:
     def named_files(self) -> list[Path]:
         feature = self.feature
         named = [each.manager for each in feature.states.values()] if isinstance(feature, Declaration) else [feature]
-        return [Path(ref.source) for ref in (self.workload, *named) if ref and ref.is_file]
+        return [Path(ref.source) for ref in (self.workload, *named) if isinstance(ref, Reference) and ref.is_file]
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from torchtare.model.requests import Reply as Reply
 from torchtare.model.requests import Request as Request
 from torchtare.model.samples import ClockedRound, Host, SkippedWork, Slice, Synchronizing
 from torchtare.model.traces import Entry
+from torchtare.model.workloads import AsvBenchmark, Found, PytestTest
 
 T = TypeVar("T")
 
@@ -73,6 +74,11 @@ class UseEmptyCaches(requests.SameOnEveryRank[None]):
 @dataclass(frozen=True)
 class ReadSignature(requests.SameOnEveryRank[Signature]):
     reference: Reference
+
+
+@dataclass(frozen=True)
+class Collect(requests.SameOnEveryRank[list[Found]]):
+    workloads: PytestTest | AsvBenchmark
 
 
 @dataclass(frozen=True)
@@ -142,7 +148,8 @@ class CollectLikeAProgram(requests.SameOnEveryRank[None]):
 class ContinueProgram(Request[tuple[Slice, list[int]]]):
     """Run more steps, with nobody to drain the feature's buffers. The answer has each step's time, if asked for.
 
-    The work that other threads have done since the last such request is billed too.
+    The work that other threads have done since the last such request is billed too. A script that reaches its
+    end runs fewer steps than it was asked for, and what it did after the last is billed to `StopFeature`.
     """
 
     is_timed = True

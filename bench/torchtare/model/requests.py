@@ -17,6 +17,8 @@ class Reply:
     value: Any
     torch_modules: tuple[str, ...] = ()
     """The parts of torch that the request imported. The parent imports them too, for the next worker."""
+    steps: int = 0
+    """For the error that a script has ended, the number of steps that it has."""
 
 
 class Request(ABC, Generic[T]):

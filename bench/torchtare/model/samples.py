@@ -35,6 +35,8 @@ class Slice(NamedTuple):
     """The part of `wall` that the last `lead_steps` took."""
     instructions: int | None = None
     """The count of instructions. A slice that has one was not timed."""
+    aside: int = 0
+    """The time of the set-ups before the steps, which is no part of `wall`."""
 
 
 class Spread(NamedTuple):
@@ -122,6 +124,8 @@ class LongRun:
     spread: Spread | None = None
     took_turns: bool = False
     """Whether it was frozen while the other run of its pair went on."""
+    is_whole: bool = False
+    """Whether it is a script that ran to its own end."""
 
     @property
     def steps(self) -> int:
@@ -225,6 +229,8 @@ class Measurement:
     metric: Metric = "time"
     seconds_per_step: dict[tuple[str, str], float] = field(default_factory=dict)
     """What a step took in the dry run of each side and state."""
+    aside_per_step: dict[tuple[str, str], float] = field(default_factory=dict)
+    """The part of that which went to a set-up off the clock."""
     long_runs: dict[Question, list[list[LongRun]]] = field(default_factory=dict)
     fading: set[str] = field(default_factory=set)
     """States whose later steps do next to nothing, on either side."""
@@ -234,6 +240,8 @@ class Measurement:
     """The share of the horizon that the long runs had time for."""
     most_steps: int | None = None
     """The longest run that the workload has input for, once it has run out."""
+    runs_to_its_end: bool = False
+    """Whether the workload is a script that has been seen to end within the horizon."""
     runs_collide: bool = False
     """Whether two long runs broke when they ran at the same time."""
     seconds_in_replicates: float = 0

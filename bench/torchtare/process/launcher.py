@@ -23,6 +23,14 @@ class Hung(Failed):
     """The worker gave no answer within its timeout."""
 
 
+class Ended(Failed):
+    """A script ended when it was asked for another step. `steps` is how many it has, where that is known."""
+
+    def __init__(self, message: str, steps: int = 0) -> None:
+        super().__init__(message)
+        self.steps = steps
+
+
 class Skipped(Exception):
     """The workload or the feature raised Skip."""
 

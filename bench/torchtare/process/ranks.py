@@ -59,10 +59,10 @@ class Ranks:
     def _lasting(self, steps: int, seconds: float) -> Slice:
         """The controller keeps the time. Ranks that watched their own clocks would stop apart, and deadlock."""
         pieces: list[Slice] = []
-        while sum(piece.wall for piece in pieces) < seconds * 1e9:
+        while sum(piece.wall + piece.aside for piece in pieces) < seconds * 1e9:
             pieces.append(self.ask(TimeSteps(max(steps, sum(piece.steps for piece in pieces)))))
         steps, wall, enqueue = map(sum, zip(*((each.steps, each.wall, each.enqueue) for each in pieces), strict=True))
-        return Slice(steps, wall, enqueue, 0, 0, None)
+        return Slice(steps, wall, enqueue, 0, 0, None, aside=sum(piece.aside for piece in pieces))
 
     def _gather(self, requests: Sequence[Request[T]], timeout: float) -> list[T]:
         """The first rank to break ends the wait, since the others may be waiting for it."""

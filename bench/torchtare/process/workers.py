@@ -15,7 +15,7 @@ from torchtare.errors import SetupError
 from torchtare.model.jobs import Imported, Library
 from torchtare.model.protocol import Exit, Reply, Request
 from torchtare.process.kept import how_it_ended
-from torchtare.process.launcher import Failed, Skipped, hung
+from torchtare.process.launcher import Ended, Failed, Skipped, hung
 from torchtare.process.parents import POLL_SECONDS, Parent, tail
 
 T = TypeVar("T")
@@ -126,7 +126,7 @@ class ForkedWorker:
         if reply.kind == "skip":
             raise Skipped(reply.value)
         if reply.kind == "error":
-            raise Failed(reply.value)
+            raise Ended(reply.value, reply.steps) if reply.steps else Failed(reply.value)
         if reply.torch_modules and self._needs is not None:
             self._needs.extend(reply.torch_modules)
             self._parent.preload(self._needs)

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 from torchtare.model import protocol
 from torchtare.model.samples import LongRun, Slice, Spread
-from torchtare.process.launcher import Hung, in_one_line
+from torchtare.process.launcher import Ended, Hung, in_one_line
 from torchtare.sampling import pacing
 from torchtare.sampling.context import OutOfTime
 from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.sampling.samplers import Conditions, for_each
-from torchtare.stats.costs import cost
+from torchtare.stats.costs import cost, elapsed
 
 _SECONDS_IN_ONE_REQUEST = 0.05
 _SECONDS_BETWEEN_SWAPS = 0.1
@@ -94,12 +94,13 @@ class _Program:
     wind_down: int = 0
     teardown: int | None = None
     ran_out: ParticipantFailed | None = None
+    is_whole: bool = False
 
     @property
     def has_steps_left(self) -> bool:
         length, in_a_period = self.length, self.steps % self.conditions.rhythm.period
         wanted = self.steps < length.steps or self.seconds < length.seconds or in_a_period
-        return bool(wanted) and self.seconds < length.most_seconds and not self.ran_out
+        return bool(wanted) and self.seconds < length.most_seconds and not (self.ran_out or self.is_whole)
 
     def go_on(self) -> None:
         """Run the next few steps. Requests are short, so that a hang or the end of the run's time is noticed."""
@@ -110,7 +111,8 @@ class _Program:
         size = max(1, round(max(_SECONDS_IN_ONE_REQUEST, rhythm.slice) / participant.pace.seconds))
         if self.slices:  # Steps that have grown dearer are asked for in smaller numbers.
             last = self.slices[-1]
-            size = max(1, min(size, round(2 * size * participant.pace.seconds * last.steps * 1e9 / max(1, cost(last)))))
+            slowing = max(1, elapsed(last)) / 1e9 / last.steps / participant.pace.seconds
+            size = max(1, min(size, round(2 * size / slowing)))
         left = self.length.steps - self.steps if self.steps < self.length.steps else -self.steps % rhythm.period
         try:
             request = protocol.ContinueProgram(min(size, left or size), clocks_each_step(participant))
@@ -122,10 +124,13 @@ class _Program:
                 raise late from None
             self.ran_out = late
             return
-        self.slices.append(piece)
+        self.is_whole = piece.steps < request.steps
+        if not (self.steps or piece.steps):
+            raise ParticipantFailed(participant, Ended("the script ended after its warm-up; make it run for longer"))
+        self.slices += [piece] * bool(piece.steps)
         self.step_times += step_times
         self.steps += piece.steps
-        self.seconds += cost(piece) / 1e9
+        self.seconds += elapsed(piece) / 1e9
 
     def end(self) -> None:
         """A program whose exit never ends, as when it waits for a thread, keeps the figures of its steps."""
@@ -150,7 +155,7 @@ class _Program:
     def result(self, *, took_turns: bool) -> LongRun:
         side, state = self.participant.side, self.participant.state
         spread = Spread.of(self.step_times) if self.step_times else None
-        return LongRun(side, state, self.slices, self.wind_down, self.teardown, spread, took_turns)
+        return LongRun(side, state, self.slices, self.wind_down, self.teardown, spread, took_turns, self.is_whole)
 
 
 def _check_input(programs: list[_Program]) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from torchtare.model.samples import Slice
-from torchtare.stats.costs import cost
+from torchtare.stats.costs import cost, elapsed
 
 MIN_WARM_UP = 3
 """The fewest steps of a warm-up. FSDP settles its order of prefetching in the first two."""
@@ -26,6 +26,8 @@ _LONGEST_AFTER_A_SLOW_START = 2.0
 _LONGEST_MEASURED = 3.0
 _WANTED_TURNS = 15
 _BRIEF_SHARE = 0.25
+_ROOM_FOR_A_TURN = 3
+"""Turns and their number are stretched at random, and an extra phase may add half as many again."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Rhythm:
 class Pace:
     warm_up: int
     seconds: float
-    """The time of one warm step."""
+    """The time of one warm step, with any set-up before it."""
     alone: bool
     """Whether the stepping thread does all the work."""
     fewest_steps: int = 0
@@ -52,6 +54,14 @@ class Pace:
     """The steps from one stall to the next, where the dry run found any."""
     start_up: float = 0
     """The seconds that a fresh process takes to get ready."""
+    aside: float = 0
+    """The share of `seconds` that goes to the set-up, off the clock."""
+    most_steps: float = math.inf
+    """The steps that a script has, once it has been seen to end."""
+
+    @property
+    def timed_seconds(self) -> float:
+        return self.seconds * (1 - self.aside)
 
     def steps(self, stretch: float = 1) -> int:
         """The steps of one turn."""
@@ -96,18 +106,19 @@ def probe(time: Callable[[int], Slice], rhythm: Rhythm) -> Pace:
     while True:
         pieces.append(time(steps))
         steps = max(1, min(steps * 10, round(_PROBE_SLICE / _per_step(pieces[-1]))))
-        spent = sum(piece.wall for piece in pieces) / 1e9
+        spent = sum(piece.wall + piece.aside for piece in pieces) / 1e9
         if spent < goal or len(pieces) < 2:
             continue
         steady = statistics.median(map(_per_step, pieces[len(pieces) // 2 :]))
         settled = next(index for index, piece in enumerate(pieces) if _per_step(piece) <= 2 * steady)
         if settled <= len(pieces) / 2 - 1 or spent > _LONGEST_PROBE:
             warm_up = MIN_WARM_UP + sum(piece.steps for piece in pieces[:settled])
+            aside = sum(piece.aside for piece in pieces) / max(1, sum(map(elapsed, pieces)))
             if alone(pieces):
-                return Pace(warm_up, steady, alone=not rhythm.slice)
+                return Pace(warm_up, steady, alone=not rhythm.slice, aside=aside)
             # Sized by the step's undisturbed time. A turn of under 5 ms of its own work would never
             # give up the GIL, and a busy thread would then run only while the clock does not.
-            return Pace(warm_up, max(min(map(_per_step, pieces)), steady / 8), alone=False)
+            return Pace(warm_up, max(min(map(_per_step, pieces)), steady / 8), alone=False, aside=aside)
         goal *= 2
 
 
@@ -128,6 +139,8 @@ def slowest(paces: Sequence[Pace]) -> Pace:
         fewest_steps=max(pace.fewest_steps for pace in paces),
         period=max(pace.period for pace in paces),
         start_up=max(pace.start_up for pace in paces),
+        aside=min(pace.aside for pace in paces),
+        most_steps=min(pace.most_steps for pace in paces),
     )
 
 
@@ -154,7 +167,8 @@ def rounds(paces: Sequence[Pace], rhythm: Rhythm, effort: Effort | None = None) 
     usual = min(wanted, longest / turn)
     if effort:
         usual = _BRIEF_SHARE * usual if effort.brief else max(usual, min(effort.seconds, _LONGEST_MEASURED) / turn)
-    return math.ceil(max(2, needed, usual))
+    room = min((pace.most_steps - 2 * (pace.warm_up + pace.steps(3))) / pace.steps(_ROOM_FOR_A_TURN) for pace in paces)
+    return math.ceil(max(2, needed, min(usual, room)))
 
 
 def turns(pace: Pace, rhythm: Rhythm, stretches: Sequence[float]) -> list[Turn]:
@@ -170,7 +184,7 @@ def turns(pace: Pace, rhythm: Rhythm, stretches: Sequence[float]) -> list[Turn]:
 
 
 def _per_step(piece: Slice) -> float:
-    return max(1, cost(piece)) / piece.steps / 1e9
+    return max(1, elapsed(piece)) / piece.steps / 1e9
 
 
 def alone(pieces: Sequence[Slice]) -> bool:

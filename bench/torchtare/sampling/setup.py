@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from torchtare.model import protocol
-from torchtare.model.jobs import PLAIN, Imports, Job, Launch, Preload, Survey
+from torchtare.model.jobs import PLAIN, Imports, Job, Launch, Preload, Reference, Survey
 from torchtare.model.plan import Group, Side
 from torchtare.process import valgrind
 from torchtare.process.launcher import Skipped, Worker
 from torchtare.sampling.context import RunContext
 from torchtare.sampling.pacing import MIN_WARM_UP, Rhythm
-from torchtare.sides import isolation
+from torchtare.sides import existing, isolation
 
 _BUILD_TIMEOUT_SECONDS = 3600.0
 
@@ -82,8 +82,12 @@ class Setup:
             caches = stack.enter_context(launcher.folder()) if self.group.first_step else None
             ranks = world.size if world and world.is_real else None
             launch = self.launch(*states, counted=counted)
+            imports = replace(self.imports, swapped=self._swapped)
+            if not isinstance(self.job.workload, Reference):
+                own = stack.enter_context(launcher.folder())
+                imports = existing.imports(imports, own, self.job, self.side, self.context.sides)
             worker = stack.enter_context(launcher.worker(launch, timeout, cores, ranks, self.preload))
-            worker.ask(protocol.EnterSide(replace(self.imports, swapped=self._swapped)))
+            worker.ask(protocol.EnterSide(imports))
             if caches:
                 worker.ask(protocol.UseEmptyCaches(caches))
             yield worker
@@ -100,7 +104,10 @@ def ready(context: RunContext, group: Group, side: Side) -> Setup:
     name = group.name
     if survey.needs_cuda and name.device != "cuda":
         raise Skipped("the feature needs a GPU; add 'devices: cuda' to the case")
-    job = Job(group.workload, name.params, group.feature, name.device, context.launcher.threads, group.world)
+    workload, params = group.workload, name.params
+    if not isinstance(workload, Reference):
+        workload, params = existing.to_run(workload, side, context.sides), {}
+    job = Job(workload, params, group.feature, name.device, context.launcher.threads, group.world)
     setup = Setup(context, group, side, imports, replace(job, extra=side.extra), survey)
     return _built(setup) if survey.prepares else setup
 

@@ -2,21 +2,21 @@
 
 from collections.abc import Sequence
 
-from torchtare.model.jobs import Library, Reference
+from torchtare.model.jobs import Library, Workload
 
 Libraries = tuple[Library, ...]
 
 
 class SharedImports:
     def __init__(self) -> None:
-        self._by_workload: dict[Reference, Libraries] = {}
+        self._by_workload: dict[Workload, Libraries] = {}
 
-    def of(self, workload: Reference) -> Libraries:
+    def of(self, workload: Workload) -> Libraries:
         """Until the workload has run, the latest one from the same file is the best guess."""
         alike = (found for known, found in reversed(self._by_workload.items()) if known.source == workload.source)
         return self._by_workload[workload] if workload in self._by_workload else next(alike, ())
 
-    def learn(self, workload: Reference, asked: Sequence[Library]) -> bool:
+    def learn(self, workload: Workload, asked: Sequence[Library]) -> bool:
         """Take in what one more process imported. Returns False if it had inherited more, and so has to run again."""
         inherited = self.of(workload)
         kept = _in_both(inherited, asked)
@@ -26,7 +26,7 @@ class SharedImports:
             self._by_workload[workload] = tuple(asked)
         return kept == inherited
 
-    def give_up(self, workload: Reference) -> None:
+    def give_up(self, workload: Workload) -> None:
         self._by_workload[workload] = ()
 
 

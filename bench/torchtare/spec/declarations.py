@@ -60,7 +60,7 @@ def _state(place: Place, known: signatures.Signatures) -> DeclaredState:
     elif state.args and not place.has("with"):
         place.complain("'args' are the keywords of 'with'; add that, or remove them", "args")
     manager = manager and replace(manager, args=state.args)
-    return DeclaredState(state.env, state.set, state.log, manager, tuple(state.drop_labels))
+    return DeclaredState(state.env, state.set, state.log, manager, tuple(state.drop_labels), state.argv)
 
 
 def _events(place: Place, known: signatures.Signatures) -> tuple[str, str] | None:

@@ -2,13 +2,14 @@
 
 import difflib
 import glob
+import shlex
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchtare.errors import UsageError, suggest
 from torchtare.model.plan import Group, Metric, Settings
-from torchtare.spec import builtin, document
+from torchtare.spec import builtin, document, existing
 from torchtare.spec.problems import Place
 from torchtare.spec.schema import Config
 from torchtare.spec.signatures import Importer
@@ -30,6 +31,12 @@ class Request:
     strict: bool = False
     results: Path | None = None
     metric: Metric = "time"
+    cases: existing.Flags = field(default_factory=existing.Flags)
+
+    @property
+    def names_what_to_measure(self) -> bool:
+        """Whether the config's own suites are left out."""
+        return bool(self.suites or any(self.cases.cases()))
 
 
 @dataclass(frozen=True)
@@ -80,11 +87,16 @@ class Spec:
             raise UsageError(*self._problems)
         return self.settings
 
-    def select(self, importer: Importer, files: list[Path] | None = None) -> Selection:
-        """The selected groups. Raises UsageError with every problem of the config and the suites."""
-        reader = SuiteReader(self._config, self.request.overrides, importer, self._problems)
+    def select(self, importer: Importer, collector: existing.Collector, files: list[Path] | None = None) -> Selection:
+        """The selected groups. Raises UsageError with every problem of the config and the suites.
+
+        `files` are the base's copies of the suites, where it is the base that is read.
+        """
+        flags = self.request.overrides
+        reader = SuiteReader(self._config, flags, importer, collector, self._problems, is_the_bases=files is not None)
         for path in {path.resolve(): path for path in (self.suite_files() if files is None else files)}.values():
             reader.read(path)
+        reader.read_flags(self.request.cases)
         if self._place and not self._problems:
             known = [*DEVICES, *reader.features.summaries]
             for index, name in enumerate(self._config.require):
@@ -101,8 +113,8 @@ class Spec:
         return Selection(_matching(groups or reader.groups, self.request.keywords), reader.features.summaries)
 
     def suite_files(self, *, must_exist: bool = True) -> list[Path]:
-        if self.request.suites or self._place is None:
-            return [builtin.find("suite", typed) for typed in self.request.suites]
+        if self.request.names_what_to_measure or self._place is None:
+            return [_suite_file(typed) for typed in self.request.suites]
         place, builtins = self._place, builtin.files("suite")
         if must_exist and not self._config.suites and not self._problems:
             place.complain("no suite is named; add 'suites:' here, or give one on the command line")
@@ -131,7 +143,20 @@ def _config_file(request: Request) -> Path | None:
     folders = [Path.cwd(), *Path.cwd().parents]
     top = next((index for index, folder in enumerate(folders) if (folder / ".git").exists()), 0)
     candidates = (Path(*[".."] * up, PROJECT_CONFIG) for up in range(top + 1))
-    return next(filter(Path.is_file, candidates), None if request.suites else builtin.files("config")["quick"])
+    usual = None if request.names_what_to_measure else builtin.files("config")["quick"]
+    return next(filter(Path.is_file, candidates), usual)
+
+
+def _suite_file(typed: str) -> Path:
+    path = Path(typed.partition("::")[0])
+    if path.name.startswith("asv.conf.json"):
+        raise UsageError(f"'{typed}' is asv's config and not a suite; write --asv {shlex.quote(typed)}")
+    is_a_test = path.suffix == ".py" and (path.stem.startswith("test_") or path.stem.endswith("_test"))
+    if is_a_test or (path.is_dir() and typed not in builtin.files("suite")):
+        raise UsageError(f"'{typed}' is not a suite; for pytest-benchmark tests, write --pytest {shlex.quote(typed)}")
+    if path.suffix == ".py":
+        raise UsageError(f"'{typed}' is a script and not a suite; write --script {shlex.quote(typed)} -- ITS ARGUMENTS")
+    return builtin.find("suite", typed)
 
 
 def _requirement(name: str) -> str:

@@ -60,6 +60,16 @@ class Place:
         return section.model_validate(data) if all(key in data for key in required) else None
 
 
+@dataclass(frozen=True)
+class OnTheCommandLine(Place):
+    """Stands for a case that was given by a flag. Its paths start at the folder of `path`."""
+
+    flag: str
+
+    def at(self, *steps: str | int) -> str:
+        return self.flag
+
+
 def _steps(detail: ErrorDetails) -> list[str | int]:
     return [step for step in detail["loc"] if step != "[key]"]
 

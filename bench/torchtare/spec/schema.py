@@ -101,6 +101,12 @@ _Boolean = Annotated[bool, BeforeValidator(values.boolean)]
 _Value = Annotated[Any, BeforeValidator(values.parameter)]
 _Variable = Annotated[str, BeforeValidator(values.variable_name)]
 _Setting = Annotated[str, BeforeValidator(values.setting), WithJsonSchema(_TEXT)]
+_Arguments = Annotated[
+    tuple[str, ...],
+    PlainValidator(values.arguments),
+    WithJsonSchema({"anyOf": [_TEXT, {"type": "array", "items": _TEXT}]}),
+]
+_Function = Annotated[str, BeforeValidator(values.function), WithJsonSchema(_TEXT)]
 _Level = Annotated[int, BeforeValidator(values.level), _suggesting(map(str.upper, values.LEVELS))]
 _Budgets = Annotated[dict[_Name, Annotated[Budget, PlainValidator(values.budget)]], WithJsonSchema(_BUDGETS)]
 _Devices = Annotated[list[Annotated[str, _one_of(values.DEVICES)]], _Listed]
@@ -121,6 +127,7 @@ class State(Section):
     drop_labels: Annotated[list[_Name], _Listed] = Field(
         default=[], description="Globs of record_function labels to take out"
     )
+    argv: _Arguments = Field(default=(), description="Arguments that are added to a script's")
 
 
 class Events(Section):
@@ -150,8 +157,21 @@ class Use(Section):
 
 
 class Case(Section):
+    model_config = ConfigDict(
+        json_schema_extra={"oneOf": [{"required": [key]} for key in ("workload", "script", "pytest", "asv")]}
+    )
+
     name: _Name = Field(description="Part of each row's id")
-    workload: _Target = Field(description="A function that sets something up and returns one step")
+    workload: _Target | None = Field(default=None, description="A function that sets something up and returns one step")
+    script: _Text | None = Field(default=None, description="In place of a workload, a program that owns its loop")
+    pytest: _Text | None = Field(
+        default=None, description="In place of a workload, pytest-benchmark tests: a file, a folder or a node id"
+    )
+    asv: _Text | None = Field(default=None, description="In place of a workload, the asv.conf.json of asv benchmarks")
+    argv: _Arguments = Field(default=(), description="The arguments of the script, or more options for pytest")
+    step: _Function | None = Field(
+        default=None, description="The function whose calls are a script's steps. Default: any optimizer's step"
+    )
     params: dict[_Name, Annotated[list[Any], BeforeValidator(_alternatives), WithJsonSchema({})]] = Field(
         default={}, description="The workload's keywords. Lists multiply out"
     )

@@ -8,6 +8,8 @@ from pathlib import Path
 from torchtare.errors import UsageError
 from torchtare.model.jobs import Declaration
 from torchtare.model.plan import CHECKS, Budget, Group, Horizon
+from torchtare.model.workloads import PytestTest
+from torchtare.spec.existing import Collector
 from torchtare.spec.loading import Spec
 from torchtare.spec.signatures import Importer
 
@@ -23,10 +25,10 @@ class SuiteDiff:
     changes: list[str]
 
 
-def compare(spec: Spec, groups: list[Group], twin: Twin, importer: Importer) -> SuiteDiff:
-    """Compares `groups` with those of the base's suites. `importer` must import from the base."""
+def compare(spec: Spec, groups: list[Group], twin: Twin, importer: Importer, collector: Collector) -> SuiteDiff:
+    """Compares `groups` with those of the base's suites. `importer` and `collector` work on the base."""
     try:
-        base, old_groups = _base_suites(spec, twin, importer)
+        base, old_groups = _base_suites(spec, twin, importer, collector)
     except UsageError as error:
         return SuiteDiff(
             groups, [], [f"the base's suites cannot be read, so no row counts as new: {error.problems[0]}"]
@@ -48,17 +50,20 @@ def compare(spec: Spec, groups: list[Group], twin: Twin, importer: Importer) -> 
             changes.append(f"loosened: the config no longer fails on {check}")
     for group in groups:
         changes += (f"loosened: {how}" for how in _loosened(old.get(group.name.id, group), group))
+    tests = (group for group in groups if isinstance(group.workload, PytestTest))
+    edited = (group for group in tests if old.get(group.name.id, group).version != group.version)
+    changes += (f"edited: {group.name.id}: each side runs its own version of the test" for group in edited)
     changes += (f"new: {name}" for group in marked for name in _names(group, group.new))
     return SuiteDiff(marked, removed, changes)
 
 
-def _base_suites(spec: Spec, twin: Twin, importer: Importer) -> tuple[Spec, list[Group]]:
+def _base_suites(spec: Spec, twin: Twin, importer: Importer, collector: Collector) -> tuple[Spec, list[Group]]:
     config = twin(spec.config_file.resolve()) if spec.config_file else None
     own_config = config is not None and config.is_file()
     base = Spec(replace(spec.request, keywords=(), config=str(config) if own_config else spec.request.config))
     twins = (twin(path.resolve()) for path in base.suite_files(must_exist=False))
     files = [path for path in twins if path.is_file()]
-    return base, base.select(importer, files).groups if files else []
+    return base, base.select(importer, collector, files).groups if files or any(spec.request.cases.cases()) else []
 
 
 def _lacking(group: Group, others: dict[str, Group]) -> tuple[str, ...]:

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from torchtare.errors import UsageError, suggest
-from torchtare.model.jobs import FAKE, PLAIN, CallableSignature, Reference, World
+from torchtare.model.jobs import FAKE, PLAIN, CallableSignature, Declaration, World
 from torchtare.model.plan import DEFAULT_HORIZON, Group, GroupName, Horizon, spell
-from torchtare.spec import document, signatures
+from torchtare.spec import document, existing, signatures
+from torchtare.spec.existing import Entry
 from torchtare.spec.features import Features, Named, Own
-from torchtare.spec.problems import Place
+from torchtare.spec.problems import OnTheCommandLine, Place
 from torchtare.spec.schema import Case, Config, Suite
 
 MAX_ROWS = 10_000
@@ -28,12 +29,25 @@ class Overrides:
     devices: tuple[str, ...] = ()
     threshold: float | None = None
     horizon: Horizon | None = None
+    features: tuple[str, ...] = ()
+    """Features to add to every case."""
 
 
 class SuiteReader:
     """Reads suites one after another into `groups`, and what is wrong with them into `problems`."""
 
-    def __init__(self, config: Config, flags: Overrides, importer: signatures.Importer, problems: list[str]):
+    def __init__(
+        self,
+        config: Config,
+        flags: Overrides,
+        importer: signatures.Importer,
+        collector: existing.Collector,
+        problems: list[str],
+        *,
+        is_the_bases: bool = False,
+    ):
+        self._collector = collector
+        self._is_the_bases = is_the_bases
         self.groups: list[Group] = []
         self._config = config
         self._flags = flags
@@ -58,6 +72,11 @@ class SuiteReader:
         for node in suite.cases:
             self._case(place.inside(node), suite.name or path.stem, features)
 
+    def read_flags(self, flags: existing.Flags) -> None:
+        for kind, case in flags.cases():
+            place = OnTheCommandLine(Path("command line"), document.Mapping(), self._problems, f"--{kind}")
+            self._add(place, kind, case, kind, {})
+
     def _case(self, place: Place, suite: str, own: Own) -> None:
         case = place.validate(Case)
         if case is None:
@@ -67,41 +86,53 @@ class SuiteReader:
             place.complain(f"the case '{key}' is already defined at {self._defined_at[key]}; rename one", "name")
         self._defined_at.setdefault(key, place.at("name"))
         _check_settings(place, case)
+        self._add(place, suite, case, existing.kind_of(place, case), own)
+
+    def _add(self, place: Place, suite: str, case: Case, kind: str | None, own: Own) -> None:
+        before = len(self._problems)
         features = list(self._features_of(place, case, own))
-        if len(features) == max(1, len(case.features)):
+        if len(self._problems) == before and len(features) >= max(1, len(case.features)):
             _check_budgets(place, case, features)
-        try:
-            workload = signatures.reference(case.workload, place.path)
-            signature = self._signatures.of(workload, place.path)
-            if not isinstance(signature, CallableSignature):
-                raise ValueError(f"'{workload.name}' is a feature; name a function that returns the step")
-        except ValueError as error:
-            place.complain(str(error), "workload")
+        if kind is None:
             return
+        if kind != "script":
+            _check_for_arguments(place, features)
+        try:
+            entries = self._entries(place, case, kind)
+        except ValueError as error:
+            place.complain(str(error), kind)
+            return
+        for entry in entries:
+            self._expand(place, suite, case, features, entry)
+
+    def _entries(self, place: Place, case: Case, kind: str) -> list[Entry]:
+        if not case.workload:
+            return existing.entries(case, kind, place.path, self._collector, may_be_empty=self._is_the_bases)
+        workload = signatures.reference(case.workload, place.path)
+        signature = self._signatures.of(workload, place.path)
+        if not isinstance(signature, CallableSignature):
+            raise ValueError(f"'{workload.name}' is a feature; name a function that returns the step")
         _check_parameters(place, case, workload.name, signature)
-        self._expand(place, suite, case, features, workload, signature)
+        return [Entry(case.name, workload, case.params, (workload.name, signature.code))]
 
     def _features_of(self, place: Place, case: Case, own: Own) -> Iterator[Named]:
-        if not case.features:
+        added = [name for name in dict.fromkeys(self._flags.features) if name not in case.features]
+        if not (case.features or added):
             yield Named(None, None, (PLAIN,))
-        for index, name in enumerate(case.features):
+        flag = OnTheCommandLine(place.path, place.node, self._problems, "--feature")
+        for index, name in enumerate([*case.features, *added]):
             try:
                 yield from filter(None, [self.features.find(name, own, place)])
             except ValueError as error:
-                place.complain(str(error), "features", index)
+                if name not in added:
+                    place.complain(str(error), "features", index)
+                elif f"--feature: {error}" not in self._problems:
+                    flag.complain(str(error))
 
-    def _expand(
-        self,
-        place: Place,
-        suite: str,
-        case: Case,
-        features: list[Named],
-        workload: Reference,
-        signature: CallableSignature,
-    ) -> None:
+    def _expand(self, place: Place, suite: str, case: Case, features: list[Named], entry: Entry) -> None:
         devices = list(dict.fromkeys(self._flags.devices or case.devices or self._config.devices))
         states = sum(len(feature.states) for feature in features)
-        self._rows += math.prod(map(len, case.params.values())) * len(devices) * states
+        self._rows += math.prod(map(len, entry.params.values())) * len(devices) * states
         if self._rows > MAX_ROWS:
             place.complain(f"with this case the run is over the limit of {MAX_ROWS:,} rows; split it up")
             raise UsageError(*self._problems)
@@ -109,18 +140,18 @@ class SuiteReader:
             return
         first_step = case.measure == "first_step"
         horizon = self._flags.horizon or case.horizon or self._config.horizon or DEFAULT_HORIZON
-        for feature, device, *values in itertools.product(features, devices, *case.params.values()):
-            params = dict(zip(case.params, values, strict=True))
+        for feature, device, *values in itertools.product(features, devices, *entry.params.values()):
+            params = dict(zip(entry.params, values, strict=True))
             world = _world(case, device)
-            definition = (workload.name, signature.code, world and world.size, case.period, case.slice, case.cores)
+            definition = (*entry.definition, world and world.size, case.period, case.slice, case.cores)
             # Unset options stay out of the hash, so that stored histories keep their versions.
             further = filter(None, [feature.definition, first_step, world and world.is_real and world.backend])
             version = hashlib.sha256(repr((*definition, *further)).encode()).hexdigest()
             self.groups.append(
                 Group(
-                    name=GroupName(suite, case.name, params, feature.name, device),
+                    name=GroupName(suite, entry.name, params, feature.name, device),
                     suite_file=place.path.resolve(),
-                    workload=workload,
+                    workload=entry.workload,
                     feature=feature.source,
                     states=feature.states,
                     selected=feature.states,
@@ -165,6 +196,12 @@ def _check_settings(place: Place, case: Case) -> None:
             if spelled in seen:
                 place.complain(f"'{spelled}' is listed twice; keep one", *steps, index)
             seen.add(spelled)
+
+
+def _check_for_arguments(place: Place, features: list[Named]) -> None:
+    for feature in features:
+        if isinstance(feature.source, Declaration) and any(each.argv for each in feature.source.states.values()):
+            place.complain(f"the states of '{feature.name}' have 'argv', which only a 'script' takes", "features")
 
 
 def _check_budgets(place: Place, case: Case, features: list[Named]) -> None:

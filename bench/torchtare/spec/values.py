@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+import shlex
 import unicodedata
 from typing import Any
 
@@ -128,6 +129,23 @@ def setting(value: object) -> str:
     if not isinstance(value, Text) or value.is_null or "\0" in value:
         raise ValueError('expected one value; for an empty one, write ""')
     return str(value)
+
+
+def arguments(value: object) -> tuple[str, ...]:
+    """A list gives one argument for each item, as it was typed. A single value is split as a shell would split it."""
+    if isinstance(value, list):
+        return tuple(map(setting, value))
+    try:
+        return tuple(shlex.split(text(value)))
+    except ValueError as error:
+        raise ValueError(f"{str(error).lower()}; write a list, as in [--epochs, 3]") from None
+
+
+def function(value: object) -> str:
+    typed = text(value).replace(".py:", ".", 1).replace(":", ".", 1)
+    if not all(part.isidentifier() for part in typed.split(".")):
+        raise ValueError(f"'{value}' names no function; write predict, Model.forward or package.module.name")
+    return typed
 
 
 def dotted(value: object) -> str:

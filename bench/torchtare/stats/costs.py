@@ -22,6 +22,11 @@ def cost(piece: Slice) -> int:
     return max(busy, piece.wall - max(0, usage.queued - own_threads))
 
 
+def elapsed(piece: Slice) -> int:
+    """The nanoseconds to allow for such a slice, which include any set-up before each step."""
+    return cost(piece) + piece.aside
+
+
 def refill(process: Process) -> float:
     """The nanoseconds that a turn loses to cold caches: how much slower it starts than it ends.
 

@@ -73,14 +73,20 @@ def watched(dotted: str, on_call: Callable[[], None]) -> AbstractContextManager[
     owner, name = locate(dotted)
     if isinstance(getattr(owner, name), type):
         owner, name = getattr(owner, name), "__init__"
+
+    def wrapper(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def reporting(*args: Any, **kwargs: Any) -> Any:
+            on_call()
+            return function(*args, **kwargs)
+
+        return reporting
+
+    return wrapped(owner, name, wrapper)
+
+
+def wrapped(owner: Any, name: str, wrapper: Callable[[Any], Any]) -> AbstractContextManager[None]:
+    """Replaces a function or a method of any kind by what the wrapper makes of it."""
     found = inspect.getattr_static(owner, name) if isinstance(owner, type) else getattr(owner, name)
-    decorated = isinstance(found, staticmethod | classmethod)
-    function = found.__func__ if decorated else found
-
-    @functools.wraps(function)
-    def reporting(*args: Any, **kwargs: Any) -> Any:
-        on_call()
-        return function(*args, **kwargs)
-
-    replace = assigned if isinstance(owner, type) else rebound
-    return replace(owner, name, type(found)(reporting) if decorated else reporting)
+    new = type(found)(wrapper(found.__func__)) if isinstance(found, staticmethod | classmethod) else wrapper(found)
+    return (assigned if isinstance(owner, type) else rebound)(owner, name, new)

@@ -13,7 +13,8 @@ from torchtare.model import protocol
 from torchtare.model.jobs import Library, Loaded
 from torchtare.model.plan import HEAD
 from torchtare.model.samples import Slice, Synchronizing
-from torchtare.process.launcher import Failed, Skipped, Worker
+from torchtare.model.workloads import Script
+from torchtare.process.launcher import Failed, Hung, Skipped, Worker
 from torchtare.sampling import pacing
 from torchtare.sampling.setup import Setup
 from torchtare.stats.costs import cost
@@ -36,6 +37,10 @@ _SHORTEST_STEP_TO_INTERLEAVE = 0.008
 SHARED_CORE = (
     "other threads or child processes do part of the step's work, and all shared one core, where a lock between "
     "them costs next to nothing; set 'cores' to the number that run at once"
+)
+_NO_STEP_YET = (
+    "the script had not ended a step by then; if it has no optimizer, name its step with --step, "
+    "and if it is slow to start, raise the case's 'timeout'"
 )
 _CLOCK_DRIVEN = (
     "the feature fires by the clock, which runs on while a worker waits its turn, so the overhead is overstated; "
@@ -92,7 +97,7 @@ class _Tally:
     def time(self, steps: int, at_least: float = 0) -> Slice:
         piece = self._worker.ask(protocol.TimeSteps(steps, 0, at_least))
         self.steps += piece.steps
-        self.seconds += piece.wall / 1e9
+        self.seconds += (piece.wall + piece.aside) / 1e9
         if usage := piece.usage:
             self.waits += usage.waits
             self.cpu += usage.process_cpu
@@ -129,7 +134,7 @@ def _run(setup: Setup, states: tuple[str, ...], keep_output: bool) -> DryRun:
     with setup.opened(*states, cores=setup.cores) as worker:
         began = time.monotonic()
         worker.ask(protocol.WatchIo())
-        worker.ask(protocol.SetUp(replace(setup.job, verifying=True), states))
+        _set_up(setup, worker, states)
         if setup.group.first_step:
             seen = _first_step(worker, output)
         else:
@@ -155,6 +160,15 @@ def _run(setup: Setup, states: tuple[str, ...], keep_output: bool) -> DryRun:
     return replace(found, fades=fades, io_in_steps=io_in_steps, libraries=tuple(worker.libraries))
 
 
+def _set_up(setup: Setup, worker: Worker, states: tuple[str, ...]) -> None:
+    try:
+        worker.ask(protocol.SetUp(replace(setup.job, verifying=True), states))
+    except Hung as error:
+        if isinstance(setup.job.workload, Script):
+            raise Hung(f"{error}\n{_NO_STEP_YET}") from None
+        raise
+
+
 def can_overlap(dry_runs: Sequence[DryRun], timeout: float) -> bool:
     """Whether processes like these can set up at the same time, and step beside another replicate, unharmed.
 
@@ -171,7 +185,7 @@ def can_step_together(dry_runs: Sequence[DryRun], timeout: float) -> bool:
 
     A machine changes speed within a long step, so two such steps in turn meet different machines.
     """
-    paces = [each.pace.seconds for each in dry_runs]
+    paces = [each.pace.timed_seconds for each in dry_runs]
     fit = all(each.only_computes and not each.io_in_steps for each in dry_runs)
     return fit and len(paces) > 1 and min(paces) >= _SHORTEST_STEP_TO_INTERLEAVE and sum(paces) < timeout / 4
 
@@ -195,6 +209,7 @@ def _first_step(worker: Worker, output: Path | None) -> _Seen:
 
 def _steady(setup: Setup, worker: Worker, states: tuple[str, ...], began: float) -> _Seen:
     rhythm, alone_on_head = setup.rhythm, len(states) == 1 and setup.side.role == HEAD
+    is_a_script = isinstance(setup.job.workload, Script)
     must_fire = alone_on_head and states[0] == setup.survey.witness
     for _ in range(rhythm.whole(pacing.MIN_WARM_UP) - 1):
         worker.ask(protocol.TimeSteps(1))
@@ -205,7 +220,8 @@ def _steady(setup: Setup, worker: Worker, states: tuple[str, ...], began: float)
     if rhythm.slice:
         tally.time(pace.steps(), rhythm.slice)
     # Long runs meet a rare stall by themselves, so it is searched for only where there are none.
-    if alone_on_head and rhythm == pacing.Rhythm() and not setup.group.horizon:
+    # The search could use up a script.
+    if alone_on_head and rhythm == pacing.Rhythm() and not (setup.group.horizon or is_a_script):
         can_fail = len(setup.context.sides) > 1 or setup.group.budgets
         period = stalls.find_period(
             tally.time, pace.seconds, _GATED_STALL_SEARCH_SECONDS if can_fail else _STALL_SEARCH_SECONDS

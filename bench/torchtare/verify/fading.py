@@ -4,6 +4,7 @@ import math
 
 from torchtare.model import protocol
 from torchtare.model.samples import SkippedWork
+from torchtare.model.workloads import Script
 from torchtare.process.launcher import Failed, Hung, Skipped
 from torchtare.sampling import pacing
 from torchtare.sampling.setup import Setup
@@ -26,7 +27,7 @@ def fades(setup: Setup, state: str, pace: pacing.Pace, first_step: int, *, compi
     Most slow first steps are only warming up, so the times merely say whether to trace the steps in a fresh process.
     """
     could_be = first_step >= max(_LEAST_WARM_NANOSECONDS, _FACTOR * pace.seconds * 1e9)
-    if not could_be or pace.seconds > _LONGEST_FADED_STEP_SECONDS:
+    if not could_be or isinstance(setup.job.workload, Script) or pace.seconds > _LONGEST_FADED_STEP_SECONDS:
         return False
     between = pace.warm_up + math.ceil(_SETTLING_SECONDS / pace.seconds)
     # Tracing is slow, so many later steps are searched for work that recurs only if a few have not shown it.

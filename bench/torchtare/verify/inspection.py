@@ -1,13 +1,15 @@
 """Questions that only a process with torch, or the user's code, in it can answer."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from torchtare.errors import SetupError
 from torchtare.model import protocol
-from torchtare.model.jobs import Interpreter, Reference, Signature
+from torchtare.model.jobs import Folders, Interpreter, Reference, Signature
 from torchtare.model.plan import Side
+from torchtare.model.workloads import Existing, Found, Script
 from torchtare.process.launcher import Failed, Launcher, Skipped
-from torchtare.sides import isolation
+from torchtare.sides import existing, isolation
 
 _TIMEOUT_SECONDS = 120.0
 
@@ -24,6 +26,22 @@ def signature(launcher: Launcher, side: Side, reference: Reference, suite_file: 
         except (Failed, Skipped) as error:
             cause = f" from {reference.source}: {error}" if reference.source else f": {str(error).splitlines()[-1]}"
             raise ValueError(f"cannot load '{reference.name}'{cause}") from None
+
+
+def collect(launcher: Launcher, side: Side, workloads: Existing, suite_file: Path) -> list[Found]:
+    """Finds nothing where the side lacks the file or folder. Raises ValueError."""
+    own = existing.on_side(workloads, side)
+    if not Path(own.source).exists():
+        return []
+    if isinstance(own, Script):
+        return [Found()]
+    with launcher.folder() as folder, launcher.worker(side.launch, _TIMEOUT_SECONDS) as worker:
+        try:
+            imports = replace(isolation.plain_imports(side, suite_file), folders=Folders(folder))
+            worker.ask(protocol.EnterSide(existing.with_libraries(imports)))
+            return worker.ask(protocol.Collect(own))
+        except (Failed, Skipped) as error:
+            raise ValueError(f"cannot collect the benchmarks of the {side.role}: {error}") from None
 
 
 def _interpreter(launcher: Launcher, side: Side, with_gpu: bool) -> Interpreter:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from torchtare.model.jobs import PLAIN, Launch
 from torchtare.model.plan import BASE, HEAD, Group, Side
 from torchtare.model.samples import Measurement, Replicate, Unmeasured
-from torchtare.process.launcher import Hung, Skipped
+from torchtare.process.launcher import Ended, Hung, Skipped
 from torchtare.sampling import lanes, pacing
 from torchtare.sampling.context import OutOfTime, RunContext
 from torchtare.sampling.gpu_memory import GpuCapacity
@@ -164,7 +164,18 @@ class Lineup:
         self.measurement.warn(group.states, *filter(None, [self._gpu_capacity.warning]))
         return done
 
+    def learn_length(self, broken: ParticipantFailed) -> bool:
+        """Returns True if the failure is a script's end that was not known of. Later processes then stay within it."""
+        steps = broken.error.steps if isinstance(broken.error, Ended) else 0
+        if not 0 < steps < broken.participant.pace.most_steps:
+            return False
+        for each in self.dry_runs:
+            each.pace = replace(each.pace, most_steps=min(steps, each.pace.most_steps))
+        return True
+
     def after_failure(self, broken: ParticipantFailed) -> None:
+        if self.learn_length(broken):
+            return
         state = broken.participant.state
         if isinstance(broken.error, Hung):
             self.context.deadline.extend(self.group.timeout)  # One hang must not starve the other rows.
@@ -194,6 +205,7 @@ class Lineup:
         role = setup.side.role
         self.dry_runs[Participant(state, runs_as, setup, done.pace)] = done
         measurement.seconds_per_step[role, state] = done.pace.seconds
+        measurement.aside_per_step[role, state] = done.pace.seconds * done.pace.aside
         measurement.listens_to_more |= done.listens_to_more
         measurement.packages.setdefault(role, {}).update(verified.packages)
         measurement.calls.setdefault(state, {}).update(done.calls)

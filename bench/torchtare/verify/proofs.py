@@ -10,7 +10,7 @@ from torchtare.model.plan import HEAD, Group, Side
 from torchtare.process.launcher import Failed, Hung, Skipped
 from torchtare.sampling import setup
 from torchtare.sampling.context import RunContext
-from torchtare.sides import isolation
+from torchtare.sides import existing, isolation
 from torchtare.verify import dry_run
 
 Problem = Failed | Skipped | SetupError
@@ -117,6 +117,7 @@ class _Checks:
                 )
             self._verified.reads_a_change |= isolation.reads_a_change(side, done.loaded)
             self._verified.packages.update(isolation.own_packages(self._group, side, done.loaded))
+            self._verified.packages.update(existing.own_files(self._setup.job.workload, side, done.loaded))
             if done.loaded.threads != threads:
                 self._warn(f"the workload runs {done.loaded.threads} threads, not {threads}; set 'threads'", state)
 

@@ -9,6 +9,7 @@ import traceback
 from multiprocessing.connection import Connection
 from typing import Any
 
+from torchtare.errors import Explained, ScriptEnded
 from torchtare.feature import Skip
 from torchtare.model.protocol import EnterSide, Exit, FirstStep, Reply, Request
 from torchtare.worker import libraries
@@ -60,6 +61,8 @@ def _answer(handlers: Handlers, request: Request[Any]) -> Reply:
         value = HANDLERS[type(request)](handlers, request)  # This saves a frame under the step.
     except Skip as skip:
         return Reply("skip", str(skip) or "no reason was given")
+    except Explained as error:
+        return Reply("error", str(error), steps=error.steps if isinstance(error, ScriptEnded) else 0)
     except BaseException as error:  # SystemExit too: a workload that exits has not been measured.
         return Reply("error", _users_traceback(error))
     if len(sys.modules) == known:

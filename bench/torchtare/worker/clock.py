@@ -7,8 +7,10 @@ import resource
 import time
 from collections.abc import Callable
 
-from torchtare.feature import Step
+from torchtare.errors import ScriptEnded
+from torchtare.feature import Step, StepWithSetUp
 from torchtare.model.samples import Host, Slice, Usage
+from torchtare.worker.off_clock import LEDGER
 
 _SCHEDSTAT = "/proc/thread-self/schedstat"
 
@@ -19,13 +21,14 @@ def time_steps(
     lead_steps: int,
     synchronize: Callable[[], None],
     account: "Account | None",
-    now: Callable[[], int] = time.perf_counter_ns,
+    now: Callable[[], int] | None = None,
     at_least: int = 0,
 ) -> Slice:
     """Times one slice of steps, and repeats them until `at_least` nanoseconds have passed.
 
     The device is synchronized before the clock starts and before it stops, and never in between.
     """
+    now, aside = now or LEDGER.now, LEDGER.wall
     first, middle, last = (itertools.repeat(None, size) for size in (lead_steps, steps - 2 * lead_steps, lead_steps))
     synchronize()
     if account:
@@ -40,7 +43,7 @@ def time_steps(
     for _ in last:
         step()
     runs = 1
-    while (enqueued := now()) - start < at_least:
+    while (enqueued := now()) - start + LEDGER.wall - aside < at_least:
         runs += 1
         for _ in itertools.repeat(None, steps):
             step()
@@ -48,7 +51,8 @@ def time_steps(
     end = now()
     usage = account.close() if account else None
     tail = enqueued - closing if lead_steps else 0
-    return Slice(steps * runs, end - start, enqueued - start, lead_steps, led - start, usage, tail)
+    times = end - start, enqueued - start, lead_steps, led - start
+    return Slice(steps * runs, *times, usage, tail, aside=LEDGER.wall - aside)
 
 
 def time_each(
@@ -56,13 +60,14 @@ def time_each(
     steps: int,
     synchronize: Callable[[], None],
     account: "Account | None",
-    now: Callable[[], int] = time.perf_counter_ns,
-    busy: Callable[[], int] = time.process_time_ns,
+    now: Callable[[], int] | None = None,
+    busy: Callable[[], int] | None = None,
 ) -> list[int]:
     """Returns the nanoseconds of each step, after one untimed step that refills the caches.
 
     The arrays are made beforehand, because allocating between steps could set off the garbage collector.
     """
+    now, busy = now or LEDGER.now, busy or LEDGER.process_cpu
     walls, cpus = (array.array("q", bytes(8 * steps)) for _ in range(2))
     step()
     synchronize()
@@ -83,6 +88,8 @@ class ProgramClock:
 
     def __init__(self) -> None:
         self._others_so_far: int | None = None
+        self.after_the_loop: list[Slice] = []
+        """What a script did between its last step and its end, once it has ended."""
 
     def go_on(
         self,
@@ -98,28 +105,89 @@ class ProgramClock:
         same core. Their CPU time from that gap is added to this slice.
         """
         walls, cpus = array.array("q"), array.array("q")
+        now, busy, aside = LEDGER.now, LEDGER.process_cpu, LEDGER.wall
         gap = 0 if self._others_so_far is None else max(0, _cpu_of_other_threads() - self._others_so_far)
         # The loop stands here and not in a helper, since instrumentation that records a stack pays for each frame.
         synchronize()
         if account:
             account.open()
-        began = time.perf_counter_ns()
+        began = now()
         for _ in itertools.repeat(None, steps * clock_each):
-            used, start = time.process_time_ns(), time.perf_counter_ns()
+            used, start = busy(), now()
             step()
-            walls.append(time.perf_counter_ns() - start)
-            cpus.append(time.process_time_ns() - used)
+            walls.append(now() - start)
+            cpus.append(busy() - used)
         for _ in itertools.repeat(None, steps * (not clock_each)):
             step()
-        enqueued = time.perf_counter_ns()
+        enqueued = now()
         synchronize()
-        end = time.perf_counter_ns()
-        piece = Slice(steps, end - began, enqueued - began, 0, 0, account.close() if account else None)
+        end = now()
+        usage = account.close() if account else None
+        piece = Slice(steps, end - began, enqueued - began, 0, 0, usage, aside=LEDGER.wall - aside)
         self._others_so_far = _cpu_of_other_threads()
-        if (usage := piece.usage) is None:
+        if usage is None:
             return piece, list(walls)
         billed = piece._replace(wall=piece.wall + gap, usage=usage._replace(process_cpu=usage.process_cpu + gap))
         return billed, list(map(min, walls, cpus) if usage.waits == 0 else walls)
+
+    def go_on_in_a_script(
+        self, step: Step, steps: int, synchronize: Callable[[], None], account: "Account | None", clock_each: bool
+    ) -> tuple[Slice, list[int]]:
+        """Like `go_on`, but any step may turn out to be the script's end, so each has a slice of its own."""
+        pieces, step_times, ended = [], [], []
+
+        def unless_it_ends() -> None:
+            try:
+                step()
+            except ScriptEnded:
+                ended.append(True)
+
+        for _ in range(steps):
+            piece, times = self.go_on(unless_it_ends, 1, _nothing, account, clock_each)
+            if ended:
+                self.after_the_loop.append(piece)
+                break
+            pieces.append(piece)
+            step_times += times
+        return joined([*pieces, self.go_on(synchronize, 1, _nothing, account)[0]], len(pieces)), step_times
+
+
+def joined(pieces: list[Slice], steps: int) -> Slice:
+    usages = [piece.usage for piece in pieces if piece.usage]
+    usage = Usage(*map(sum, zip(*usages, strict=True))) if len(usages) == len(pieces) else None
+    return Slice(steps, sum(piece.wall for piece in pieces), sum(piece.enqueue for piece in pieces), 0, 0, usage)
+
+
+def with_set_up_off_the_clock(given: StepWithSetUp, synchronize: Callable[[], None]) -> Step:
+    """The wall clock is read first and last, so that little more than two calls of the harness stay on it."""
+    LEDGER.open()
+    account = Account() if os.path.exists(_SCHEDSTAT) else None
+    step, set_up, now, held = given.step, given.set_up, time.perf_counter_ns, [None]
+
+    def prepare() -> None:
+        for off, _ in LEDGER.observers:
+            off()
+        if account:
+            account.open()
+        held[0] = None  # The last input is freed off the clock too.
+        held[0] = set_up()
+        synchronize()
+        LEDGER.add(account.close() if account else None)
+        for _, on in LEDGER.observers:
+            on()
+
+    def after_its_set_up() -> object:
+        synchronize()
+        start = now()
+        prepare()
+        LEDGER.wall += now() - start
+        return step(held[0])
+
+    return after_its_set_up
+
+
+def _nothing() -> None:
+    pass
 
 
 def _cpu_of_other_threads() -> int:
@@ -131,13 +199,14 @@ def time_host(
     steps: int,
     synchronize: Callable[[], None],
     waited: Callable[[], int],
-    now: Callable[[], int] = time.perf_counter_ns,
-    busy: Callable[[], int] = time.thread_time_ns,
+    now: Callable[[], int] | None = None,
+    busy: Callable[[], int] | None = None,
 ) -> Host:
     """Times the host's part of each step, starting each on an idle device.
 
     In an unbroken run of steps, a fast host would fill the device's queue and then seem as slow as the device.
     """
+    now, busy = now or LEDGER.now, busy or LEDGER.thread_cpu
     lasted = waiting = cpu = 0
     for _ in range(steps):
         synchronize()
@@ -171,6 +240,7 @@ class Account:
         return account if usage and usage.waits > 0 and 0 < usage.thread_cpu < 1_000_000 else None
 
     def open(self) -> None:
+        self._aside = LEDGER.usage
         self._counters = self._read_counters()
         self._clocks = time.process_time_ns(), time.thread_time_ns()
 
@@ -184,7 +254,8 @@ class Account:
         try:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         except ChildProcessError:
-            return Usage(thread, process + reaped, queued, waits)
+            whole = zip((thread, process + reaped, queued, waits), LEDGER.usage, self._aside, strict=True)
+            return Usage(*(max(0, own - aside + earlier) for own, aside, earlier in whole))
         return None
 
     def _read_counters(self) -> tuple[int, int, int]:

@@ -29,12 +29,14 @@ class Declared(Feature):
         self._has_own_profiler: bool | None = None
         self._counted = 0
         self._heard: list[Entry] | None = None
+        self._can_stop = not any(state.argv for state in self._states.values())
         for name in STATES:
             setattr(self, name, functools.partial(self._state, self._states[name]) if name in self._states else None)
 
     @contextmanager
     def _state(self, state: DeclaredState) -> Iterator[object]:
         filtered = state.dropped_labels or [glob for each in self._states.values() for glob in each.dropped_labels]
+        self._argv = state.argv
         with ExitStack() as stack:
             if filtered:
                 stack.enter_context(labels.filtered(filtered, drop=bool(state.dropped_labels)))

@@ -14,13 +14,24 @@ import torch
 
 from torchtare.feature import Feature, Step
 from torchtare.model import protocol
-from torchtare.model.jobs import CallableSignature, Compilation, Interpreter, Launch, Loaded, Signature, Survey
+from torchtare.model.jobs import (
+    CallableSignature,
+    Compilation,
+    Interpreter,
+    Launch,
+    Loaded,
+    Reference,
+    Signature,
+    Survey,
+)
 from torchtare.model.profiles import Profile
 from torchtare.model.protocol import Request
 from torchtare.model.samples import ClockedRound, Host, SkippedWork, Slice, Synchronizing
 from torchtare.model.traces import Entry
+from torchtare.model.workloads import Found
 from torchtare.taps import profiles
 from torchtare.worker import clock, devices, loading, process_group, swapping
+from torchtare.worker.existing import kinds
 from torchtare.worker.probes import (
     callgrind,
     calls,
@@ -97,6 +108,10 @@ class Handlers:
             return loading.signature(target)
         return CallableSignature((), (), takes_any=callable(target))
 
+    @_handles(protocol.Collect)
+    def _collect(self, request: protocol.Collect) -> list[Found]:
+        return kinds.collect(self._loader, request.workloads)
+
     @_handles(protocol.SurveyFeature)
     def _survey_feature(self, request: protocol.SurveyFeature) -> Survey:
         feature = make_feature(self._loader, request.source)
@@ -140,7 +155,8 @@ class Handlers:
     @_handles(protocol.CleanUp)
     def _clean_up(self, request: protocol.CleanUp) -> None:
         self._subject.close()
-        self._returned.check_that_it_ran()
+        if isinstance(self._subject.job.workload, Reference):
+            self._returned.check_that_it_ran()
 
     @_handles(protocol.CollectLikeAProgram)
     def _collect_like_a_program(self, request: protocol.CollectLikeAProgram) -> None:
@@ -150,11 +166,13 @@ class Handlers:
     @_handles(protocol.ContinueProgram)
     def _continue_program(self, request: protocol.ContinueProgram) -> tuple[Slice, list[int]]:
         subject, account = self._subject, self._sound_account()
-        return self._program.go_on(subject.step, request.steps, subject.synchronize, account, request.clock_each)
+        go_on = self._program.go_on_in_a_script if subject.script else self._program.go_on
+        return go_on(subject.step, request.steps, subject.synchronize, account, request.clock_each)
 
     @_handles(protocol.StopFeature)
     def _stop_feature(self, request: protocol.StopFeature) -> Slice:
-        return self._program.go_on(self._subject.close, 1, lambda: None, self._sound_account())[0]
+        closing = self._program.go_on(self._subject.close, 1, lambda: None, self._sound_account())[0]
+        return clock.joined([*self._program.after_the_loop, closing], 1)
 
     @_handles(protocol.RunExitHandlers)
     def _run_exit_handlers(self, request: protocol.RunExitHandlers) -> Slice:
@@ -170,6 +188,7 @@ class Handlers:
         returned = []
         piece = self._time(lambda: returned.append(self._subject.step()), 1)
         if self._subject.job.verifying:
+            self._subject.check_device()
             self._returned = unrun.Returned(returned[0])
         if request.output:
             outputs.save(returned[0], request.output, self._subject.job.rank)
@@ -233,7 +252,8 @@ class Handlers:
 
     @_handles(protocol.ProfileFunctions)
     def _profile_functions(self, request: protocol.ProfileFunctions) -> list[Profile]:
-        found = profiling.functions(self._subject.step, request.steps, list(request.roots))
+        script = self._subject.script
+        found = profiling.functions(self._subject.step, request.steps, request.roots, script.frames if script else list)
         self._subject.synchronize()
         return [found]
 
@@ -248,7 +268,9 @@ class Handlers:
 
     @_handles(protocol.ReadNotes)
     def _read_notes(self, request: protocol.ReadNotes) -> list[str]:
-        return self._subject.feature._notes(self._subject.state, self._subject.step)
+        # A benchmark that the user already had is measured as it is, so work that it never runs is only a warning.
+        unrun_work = [] if isinstance(self._subject.job.workload, Reference) else self._returned.problems()
+        return self._subject.feature._notes(self._subject.state, self._subject.step) + unrun_work
 
     @_handles(protocol.CountEvents)
     def _count_events(self, request: protocol.CountEvents) -> int | None:

@@ -19,6 +19,7 @@ from torchtare.errors import suggest
 from torchtare.feature import Feature
 from torchtare.model.jobs import STATES, CallableSignature, FeatureSignature, Imports, Reference, Signature
 from torchtare.taps import names
+from torchtare.worker import private_files
 
 HARNESS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 PRELOADED: set[str] = set()
@@ -51,7 +52,11 @@ class Loader:
         self._located: dict[str, str] = {}
         self._opened: set[str] = set()
         self._started_python = False
+        self._left_out: tuple[str, ...] = ()
+        self.folders = imports.folders
         _enter(imports)
+        self._directory = Path.cwd()
+        self._copy = private_files.enter(self.folders) if self.folders.private else None
         if imports.suite_dir:
             sys.path.append(imports.suite_dir)
         for file, twin in imports.twins:
@@ -76,6 +81,15 @@ class Loader:
             raise ImportError(f"{source} defines no '{reference.name}'; {suggest(reference.name, public)}")
         return getattr(module, reference.name)
 
+    def seen_as(self, file: str) -> str:
+        """Returns the path by which the file lies in the working directory, which may be a copy."""
+        is_copied = self._copy and Path(file).is_relative_to(self._directory)
+        return str(self._copy / Path(file).relative_to(self._directory)) if self._copy and is_copied else file
+
+    def leave_out(self, folder: str) -> None:
+        """Says that the modules in the folder are no code under test, since both sides are meant to share them."""
+        self._left_out += (folder + os.sep,)
+
     def files(self) -> dict[str, str]:
         """Returns the file of each module that was imported since the fork, leaving out installed libraries."""
         return {name: file for name, file in self._imported().items() if not is_installed(file)}
@@ -95,7 +109,9 @@ class Loader:
     def opened(self) -> tuple[str, ...]:
         """Returns the files that were opened for another purpose than to import them."""
         files = {os.path.realpath(file) for file in self._opened.copy() if not is_installed(file)}
-        return tuple(sorted(files - set(self._imported().values())))
+        if self._copy:
+            files |= {file.replace(str(self._copy), str(self._directory), 1) for file in files}
+        return tuple(sorted(filter(self._counts, files - set(self._imported().values()))))
 
     def started_python(self) -> bool:
         # multiprocessing starts its interpreters without an audit event.
@@ -117,7 +133,10 @@ class Loader:
     def _imported(self) -> dict[str, str]:
         names = sorted(set(sys.modules) - self._inherited)
         self._located |= {name: _file_of(name) for name in names if name not in self._located}
-        return {name: self._located[name] for name in names if self._located[name]}
+        return {name: self._located[name] for name in names if self._counts(self._located[name])}
+
+    def _counts(self, file: str) -> bool:
+        return bool(file) and not file.startswith(self._left_out)
 
     def shadowed(self) -> dict[str, str]:
         """Returns the side's packages that the parent had already imported from elsewhere, each with that file."""

@@ -6,14 +6,16 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import torch
 
-from torchtare.feature import Feature, Step
-from torchtare.model.jobs import PLAIN, Declaration, FeatureSource, Job
-from torchtare.worker import devices, process_group
+from torchtare.feature import Feature, Skip, Step, StepWithSetUp
+from torchtare.model.jobs import PLAIN, Declaration, FeatureSource, Job, Reference
+from torchtare.worker import clock, devices, process_group
 from torchtare.worker.declared import Declared
+from torchtare.worker.existing import kinds, script
 from torchtare.worker.loading import Loader
 
 
@@ -35,7 +37,10 @@ class Subject:
         self._loader, self.job = loader, job
         self._states, self._clean_up = ExitStack(), ExitStack()
         self._new_feature()
-        self._workload = loader.load(job.workload)
+        if isinstance(job.workload, Reference):
+            self._workload, self._name = loader.load(job.workload), f"the workload {job.workload.name}()"
+        else:
+            self._workload, self._name = kinds.load(loader, job.workload, lambda: self.feature._argv), "the benchmark"
         self._wanted = inspect.signature(self._workload).parameters
         # Such a workload builds the state into its step, which then cannot follow a change of state.
         self.is_told_the_state = not {"feature", "state"}.isdisjoint(self._wanted)
@@ -47,6 +52,16 @@ class Subject:
     def events(self) -> int | None:
         """Returns the events recorded since just before set-up, or None if this process does not count them."""
         return int(self.feature.events() - self._events_before) if self._counting else None
+
+    @property
+    def script(self) -> script.Running | None:
+        return self._bare_step if isinstance(self._bare_step, script.Running) else None
+
+    def check_device(self) -> None:
+        """A workload that the user already had picks its own device, and a row on the CPU never waits for a GPU."""
+        is_existing = not isinstance(self.job.workload, Reference)
+        if is_existing and self.device.type == "cpu" and torch.cuda.is_initialized() and torch.cuda.memory_reserved():
+            raise Skip("it uses the GPU, whose work a row on the CPU would not time; pass --device cuda")
 
     def synchronize(self) -> None:
         if self.device.type == "cuda":
@@ -102,7 +117,21 @@ class Subject:
         if inspect.isgenerator(step):
             self._clean_up.callback(_clean_up, step)
             step = next(step, None)
-        self._bare_step = _checked(step, f"the workload {self.job.workload.name}()")
+        if isinstance(step, StepWithSetUp):
+            _checked(step.step, self._name)
+            step = clock.with_set_up_off_the_clock(self._without_its_events(step), self.synchronize)
+        self._bare_step = _checked(step, self._name)
+
+    def _without_its_events(self, given: StepWithSetUp) -> StepWithSetUp:
+        """Only the step's own events can prove that the feature fires in what is timed."""
+
+        def set_up() -> object:
+            before = self.events() or 0
+            made = given.set_up()
+            self._events_before += (self.events() or 0) - before
+            return made
+
+        return replace(given, set_up=set_up) if self.job.verifying else given
 
     def _wrap(self) -> None:
         self.step = self._bare_step

@@ -1,6 +1,7 @@
 """Counts instructions, in a process that runs under valgrind's callgrind."""
 
 import ctypes
+import functools
 import itertools
 import mmap
 import os
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from torchtare.feature import Step
 from torchtare.model.jobs import COUNTS_FOLDER
+from torchtare.worker.off_clock import LEDGER
 
 # A client request is a run of instructions that does nothing on a real CPU, and that valgrind answers. Valgrind's
 # headers offer requests only to C, so these bytes are the x86-64 function `void request(size_t arguments[6])`.
@@ -19,7 +21,7 @@ _REQUEST = bytes.fromhex(
     "c3"  # ret
 )
 _TOOL = ord("C") << 24 | ord("T") << 16
-_DUMP, _ZERO, _START, _STOP = _TOOL, _TOOL + 1, _TOOL + 4, _TOOL + 5
+_DUMP, _ZERO, _TOGGLE, _START, _STOP = _TOOL, _TOOL + 1, _TOOL + 2, _TOOL + 4, _TOOL + 5
 
 
 def count(step: Step, steps: int) -> int:
@@ -32,11 +34,13 @@ def count(step: Step, steps: int) -> int:
     request = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(ctypes.addressof(ctypes.c_char.from_buffer(code)))
     start, zero, dump, stop = ((ctypes.c_size_t * 6)(number) for number in (_START, _ZERO, _DUMP, _STOP))
     repeats = itertools.repeat(None, steps)
-    request(start)
-    request(zero)
-    for _ in repeats:
-        step()
-    request(dump)
+    toggle = functools.partial(request, (ctypes.c_size_t * 6)(_TOGGLE))
+    with LEDGER.observed(toggle, toggle):
+        request(start)
+        request(zero)
+        for _ in repeats:
+            step()
+        request(dump)
     request(stop)
     total = 0
     for profile in Path(os.environ[COUNTS_FOLDER]).glob(f"{os.getpid()}.callgrind.*"):

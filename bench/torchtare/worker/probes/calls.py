@@ -10,13 +10,14 @@ from types import CodeType, FrameType
 
 from torchtare.feature import Step
 from torchtare.model.jobs import Watched
+from torchtare.worker.off_clock import LEDGER
 
 _Place = tuple[str, int, str]
 _EVENTS_THAT_START_A_PROCESS = ("os.fork", "os.posix_spawn", "os.system", "subprocess.Popen")
 
 
 def per_step(step: Step, steps: int, functions: Sequence[Watched]) -> dict[str, float]:
-    with cProfile.Profile() as profile:
+    with cProfile.Profile() as profile, LEDGER.observed(profile.disable, profile.enable):
         for _ in range(steps):
             step()
     counts = _counts(profile)

@@ -9,7 +9,19 @@ from collections.abc import Iterator, Mapping
 import torch
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Updated:
+    """The output of a script's step. The norms of the optimizer's parameters stand for it, which are small to save."""
+
+    optimizer: torch.optim.Optimizer
+
+    def norms(self) -> dict[str, list[torch.Tensor]]:
+        tensors = (each.detach() for group in self.optimizer.param_groups for each in group["params"])
+        return {"norms of the parameters": [each.abs().float().norm() for each in tensors]}
+
+
 def save(output: object, folder: str, rank: int) -> None:
+    output = output.norms() if isinstance(output, Updated) else output
     os.makedirs(folder, exist_ok=True)
     torch.save(dict(_leaves(output, f"rank {rank}'s output" if rank else "output")), os.path.join(folder, str(rank)))
 

@@ -7,10 +7,11 @@ import linecache
 import os
 import re
 import sys
+import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
@@ -20,27 +21,42 @@ from torchtare.model.profiles import NATIVE, Origin, Profile, Share, Spot
 from torchtare.taps import profiles
 from torchtare.taps.operators import shares
 from torchtare.worker import loading
+from torchtare.worker.off_clock import LEDGER
 
 _TORCH = os.path.dirname(torch.__file__)
 _NATIVE_NAME = re.compile(r"<(?:built-in method |built-in function |function |method )?'?([^\s'>]+)(?:' of '([^']+)')?")
 
 
-def functions(step: Step, steps: int, roots: Sequence[str]) -> Profile:
-    """Profiles Python functions and the C functions that they call. `roots` hold the code under test."""
-    with cProfile.Profile() as profiler:
+def functions(step: Step, steps: int, roots: Sequence[str], paused_in: Callable[[], list[FrameType]] = list) -> Profile:
+    """Profiles Python functions and the C functions that they call. `roots` hold the code under test.
+
+    `paused_in` gives the frames in which a script stands between two steps. The profiler has to see those that end
+    with each step begin, so one more step leads, and what that took is subtracted.
+    """
+    found, frames, before = Profile({}), paused_in(), []
+    with cProfile.Profile() as profiler, LEDGER.observed(profiler.disable, profiler.enable):
+        if frames:
+            step()
+            before = profiler.getstats()
+        start = time.perf_counter()
         for _ in range(steps):
             step()
-    entries: list[Any] = [each for each in profiler.getstats() if _is_wanted(each.code)]
-    found, spots = Profile({}), {}
+        seconds, entries = time.perf_counter() - start, profiler.getstats()
+    _take_in(found, entries, steps, tuple(roots))
+    _take_in(found, before, -steps, tuple(roots))
+    if loops := [frame.f_code for frame in paused_in() if frame in frames and _is_wanted(frame.f_code)]:
+        users = (code for code in loops if _origin(code, code.co_filename, tuple(roots)).is_users)
+        _add_the_loop(found, next(users, loops[0]), seconds / steps, tuple(roots))
+    return found
+
+
+def _take_in(found: Profile, entries: list[Any], steps: int, roots: tuple[str, ...]) -> None:
+    # Code objects compare equal across files, so they are told apart by identity.
+    entries, spots = [each for each in entries if _is_wanted(each.code)], {}
     for entry in entries:
-        code = entry.code
-        # Code objects compare equal across files, so they are told apart by identity.
-        if isinstance(code, str):
-            spots[id(code)] = spot = Spot("function", _native_name(code), NATIVE)
-        else:
-            origin = _origin(code, code.co_filename, tuple(roots))
-            name = getattr(code, "co_qualname", code.co_name)
-            spots[id(code)] = spot = Spot("function", name, _module(code.co_filename))
+        spots[id(entry.code)] = spot = _spot(entry.code)
+        if not isinstance(entry.code, str) and steps > 0:
+            origin = _origin(entry.code, entry.code.co_filename, roots)
             namesakes = found.origins[spot].digest if spot in found.origins else 0
             found.origins[spot] = origin._replace(digest=origin.digest + namesakes)
         _add(found.shares, spot, entry, steps)
@@ -48,13 +64,32 @@ def functions(step: Step, steps: int, roots: Sequence[str]) -> Profile:
         for call in entry.calls or ():
             if id(call.code) in spots:
                 _add(found.callers.setdefault(spots[id(call.code)], {}), spots[id(entry.code)], call, steps)
-    return found
+
+
+def _add_the_loop(found: Profile, code: CodeType, seconds: float, roots: tuple[str, ...]) -> None:
+    """The function that holds a script's loop never returns, so it gets the calls and time that are left over."""
+    loop = _spot(code)
+    for spot, share in found.shares.items():
+        by_callers = map(sum, zip(Share(), *found.callers.get(spot, {}).values(), strict=True))
+        rest = Share(*(whole - part for whole, part in zip(share, by_callers, strict=True)))
+        if rest.calls > 1e-6:
+            found.callers.setdefault(spot, {})[loop] = rest
+    found.shares[loop] = Share(1, max(0, seconds - sum(share.own for share in found.shares.values())), seconds)
+    found.origins[loop] = _origin(code, code.co_filename, roots)
+
+
+def _spot(code: CodeType | str) -> Spot:
+    if isinstance(code, str):
+        return Spot("function", _native_name(code), NATIVE)
+    return Spot("function", getattr(code, "co_qualname", code.co_name), _module(code.co_filename))
 
 
 def operators(step: Step, steps: int, device: torch.device) -> Profile:
     """Profiles operators, after ending any profiler that the feature has running."""
     profiles.stop()
-    with torch.autograd.profiler.profile(use_kineto=True, use_device="cuda" if device.type == "cuda" else None) as ran:
+    off, on = (functools.partial(torch._C._autograd._enable_record_function, each) for each in (False, True))
+    profile = torch.autograd.profiler.profile(use_kineto=True, use_device="cuda" if device.type == "cuda" else None)
+    with profile as ran, LEDGER.observed(off, on):
         for _ in range(steps):
             step()
     return Profile(shares(ran.kineto_results.events(), steps))

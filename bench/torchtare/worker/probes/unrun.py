@@ -23,16 +23,22 @@ class Returned:
     def __init__(self, output: object = None) -> None:
         self._work = {id(leaf): (name, leaf) for name, leaf in _leaves(output, "output", set()) if _is_unrun(leaf)}
 
-    def check_that_it_ran(self) -> None:
-        """Raises TypeError for work that is still unstarted, and that the workload no longer holds."""
+    def problems(self) -> list[str]:
+        """Describes the work that is still unstarted, and that the workload no longer holds."""
+        found = []
         for name, work in self._work.values():
             # The three references are the entry in `_work`, the loop's variable and the argument.
             if sys.getrefcount(work) <= 3 and _is_unrun(work):
                 kind, fix = _kind_and_fix(work)
-                raise TypeError(
+                found.append(
                     f"the step's {name} is {kind} that nobody runs, so its work would not be timed; "
                     f"run it inside the step, as with {fix}, or leave it out of what the step returns"
                 )
+        return found
+
+    def check_that_it_ran(self) -> None:
+        for problem in self.problems():
+            raise TypeError(problem)
 
 
 def _leaves(value: object, name: str, seen: set[int], depth: int = 0) -> Iterator[tuple[str, object]]:

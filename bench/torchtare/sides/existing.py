@@ -1,0 +1,78 @@
+"""Finds a side's own copy of a script or a test, and says where such a workload may write."""
+
+import importlib.util
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from torchtare.model.jobs import Declaration, Folders, Imports, Job, Loaded, Workload
+from torchtare.model.plan import Side
+from torchtare.model.workloads import AsvBenchmark, Existing, PytestTest, Script
+
+E = TypeVar("E", bound=Existing)
+
+_LENT_PACKAGES = ("asv_runner", "greenlet")
+_NEVER_PRIVATE = ("/dev", "/proc", "/sys")
+
+
+def on_side(workload: E, side: Side) -> E:
+    """Returns the workload with the path of the side's copy. The same relative path leads to both."""
+    path, here = Path(workload.source), Path.cwd().resolve()
+    if path.is_relative_to(side.root):
+        return workload
+    stand_in = side.directory or (here if here.is_relative_to(side.root) else side.import_path[0])
+    own = (stand_in / os.path.relpath(path, here)).resolve()
+    return replace(workload, source=str(own))
+
+
+def to_run(workload: Existing, side: Side, sides: list[Side]) -> Existing:
+    """Each side runs its own scripts and tests. As in asv itself, both run the head's asv benchmarks."""
+    return on_side(workload, sides[-1] if isinstance(workload, AsvBenchmark) else side)
+
+
+def own_files(workload: Workload, side: Side, loaded: Loaded) -> dict[str, str]:
+    """Maps the name of each file that counts as code under test, though it is in no package, to its path in the side.
+
+    A script always counts. A test, and a module beside either, counts if it differs between the sides.
+    """
+    if not isinstance(workload, Script | PytestTest):
+        return {}
+    inside = (os.path.relpath(file, side.root) for file in (workload.source, *loaded.files.values()))
+    found = [
+        path for path in inside if path in side.changed and not (side.root / path).with_name("__init__.py").exists()
+    ]
+    if isinstance(workload, Script) and Path(workload.source).is_relative_to(side.root):
+        found.append(os.path.relpath(workload.source, side.root))
+    return {Path(path).stem: path for path in found}
+
+
+def with_libraries(imports: Imports) -> Imports:
+    """Lends our copies to an interpreter that has none. That of greenlet loads only in the same version of Python."""
+    specs = filter(None, map(importlib.util.find_spec, _LENT_PACKAGES))
+    return replace(imports, lent=(*imports.lent, *((spec.name, str(spec.origin)) for spec in specs)))
+
+
+def imports(usual: Imports, own_folder: str, job: Job, side: Side, sides: list[Side]) -> Imports:
+    folders = Folders(own_folder, str(Path(own_folder).with_name(f"files-of-{side.role}")))
+    if isinstance(script := job.workload, Script):
+        here = Path.cwd().resolve()
+        top = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
+        private = {top, Path(script.source).parent, side.directory or here, *(each.root for each in sides)}
+        states = job.feature.states.values() if isinstance(job.feature, Declaration) else ()
+        named = _named_folders([*script.argv, *(word for state in states for word in state.argv)], here)
+        folders = folders._replace(private=tuple(str(each) for each in private if each.is_dir()), named=named)
+        # The interpreters that a data loader spawns would leave bytecode in the folders of the script's modules.
+        usual = replace(usual, env=(*usual.env, ("PYTHONDONTWRITEBYTECODE", "1")))
+    return replace(with_libraries(usual), folders=folders)
+
+
+def _named_folders(argv: list[str], here: Path) -> tuple[str, ...]:
+    """Returns the nearest existing folder of each argument that could be a path, as in `--out=../run`."""
+    found = []
+    for word in (each.rpartition("=")[2] for each in argv):
+        path = Path(os.path.realpath(here / os.path.expanduser(word)))
+        folder = next(each for each in (path, *path.parents) if os.path.isdir(each))
+        if folder.parent != folder and not any(map(folder.is_relative_to, _NEVER_PRIVATE)):
+            found.append(str(folder))
+    return tuple(found)

@@ -1,0 +1,196 @@
+"""pytest-benchmark tests and asv benchmarks as workloads, and a set-up before each step."""
+
+LIBRARY = """
+    def slowed(count):
+        return sum(range(count * {times})) * 0
+
+    def other(count):
+        return sum(range(count)) * 0
+
+    def drain(items):
+        assert items, "the input was used up"
+        while items:
+            slowed(items.pop())
+"""
+TESTS = """
+    import time, pytest, shop
+
+    class TestShop:
+        @pytest.mark.parametrize("factor", [2], ids=["a::b c"])
+        def test_slowed(self, benchmark, count, factor):
+            assert benchmark(shop.slowed, count=count * factor) == 0
+
+    @pytest.mark.benchmark(group="others")
+    def test_other(benchmark, count, tmp_path):
+        benchmark.extra_info["folder"] = str(tmp_path)
+        benchmark(shop.other, count)
+        assert benchmark.stats["mean"] > 0
+
+    def test_drain(benchmark):
+        def fill():
+            time.sleep(0.003)
+            return ([500] * 10,), {}
+        benchmark.pedantic(shop.drain, setup=fill, rounds=5)
+
+    @pytest.mark.skipif(True, reason="it needs a GPU")
+    def test_skipped(benchmark):
+        pass
+
+    def test_plain():
+        assert False
+"""
+PYTEST_PROJECT = {
+    "benchmarks/test_shop.py": TESTS,
+    "benchmarks/test_missing.py": "import pytest\npytest.importorskip('no_such')\ndef test_it(benchmark): pass",
+    "benchmarks/conftest.py": "import pytest\n@pytest.fixture\ndef count():\n    return 5000",
+    "pytest.ini": "[pytest]\naddopts = --benchmark-columns min,max --benchmark-autosave -n 2 --strict-markers",
+    ".gitignore": "results",
+}
+
+
+def verdicts(result):
+    return {name.removesuffix("/cpu/plain"): row["verdict"] or row["status"] for name, row in result.rows.items()}
+
+
+def test_a_slowed_function_fails_only_the_tests_that_call_it(project):
+    project.write(PYTEST_PROJECT | {"shop.py": LIBRARY.format(times=1)}).commit()
+    new = TESTS + "\n    def test_new(benchmark):\n        benchmark(shop.other, 5000)\n"
+    project.write({"shop.py": LIBRARY.format(times=5), "benchmarks/test_shop.py": new})
+    result = project.run("gate", "--pytest", "benchmarks", "--threshold", "100%")
+    assert result.code == 1, result
+    assert verdicts(result) == {
+        "pytest/benchmarks/test_shop.py::TestShop::test_slowed[a::b c]": "slower",
+        "pytest/benchmarks/test_shop.py::test_other": "same",
+        "pytest/benchmarks/test_shop.py::test_drain": "slower",
+        "pytest/benchmarks/test_shop.py::test_skipped": "skipped",
+        "pytest/benchmarks/test_shop.py::test_new": "new",
+        "pytest/benchmarks/test_missing.py": "skipped",
+    }
+    drain = result.rows["pytest/benchmarks/test_shop.py::test_drain/cpu/plain"]
+    assert drain["seconds"] < 0.002
+    assert drain["causes"][0]["name"] == "slowed"
+    assert "it needs a GPU" in result.out
+    assert project.git("status", "--porcelain", "--ignored").split()[1::2] == [
+        *("benchmarks/test_shop.py", "shop.py", "results/")
+    ]
+
+
+def test_a_test_that_fails_before_or_after_its_benchmark_fails_its_row(project):
+    tests = """
+        import pytest
+
+        @pytest.fixture
+        def broken():
+            raise OSError("no data")
+
+        def test_before(benchmark, broken):
+            benchmark(int)
+
+        def test_after(benchmark):
+            assert benchmark(int) == 1, "a wrong result"
+
+        def test_never(benchmark):
+            pass
+    """
+    suite = "cases: [{name: all, pytest: test_it.py}, {name: one, pytest: 'test_it.py::test_never'}]"
+    result = project.write({"test_it.py": tests, "suite.yaml": suite}).run("run", "suite.yaml")
+    reasons = {name.split("/")[1]: reason for name, reason in result.column("reason").items()}
+    assert result.code == 3
+    assert reasons.pop("all::test_it.py::test_before").endswith("OSError: no data")
+    assert "a wrong result" in reasons.pop("all::test_it.py::test_after")
+    assert reasons == dict.fromkeys(
+        ["all::test_it.py::test_never", "one::test_it.py::test_never"], "the test never calls its benchmark fixture"
+    )
+
+
+def test_a_path_without_benchmarks_is_bad_input(project):
+    project.write({"test_plain.py": "def test_it(): pass", "test_broken.py": "import no_such"})
+    plain, broken = (project.run("list", "--pytest", name) for name in ("test_plain.py", "test_broken.py"))
+    assert (plain.code, broken.code) == (2, 2)
+    assert "no test there that uses the 'benchmark' fixture" in plain.err
+    assert "No module named 'no_such'" in broken.err
+
+
+def test_asv_benchmarks_run_with_their_set_up_and_other_kinds_are_skipped(project):
+    calls = project.root.parent / "calls"
+    benchmarks = f"""
+        import shop
+
+        class Drain:
+            params, param_names, number = ["list", "gpu"], ["kind"], 1
+
+            def setup_cache(self):
+                print("made", file=open("{calls}", "a"))
+                open("count.txt", "w").write("500")
+                return 10
+
+            def setup(self, length, kind):
+                if kind == "gpu":
+                    raise NotImplementedError
+                self.items = [int(open("count.txt").read())] * length
+
+            def time_drain(self, length, kind):
+                shop.drain(self.items)
+
+            def teardown(self, length, kind):
+                del self.items
+
+        def time_other():
+            shop.other(5000)
+
+        def mem_list():
+            return [0]
+
+        def timeraw_import():
+            return "import shop"
+    """
+    files = {
+        "asv.conf.json": '{"benchmark_dir": "speed" // of asv\n}',
+        "speed/__init__.py": "",
+        "speed/it.py": benchmarks,
+    }
+    project.write(files | {"shop.py": LIBRARY.format(times=1)}).commit()
+    project.write({"shop.py": LIBRARY.format(times=5)})
+    result = project.run("gate", "--asv", "asv.conf.json", "--threshold", "100%")
+    assert result.code == 1, result
+    assert verdicts(result) == {
+        "asv/it.Drain.time_drain[kind=list]": "slower",
+        "asv/it.Drain.time_drain[kind=gpu]": "skipped",
+        "asv/it.time_other": "same",
+        "asv/it.mem_list": "skipped",
+        "asv/it.timeraw_import": "skipped",
+    }
+    assert calls.read_text().split() == ["made"] * 2
+    assert not (project.root / "count.txt").exists()
+
+
+def test_a_set_up_before_each_step_is_in_no_time_count_or_profile(project):
+    workloads = """
+        import shop, torchtare
+
+        def drain():
+            return torchtare.with_setup(shop.drain, shop.fill)
+    """
+    fill = """
+    import logging
+    def fill():
+        logging.getLogger("shop").debug("filled")
+        other({count})
+        return [500] * 10
+    """
+    suite = """
+        features:
+          log: {active: {log: {shop: DEBUG}}, events: {log: shop}}
+        cases:
+          - {name: plain, workload: "workloads.py:drain", threshold: 100%}
+          - {name: logged, workload: "workloads.py:drain", features: log}
+    """
+    project.write({"workloads.py": workloads, "suite.yaml": suite})
+    project.write({"shop.py": LIBRARY.format(times=1) + fill.format(count=100_000)}).commit()
+    project.write({"shop.py": LIBRARY.format(times=5) + fill.format(count=1_000_000)})
+    result = project.run("gate", "suite.yaml", "--horizon", "20")
+    row = result.rows["suite/plain/cpu/plain"]
+    assert row["verdict"] == "slower", result
+    assert row["seconds"] < 0.003
+    assert [cause["name"] for cause in row["causes"] if cause["kind"] == "function"] == ["slowed"]
+    assert "the feature did not fire" in result.rows["suite/logged/log/cpu/active"]["reason"]
