@@ -170,6 +170,12 @@ def test_a_script_that_cannot_be_stepped_is_told_the_fix(project):
 
 def test_a_script_that_the_base_lacks_is_new(project):
     project.write({"notes.txt": ""}).commit()
-    result = project.write(train()).run("gate", "--script", "train.py", "--feature", "profiler", "--threshold", "100%")
+    # Its steps end inside a label, which must not outlive the profiler that saw it begin.
+    script = train()["train.py"].replace(
+        "optimizer.step()", 'with torch.profiler.record_function("a"): optimizer.step()'
+    )
+    result = project.write({"train.py": script}).run(
+        "gate", "--script=train.py", "--feature=profiler", "--threshold=100%"
+    )
     assert (result.code, set(result.column("verdict").values())) == (0, {"new"}), result
     assert result.rows["script/train/profiler/cpu/active"]["events"] > 5

@@ -1,5 +1,6 @@
 """Reads torch's profiler, whoever started it."""
 
+import gc
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,6 +20,17 @@ def is_running() -> bool:
 def stop() -> Any:
     """Stops the running profiler and returns its result, or None if none is running."""
     return torch._C._autograd._disable_profiler() if is_running() else None
+
+
+def end_open_labels() -> None:
+    """Ends the labels that paused code is inside, so that the running profiler can be stopped and another started.
+
+    A label that ends under a later profiler than it began under writes to memory that torch has freed. To end a label
+    a second time does nothing.
+    """
+    for each in gc.get_objects() if is_running() else ():
+        if type(each) is torch.profiler.record_function and isinstance(each.record, torch.ScriptObject):
+            torch.ops.profiler._record_function_exit._RecordFunction(each.record)
 
 
 def take_over() -> Iterator[Event]:

@@ -259,12 +259,18 @@ class Handlers:
 
     @_handles(protocol.ProfileOperators)
     def _profile_operators(self, request: protocol.ProfileOperators) -> list[Profile]:
-        return [profiling.operators(self._subject.step, request.steps, self._subject.device)]
+        subject = self._subject
+        return [profiling.operators(subject.step, request.steps, subject.device, subject.end_open_labels)]
 
     @_handles(protocol.TraceStep)
     def _trace_step(self, request: protocol.TraceStep) -> list[Entry]:
-        entries = self._subject.feature._entries(self._subject.step)
-        return profiles.of_step(self._subject.step) if entries is None else entries
+        def step() -> None:
+            self._subject.step()
+            self._subject.end_open_labels()
+
+        self._subject.end_open_labels()
+        entries = self._subject.feature._entries(step)
+        return profiles.of_step(step) if entries is None else entries
 
     @_handles(protocol.ReadNotes)
     def _read_notes(self, request: protocol.ReadNotes) -> list[str]:

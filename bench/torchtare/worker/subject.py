@@ -13,6 +13,7 @@ import torch
 
 from torchtare.feature import Feature, Skip, Step, StepWithSetUp
 from torchtare.model.jobs import PLAIN, Declaration, FeatureSource, Job, Reference
+from torchtare.taps import profiles
 from torchtare.worker import clock, devices, process_group
 from torchtare.worker.declared import Declared
 from torchtare.worker.existing import kinds, script
@@ -51,7 +52,15 @@ class Subject:
 
     def events(self) -> int | None:
         """Returns the events recorded since just before set-up, or None if this process does not count them."""
-        return int(self.feature.events() - self._events_before) if self._counting else None
+        if not self._counting:
+            return None
+        self.end_open_labels()
+        return int(self.feature.events() - self._events_before)
+
+    def end_open_labels(self) -> None:
+        """Call this before the profiler may be restarted, since a script can be paused inside a label."""
+        if self.script:
+            profiles.end_open_labels()
 
     @property
     def script(self) -> script.Running | None:
@@ -72,6 +81,7 @@ class Subject:
         if self.is_told_the_state:
             self._clean_up.close()
         self.synchronize()
+        self.end_open_labels()
         start = time.perf_counter_ns()
         self._states.close()
         return time.perf_counter_ns() - start

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import re
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ import pytest
 from torchtare.errors import Explained
 from torchtare.feature import Skip, Step, StepWithSetUp
 from torchtare.model.workloads import Found, PytestTest
+from torchtare.taps import profiles
 from torchtare.worker.existing.paused import Paused, last_output
 
 _FIXTURE = "benchmark"
@@ -81,21 +83,19 @@ class _Session:
         for plugin in early_config.pluginmanager.get_plugins():
             if inspect.ismodule(plugin) and f"{plugin.__name__}.".startswith(tuple(f"{n}." for n in _MODULES_LEFT_OUT)):
                 early_config.pluginmanager.unregister(plugin)
+        # The fixtures of those plugins are still found. A later plugin overrides them, and a conftest.py overrides it.
+        early_config.pluginmanager.register(_Fixtures(self._hand_over))
         return (yield)
 
     def pytest_configure(self, config: pytest.Config) -> None:
         for marker in ("benchmark", "codspeed_benchmark", "timeout", "flaky", "no_cover", "xdist_group", "forked"):
             config.addinivalue_line("markers", marker)
 
-    @pytest.fixture
-    def benchmark(self, request: pytest.FixtureRequest) -> "_Benchmark":
-        return _Benchmark(request.node, self._hand_over)
-
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         report = yield
         if report.failed:
-            self.errors.append(report.longreprtext)
+            self.errors.append(re.sub(r"(?s)\nHint: .*?\nTraceback:", "", report.longreprtext))
         elif report.skipped:
             self.skip = _reason(report)
             if collector.path.is_file() and _FIXTURE.encode() in collector.path.read_bytes():
@@ -121,7 +121,21 @@ class _Session:
         if self.step is not None:
             raise RuntimeError("the benchmark fixture can be used only once in a test")
         self.step = step
+        profiles.end_open_labels()  # The test may call the fixture inside a label, and the profiler is restarted later.
         self.paused.pause()
+
+
+class _Fixtures:
+    def __init__(self, hand_over: Callable[[Step | StepWithSetUp], None]) -> None:
+        self._hand_over = hand_over
+
+    @pytest.fixture
+    def benchmark(self, request: pytest.FixtureRequest) -> "_Benchmark":
+        return _Benchmark(request.node, self._hand_over)
+
+    @pytest.fixture
+    def codspeed_benchmark(self, benchmark: object) -> object:
+        return benchmark
 
 
 class _Benchmark:

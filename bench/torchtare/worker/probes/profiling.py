@@ -84,14 +84,18 @@ def _spot(code: CodeType | str) -> Spot:
     return Spot("function", getattr(code, "co_qualname", code.co_name), _module(code.co_filename))
 
 
-def operators(step: Step, steps: int, device: torch.device) -> Profile:
+def operators(
+    step: Step, steps: int, device: torch.device, before_stopping: Callable[[], None] = lambda: None
+) -> Profile:
     """Profiles operators, after ending any profiler that the feature has running."""
+    before_stopping()
     profiles.stop()
     off, on = (functools.partial(torch._C._autograd._enable_record_function, each) for each in (False, True))
     profile = torch.autograd.profiler.profile(use_kineto=True, use_device="cuda" if device.type == "cuda" else None)
     with profile as ran, LEDGER.observed(off, on):
         for _ in range(steps):
             step()
+        before_stopping()
     return Profile(shares(ran.kineto_results.events(), steps))
 
 
