@@ -3,9 +3,14 @@
 import json
 import os
 import py_compile
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
 
 import pytest
 
+HEADERS = Path(sysconfig.get_path("include"))
 LIBRARY = """
     NAME = "{}"
 
@@ -98,7 +103,7 @@ def test_a_side_that_cannot_run_its_own_code_is_refused_with_the_fix(project):
     assert (result.code, set(result.column("status").values())) == (3, {"failed"}), result
     for kind in modules:
         assert "add 'libs/one/src' to the config's 'source'" in reasons[kind]
-    assert "cannot import name '_made'" in reasons["unbuilt"]
+    assert "build of native/_made.py" in reasons["unbuilt"]
     assert "set the config's 'build'" in reasons["unbuilt"]
     assert "--accept" not in result.out
 
@@ -114,3 +119,37 @@ def test_a_row_that_loads_no_module_is_still_a_comparison_if_it_reads_a_changed_
     assert kept.code == 3, kept
     assert "loads no module from the sides' source" in kept.out
     assert "nothing was compared" in kept.out
+
+
+EXTENSION = """
+    #include <Python.h>
+    static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "_C"};
+    PyMODINIT_FUNC PyInit__C(void) { return PyModule_Create(&module); }
+"""
+OPTIONAL = """
+    try:
+        from shop import _C
+        WORK = {}
+    except ImportError:
+        WORK = 500_000
+
+    def step():
+        return sum(range(WORK))
+"""
+
+
+@pytest.mark.skipif(not (shutil.which("cc") and (HEADERS / "Python.h").exists()), reason="no compiler for extensions")
+def test_an_optional_extension_runs_on_both_sides_until_its_source_changes(project):
+    """A base that fell back to its slow path would hide the head's slowdown."""
+    suite, workload = "cases: [{name: c, workload: 'w.py:run'}]", "import shop\ndef run(device):\n    return shop.step"
+    project.write({"s.yaml": suite, "w.py": workload, ".gitignore": "*.so", "csrc/c.c": EXTENSION})
+    project.write({"shop/__init__.py": OPTIONAL.format(5000)}).commit()
+    subprocess.run(["cc", "-shared", "-fPIC", f"-I{HEADERS}", "csrc/c.c", "-o", "shop/_C.so"], check=True)
+    project.write({"shop/__init__.py": OPTIONAL.format(25_000)})
+    shared = project.run("gate", "s.yaml", "--threshold", "50%")
+    assert (shared.code, shared.column("verdict")) == (1, {"s/c/cpu/plain": "slower"}), shared
+    project.write({"csrc/c.c": f"{EXTENSION}    int added;"})
+    refused = project.run("gate", "s.yaml")
+    assert refused.code == 3, refused
+    assert "build of shop/_C.so, although it may be made from csrc/c.c" in refused.column("reason")["s/c/cpu/plain"]
+    assert "--accept" not in refused.out

@@ -92,7 +92,7 @@ def test_without_git_only_directories_are_sides(project, sides, monkeypatch):
         base(sides(), "main")
 
 
-def test_a_checkout_reaches_the_users_data_and_none_of_the_heads_code(project, sides):
+def test_a_checkout_reaches_the_users_data_and_builds_and_none_of_the_heads_source(project, sides):
     project.write({"pkg/__init__.py": "", "gone.txt": "old", ".gitignore": "_*_.so\n_version.py\n_made.py"}).commit()
     project.write({"added.txt": ""}).commit()
     made = ("pkg/_version.py", "pkg/_made.py", "pkg/_C_.so", "fresh/code.py", "fresh/deep/table.csv")
@@ -102,8 +102,8 @@ def test_a_checkout_reaches_the_users_data_and_none_of_the_heads_code(project, s
     side = base(sources, "HEAD~1")
     sources.furnish(side)
     reached = [name for name in (*made, "added.txt") if (side.directory / name).exists()]
-    assert reached == ["pkg/_version.py", "fresh/deep/table.csv"]
-    assert not (side.root / "pkg/_version.py").is_symlink()
+    assert reached == ["pkg/_version.py", "pkg/_made.py", "pkg/_C_.so", "fresh/deep/table.csv"]
+    assert not any(file.is_symlink() for file in (side.root / "pkg").iterdir())
     assert sorted(project.root.rglob("*")) == before
 
 
@@ -126,15 +126,11 @@ def test_a_submodule_is_checked_out_at_the_commit_that_the_side_pins(project, si
     assert "kernels/a.py" in pair.base.changed
 
 
-def test_a_sparse_partial_clone_with_a_filter_that_fails_is_checked_out_whole(project, sides, monkeypatch):
-    project.write({"in/a.py": "", "out/b.py": "b", "out/big": "pointer", ".gitattributes": "big filter=lfs"}).commit()
-    project.git("config", "uploadpack.allowFilter", "true")
-    project.git("clone", "-q", "--sparse", "--filter=blob:none", project.root.as_uri(), "clone")
+def test_an_lfs_filter_that_fails_does_not_stop_a_checkout(project, sides):
+    project.write({"big": "pointer", ".gitattributes": "big filter=lfs"}).commit()
     for key, value in (("smudge", "false"), ("required", "true")):
-        project.git("-C", "clone", "config", f"filter.lfs.{key}", value)
-    monkeypatch.chdir("clone")
-    root = base(sides(), "main").root
-    assert [(root / "out" / name).read_text() for name in ("b.py", "big")] == ["b", "pointer"]
+        project.git("config", f"filter.lfs.{key}", value)
+    assert (base(sides(), "main").root / "big").read_text() == "pointer"
 
 
 def test_only_a_side_whose_code_is_unchanged_keeps_its_compiled_code(project, sides, tmp_path):

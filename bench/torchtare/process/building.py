@@ -9,6 +9,7 @@ import time
 from torchtare.errors import UsageError
 from torchtare.model.plan import Side
 from torchtare.process.kept import KeptCommand
+from torchtare.sides import git
 
 _MOST_BYTES_KEPT = 1 << 16
 _LINES_SHOWN = 20
@@ -16,9 +17,12 @@ _LINES_SHOWN = 20
 
 def build(command: str, side: Side, timeout: float) -> None:
     """Runs the command with the side's environment, and with its interpreter first on PATH."""
-    env = {**os.environ, **dict(side.launch.env), **dict(side.caches)}
+    inherited = git.without_location(os.environ) if side.ref else os.environ
+    env = {**inherited, **dict(side.launch.env), **dict(side.caches)}
     env["PATH"] = os.pathsep.join([os.path.dirname(side.launch.python or sys.executable), env.get("PATH", "")])
-    folder = next((folder for folder in side.import_path if folder.is_dir()), side.root)
+    folder = side.import_path[0] if side.import_path else side.root
+    if is_new := not folder.exists():  # The command was started in a folder that the commit does not have.
+        folder.mkdir(parents=True)
     deadline = time.monotonic() + timeout
     ours, theirs = os.pipe()
     with open(ours, "rb", buffering=0) as output:
@@ -33,6 +37,8 @@ def build(command: str, side: Side, timeout: float) -> None:
             if code is None
             else f"failed on the {side.role}, with code {code}"
         )
+        if is_new:
+            what += f"; that side has no {folder.relative_to(side.root)}, so the command ran in an empty folder"
         last = printed.decode(errors="replace").splitlines()[-_LINES_SHOWN:]
         raise UsageError("\n".join([f"the config's build {what}", *last]).strip())
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from torchtare.errors import UsageError
 from torchtare.model.jobs import Launch
 from torchtare.model.plan import BASE, HEAD, Side
-from torchtare.sides import caches, changes, functions, interpreters, patches
+from torchtare.sides import caches, changes, directories, functions, gaps, interpreters, patches
 from torchtare.sides.git import Repository
 from torchtare.sides.interpreters import InstalledTorch
 from torchtare.sides.overlay import Overlay
@@ -51,11 +51,27 @@ def assemble(comparison: Comparison, sources: Sources, scratch: Path) -> Pair:
     base, head = (replace(side, changed=changed, built=sources.has_build) for side in (pair.base, pair.head))
     if base.ref and head.directory is None and not changed:
         base = replace(base, directory=None)  # The user's own directory already holds exactly the base's files.
+    notes = list(pair.notes)
+    if sources.repository and base.root != head.root:
+        notes += gaps.uncompared(base, head, sources.repository)
+        notes += _lent_builds(base, head, sources.repository)
     return replace(
         pair,
+        notes=notes,
         base=replace(base, caches=caches.variables(base, head, scratch)),
         head=replace(head, caches=caches.variables(head, base, scratch)),
     )
+
+
+def _lent_builds(base: Side, head: Side, repository: Repository) -> list[str]:
+    """Says which of the working tree's built files a checkout is given. Only a row's dry run shows if it uses them."""
+    checkouts = [side for side in (base, head) if side.ref and not side.built]
+    parts = repository.with_submodules() if checkouts else ()
+    options = ("--others", "--ignored", "--exclude-standard", "--directory")
+    ignored = (prefix + name for prefix, part in parts for name in part.paths(*options))
+    built = (name for name in ignored if directories.is_built_code(name) and not directories.is_version_stamp(name))
+    lent = sorted(name for name in built if any((side.root / name).parent.is_dir() for side in checkouts))
+    return [f"the config has no 'build', so both sides get the working tree's {_some(lent)}"] if lent else []
 
 
 def _paired(comparison: Comparison, sources: Sources, scratch: Path) -> Pair:

@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from torchtare.errors import UsageError
 from torchtare.model.plan import Side
 from torchtare.sides.git import Repository
 from torchtare.sides.sources import digest
@@ -50,7 +51,7 @@ def folder(kind: str) -> Path | None:
 def variables(side: Side, other: Side, scratch: Path) -> tuple[tuple[str, str], ...]:
     """Returns the environment variables that move the side's caches, except any that was given to this side alone."""
     temporary = scratch / f"caches-of-{side.role}"
-    lasting = _lasting(side) or temporary
+    lasting = _lasting(side, scratch) or temporary
     folders = {
         "TORCHINDUCTOR_CACHE_DIR": lasting / "inductor",
         "TRITON_CACHE_DIR": lasting / "triton",
@@ -61,10 +62,10 @@ def variables(side: Side, other: Side, scratch: Path) -> tuple[tuple[str, str], 
     return tuple((name, str(path)) for name, path in folders.items() if name not in given)
 
 
-def _lasting(side: Side) -> Path | None:
+def _lasting(side: Side, scratch: Path | None = None) -> Path | None:
     """Returns a folder that later gates of the same code use again, if it is known exactly what that code is."""
     try:
-        if side.built or not (source := side.ref or side.commit or _edited_tree(side.root)):
+        if side.built or not (source := side.ref or side.commit or _edited_tree(side.root, scratch)):
             return None
         launch, patched = repr(side.launch), None
         if side.overlay:  # The overlay may be in another place in each run, so its files stand for it.
@@ -72,18 +73,18 @@ def _lasting(side: Side) -> Path | None:
         path = _root() / _COMPILED / digest(repr((side.role, source, launch, patched)))
         _hold(path)
         os.utime(path)
-    except (OSError, RuntimeError):
+    except (OSError, RuntimeError, UsageError):
         return None
     return path
 
 
-def _edited_tree(root: Path) -> str | None:
+def _edited_tree(root: Path, scratch: Path | None) -> str | None:
     """Describes a working tree by its commit and its edits. Returns None if git does not know all of them."""
-    repository = Repository.around(root)
+    repository = Repository.around(root, scratch)
     if not (repository and repository.root == root and (commit := repository.commit("HEAD"))):
         return None
     changed = set(repository.changed(commit, None))
-    if any((root / name).is_dir() for name in changed):  # A submodule's edits are not listed.
+    if any((root / name).is_dir() for name in changed):  # The files of a submodule may not be listed.
         return None
     # Untracked files other than code are left out, or each run's own reports would change the description.
     changed -= {name for name in repository.untracked() if not name.endswith(_CODE) or "__pycache__/" in name}

@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,10 +18,23 @@ def between(base: Side, head: Side, repository: Repository | None) -> frozenset[
         return frozenset()
     if not (repository and base.ref and (head.ref or head.root == repository.root)):
         return frozenset(_differing(base.root, head.root))
-    names = repository.changed(base.ref, head.ref)
-    submodules = (name for name in names if (base.root / name).is_dir() and not (base.root / name).is_symlink())
-    inside = (f"{name}/{file}" for name in submodules for file in _differing(base.root / name, head.root / name))
+    return since(base, head.ref, head.root, repository)
+
+
+def since(checkout: Side, new: str | None, new_root: Path, repository: Repository) -> frozenset[str]:
+    """Returns what differs between a checkout and the commit `new`, which is None for the working tree."""
+    assert checkout.ref
+    names, roots = repository.changed(checkout.ref, new), (checkout.root, new_root)
+    # Git cannot list the files of a submodule that only one version has.
+    listed = {name[: slash.start()] for name in names for slash in re.finditer("/", name)}
+    unlisted = (name for name in names if name not in listed and not name.endswith("/"))
+    submodules = [name for name in unlisted if any(_is_folder(root / name) for root in roots)]
+    inside = (f"{name}/{file}" for name in submodules for file in _differing(checkout.root / name, new_root / name))
     return frozenset((*names, *inside))
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 def _differing(one: Path, other: Path) -> set[str]:
@@ -36,7 +50,7 @@ def _files(root: Path, apart_from: Path) -> Iterator[str]:
             folders.clear()
             continue
         folders[:] = [name for name in folders if not name.startswith(".") and name != "__pycache__"]
-        yield from (os.path.relpath(os.path.join(folder, name), root) for name in files)
+        yield from (os.path.relpath(os.path.join(folder, name), root) for name in files if name != ".git")
 
 
 def _same(one: Path, other: Path) -> bool:

@@ -26,17 +26,21 @@ def link_surroundings(place: Path, folder: Path) -> None:
             (ours / name).symlink_to(theirs / name)
 
 
-def link_untracked(checkout: Path, tree: Path, tracked: Collection[str], untracked: Collection[str]) -> None:
-    """Links into a checkout what the working tree has and git does not track, apart from code.
+def link_untracked(
+    checkout: Path, tree: Path, tracked: Collection[str], untracked: Collection[str], *, built: bool
+) -> list[str]:
+    """Gives a checkout what the working tree has and git does not track. Returns the files that it copied.
 
-    Code stays out because it was written for the working tree, or built from it. The exception is a version stamp,
-    which many packages cannot be imported without. `untracked` lists the files that git does not ignore either.
+    Data is linked. Code that git does not ignore, which is among `untracked`, stays out as a part of the change. Code
+    that git ignores is a build's output, and is copied unless the checkout was `built` itself. A version stamp is
+    copied even then, since many packages cannot be imported without one and few builds write it.
     """
     withheld = {*tracked, *filter(_CODE.fullmatch, untracked)}
     partly_withheld = {name[: slash.start()] for name in withheld for slash in re.finditer("/", name)}
+    copied = []
 
     def fill(folder: str) -> None:
-        for name in _names(tree / folder):
+        for name in _names(tree / folder) - {".git"}:
             path = os.path.join(folder, name)
             ours, theirs = checkout / path, tree / path
             if os.path.lexists(ours):
@@ -49,10 +53,25 @@ def link_untracked(checkout: Path, tree: Path, tracked: Collection[str], untrack
             elif not _CODE.fullmatch(name):
                 ours.parent.mkdir(parents=True, exist_ok=True)
                 ours.symlink_to(theirs)
-            elif _VERSION_STAMP.fullmatch(name) and (ours.parent / "__init__.py").exists():
-                shutil.copyfile(theirs, ours)
+            elif is_built_code(path) and (not built or is_version_stamp(path)) and _can_copy(theirs, ours):
+                shutil.copy2(theirs, ours)
+                copied.append(path)
 
     fill("")
+    return copied
+
+
+def is_built_code(path: str) -> bool:
+    """Whether a file that git ignores is a module or a library."""
+    return path.endswith((".py", ".so"))
+
+
+def is_version_stamp(path: str) -> bool:
+    return bool(_VERSION_STAMP.fullmatch(os.path.basename(path)))
+
+
+def _can_copy(source: Path, target: Path) -> bool:
+    return target.parent.is_dir() and source.is_file() and os.access(source, os.R_OK)
 
 
 def link_both(place: Path, first: Path, second: Path) -> None:

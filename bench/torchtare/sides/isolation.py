@@ -11,6 +11,7 @@ import yaml
 import torchtare
 from torchtare.model.jobs import Imports, Loaded, OwnCode
 from torchtare.model.plan import Group, Side
+from torchtare.sides import gaps, shared_builds
 
 _HARNESS = Path(torchtare.__file__).resolve().parent
 # torchgen, which the dispatch trace is built with, needs PyYAML, and torch does not install it.
@@ -19,7 +20,6 @@ _LENT_PACKAGES = (
     ("yaml", yaml.__file__),
 )
 _TEST_FOLDERS = {"test", "tests", "fixtures"}
-_NATIVE_SOURCE = (".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".rs")
 _FILE_ERROR = re.compile(r"^(ImportError|ModuleNotFoundError|OSError|FileNotFoundError)\b", re.MULTILINE)
 
 
@@ -83,14 +83,12 @@ def leak(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> str | N
             return (
                 f"the {side.role} loaded '{module}' from the {owner.role}'s {file}, so both would run one copy; {fix}"
             )
-    for library in (Path(file) for file in loaded.opened if file.endswith(".so")):
-        builder = _owner(library, sides)
-        if builder and builder is not side and any(name.endswith(_NATIVE_SOURCE) for name in side.changed):
-            return (
-                f"the {side.role} loaded the {builder.role}'s {library}, although compiled source changed; "
-                "set the config's 'build' to the command that makes it"
-            )
-    return _passed_over(group, side, sides, loaded)
+    other = _other(side, sides)
+    return (
+        shared_builds.unsound(group, side, other, loaded)
+        or gaps.read_pointer(side, other, loaded.opened)
+        or _passed_over(group, side, sides, loaded)
+    )
 
 
 def shared_changes(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> list[str]:
@@ -130,7 +128,8 @@ def _is_link(file: Path, side: Side) -> bool:
 def _borrowed(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> Iterator[tuple[str, Path, Side]]:
     """Yields each module that was loaded from the other side, with its file and that side."""
     for module, file in _under_test(group, loaded).items():
-        if (owner := _owner(file, sides)) and owner.root != side.root:
+        owner = _owner(file, sides)
+        if owner and owner.root != side.root and not shared_builds.is_lent(file, side, owner):
             yield module, file, owner
 
 
@@ -177,6 +176,10 @@ def _under_test(group: Group, loaded: Loaded) -> dict[str, Path]:
     files = {module: Path(file) for module, file in loaded.files.items()}
     shared = group.named_files
     return {name: file for name, file in files.items() if file not in shared and _HARNESS not in file.parents}
+
+
+def _other(side: Side, sides: list[Side]) -> Side:
+    return next(each for each in sides if each.root != side.root)
 
 
 def _owner(file: Path, sides: list[Side]) -> Side | None:

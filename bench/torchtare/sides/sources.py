@@ -7,7 +7,7 @@ from pathlib import Path
 
 from torchtare.errors import UsageError
 from torchtare.model.plan import BASE, HEAD, Settings, Side
-from torchtare.sides import directories
+from torchtare.sides import changes, checkout, directories, git, shared_builds
 from torchtare.sides.git import Repository
 
 _SHALLOW_CLONE_MESSAGE = (
@@ -18,12 +18,18 @@ _SHALLOW_CLONE_MESSAGE = (
 class Sources:
     def __init__(self, settings: Settings, scratch: Path) -> None:
         self._here = Path.cwd().resolve()
-        self.repository = Repository.around(self._here)
+        self.repository = Repository.around(self._here, scratch)
         self._top = self.repository.root if self.repository else self._here
         self.in_pytorch = _is_pytorch(self._top)
         self.has_build = bool(settings.build)
         self._settings = settings
         self._scratch = scratch
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know even though the command can go on."""
+        reason = None if self.repository else git.refusal(self._here)
+        return [f"the results belong to no commit, since {reason}"] if reason else []
 
     def head(self, typed: str | None) -> Side:
         return self.working_tree(HEAD) if typed is None else self._named(HEAD, typed)
@@ -41,7 +47,7 @@ class Sources:
             label = f"working tree at {commit[:7]}"
             return Side(role, label, self._top, path, commit, repository.committed_at(commit), revision=commit)
         # Untracked files stay out of the revision, or one shard's JSON output would change the next shard's revision.
-        edits = repository.diff(commit, None)
+        edits = repository.edits()
         return Side(role, "working tree", self._top, path, revision=f"{commit}+{digest(edits)}" if edits else commit)
 
     def furnish(self, side: Side) -> None:
@@ -51,11 +57,18 @@ class Sources:
         folder = self._top if side.ref else self._counterpart(side.root)
         place = self._stand_in(side.role, folder)
         if side.ref and self.repository:
-            directories.link_untracked(place, folder, self.repository.tracked(), self.repository.untracked())
+            self._lend(self.repository, side)
         else:
             directories.link_both(place, side.root, folder)
         self._stand_in(side.role, self._here).mkdir(parents=True, exist_ok=True)
         directories.link_surroundings(place, folder)
+
+    def _lend(self, repository: Repository, side: Side) -> None:
+        tracked = repository.tracked()
+        untracked = [prefix + name for prefix, part in repository.with_submodules() for name in part.untracked()]
+        differing = changes.since(side, None, self._top, repository)
+        copied = directories.link_untracked(side.root, self._top, tracked, untracked, built=self.has_build)
+        shared_builds.record(side, shared_builds.Loan(self._top, frozenset(copied), differing))
 
     def _counterpart(self, root: Path) -> Path:
         """Returns the user's folder that a directory is a version of: the whole repository, or the current folder."""
@@ -78,7 +91,7 @@ class Sources:
         if repository and commit:
             return self._checkout(repository, role, commit)
         if repository is None:
-            raise UsageError(f"--{role} '{typed}' is not a directory, and {_no_git()}")
+            raise UsageError(f"--{role} '{typed}' is not a directory, and {_no_git(self._here)}")
         fix = _SHALLOW_CLONE_MESSAGE if repository.is_shallow() else "check its spelling, or run 'git fetch'"
         if repository.commit(f"origin/{typed}"):
             fix = f"did you mean 'origin/{typed}'?"
@@ -98,7 +111,7 @@ class Sources:
     def _merge_base(self, head: Side) -> Side:
         repository = self.repository
         if repository is None:
-            raise UsageError(f"give --base a directory: {_no_git()}")
+            raise UsageError(f"there is no default base, since {_no_git(self._here)}")
         branch = repository.default_branch()
         if not (branch or repository.commit("HEAD")):
             (empty := self._scratch / BASE).mkdir()
@@ -114,7 +127,7 @@ class Sources:
         if self.in_pytorch:  # A pytorch commit is not checked out, because only its diff is used.
             return side
         root, here = self._stand_in(role, self._top), self._stand_in(role, self._here)
-        repository.export(commit, root)
+        checkout.write(repository, commit, root)
         return replace(side, root=root, import_path=self._import_path(here, root), directory=here)
 
     def _import_path(self, *tops: Path) -> tuple[Path, ...]:
@@ -131,7 +144,7 @@ def _is_pytorch(root: Path) -> bool:
     return (root / "torch" / "__init__.py").is_file() or ((root / "torch").is_dir() and (root / "aten").is_dir())
 
 
-def _no_git() -> str:
-    if shutil.which("git"):
-        return "git finds no repository here to look up a ref in ('git status' says why)"
-    return "git is not installed, so no ref can be looked up"
+def _no_git(here: Path) -> str:
+    if not shutil.which("git"):
+        return "git is not installed; install it, or give --base a directory"
+    return git.refusal(here) or "this folder is in no git repository; give --base a directory"

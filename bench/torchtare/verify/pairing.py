@@ -1,15 +1,24 @@
 """Decides what each of the head's rows is compared with, from what the two sides could run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from torchtare.model.jobs import PLAIN
-from torchtare.model.plan import Group
+from torchtare.model.plan import Group, Side
 from torchtare.model.samples import Unmeasured
-from torchtare.process.launcher import Skipped
+from torchtare.process.launcher import Failed, Skipped
+from torchtare.sides import gaps, isolation, shared_builds
 from torchtare.verify.proofs import BrokenSetup, Problem, Verified
 
 _HOW_TO_ACCEPT = "if that is meant, pass --accept with the row's id, or put it in a 'Perf-Accept:' commit trailer"
+_HOW_TO_BUILD = (
+    "the base has this code and cannot load it; set the config's 'build' to a command that makes what it needs"
+)
+
+
+class DoubtfulSetup(Failed):
+    """The side failed, and may have done so for something that its checkout lacks."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,30 @@ class Pairing:
 
     against: tuple[Verified, str] | None = None
     warnings: tuple[str, ...] = ()
+
+
+def with_causes(group: Group, side: Side, verified: Verified, head: tuple[Side, Verified] | None = None) -> Verified:
+    """Marks the failures that come from the side's set-up. For the base, `head` shows what it needs."""
+    failures = {problem for problem in verified.problems.values() if type(problem) is Failed}
+    causes: dict[Problem, Problem] = {problem: _explained(group, side, problem, head) for problem in failures}
+    return replace(verified, problems={state: causes.get(each, each) for state, each in verified.problems.items()})
+
+
+def _explained(group: Group, side: Side, problem: Problem, head: tuple[Side, Verified] | None) -> Problem:
+    text, other = str(problem), head[0] if head else None
+    on_head = [done.loaded for done in head[1].dry_runs.values()] if head else []
+    files = (Path(file) for loaded in on_head for file in (*loaded.files.values(), *loaded.opened))
+    used = {str(file.relative_to(other.root)) for file in files if other and file.is_relative_to(other.root)}
+    cause = gaps.certain(side, text, used) or (other and shared_builds.would_be_unsound(group, side, other, on_head))
+    if cause:
+        return BrokenSetup(f"{text}\n{cause}")
+    gap = gaps.possible(side, other, text)
+    hint = f"\nthe cause may be that {gap}" if gap else ""
+    if other and isolation.lacks_a_build(side, other, on_head, text):
+        return BrokenSetup(f"{text}\n{_HOW_TO_BUILD}{hint}")
+    if other and side.ref and not (hint or side.changed) and side.launch == other.launch:
+        hint = "\nthe sides differ in no file, so it fails now and then, or needs something that a checkout lacks"
+    return DoubtfulSetup(text + hint) if hint else problem
 
 
 def pair(
@@ -42,7 +75,8 @@ def pair(
 
 
 def without_the_base(group: Group, state: str, problem: Problem) -> Pairing | Unmeasured:
-    cause = str(problem).splitlines()[-1]
+    # A doubtful set-up ends with a hint, and the error is the line before it.
+    cause = str(problem).splitlines()[-2 if isinstance(problem, DoubtfulSetup) else -1]
     if isinstance(problem, BrokenSetup) and state not in group.accepted:
         return Unmeasured("failed", f"on the base: {problem}")
     if state in group.new:
@@ -51,6 +85,8 @@ def without_the_base(group: Group, state: str, problem: Problem) -> Pairing | Un
         return Unmeasured("skipped", f"skipped on the base, so there is nothing to compare with: {problem}")
     if state in group.accepted:
         return Pairing(warnings=(f"accepted: it fails on the base ({cause})",))
+    if isinstance(problem, DoubtfulSetup):
+        return Unmeasured("failed", f"on the base: {problem}")
     return Unmeasured("failed", f"on the base: {problem}\nit runs on the head; {_HOW_TO_ACCEPT}")
 
 
