@@ -244,6 +244,7 @@ def test_a_base_that_needs_what_the_sparse_checkout_leaves_out_says_so(wide, gat
         "FileNotFoundError: No such file: 'common/m1.py'",
     ):
         assert reason(pair, error).endswith("run 'git sparse-checkout add common'")
+    assert pair.notes == ["a change is not compared, because the sparse checkout leaves out common/m0.py and 4 more"]
     for error in ("KeyError: 'common'", "ModuleNotFoundError: No module named 'm1'"):
         assert "--accept" in reason(pair, error)
 

@@ -57,9 +57,13 @@ def read_pointer(side: Side, other: Side, opened: Collection[str]) -> str | None
 
 
 def uncompared(base: Side, head: Side, repository: Repository) -> Iterator[str]:
-    """Yields a note for each change to a submodule that the two sides do not show."""
+    """Yields a note for each change that the two sides do not show."""
     if head.root == repository.root and base.ref:
         yield from _not_updated(repository, base)
+    unseen = {name for name in base.changed if not any(os.path.lexists(side.root / name) for side in (base, head))}
+    if unseen and (left_out := [gap.path for gap in _of(base) if gap.kind == "sparse" and gap.path in unseen]):
+        more = f" and {len(left_out) - 1} more" if len(left_out) > 1 else ""
+        yield f"a change is not compared, because the sparse checkout leaves out {left_out[0]}{more}"
     changed_folders = (name for name in base.changed if (base.root / name).is_dir() or (head.root / name).is_dir())
     if not any(changed_folders):
         return

@@ -4,8 +4,10 @@ Git writes even when it is only asked a question: it refreshes the index, a part
 LFS stores what it hashes. All of that is sent to the run's scratch folder, so a kill leaves nothing to undo.
 """
 
+import contextlib
 import functools
 import hashlib
+import itertools
 import os
 import shutil
 import subprocess
@@ -130,8 +132,12 @@ class Repository:
         return "".join(f"{part}\n" for part in parts if part)
 
     def edits(self) -> str:
-        """Returns the uncommitted changes to tracked files, those inside submodules too."""
-        return "".join(each.diff("HEAD", None) for _, each in self.with_submodules())
+        """Returns the uncommitted changes to tracked files, those inside submodules too as far as git will read them."""
+        parts = [self.diff("HEAD", None)]
+        with contextlib.suppress(UsageError):
+            for _, submodule in itertools.islice(self.with_submodules(), 1, None):
+                parts.append(submodule.diff("HEAD", None))
+        return "".join(parts)
 
     def changed(self, old: str, new: str | None) -> list[str]:
         """Returns the files and submodules that differ from `old` in `new`, which is None for the working tree.
