@@ -185,7 +185,8 @@ def test_a_submodule_that_is_not_initialised_is_named_where_it_matters(nested, g
     move_pin(nested)
     cloned(nested, monkeypatch)
     assert gate("HEAD").notes == []
-    pair, fix = gate("origin/main"), "git submodule update --init --recursive lib/kernels"
+    monkeypatch.chdir("lib")
+    pair, fix = gate("origin/main"), "git -C .. submodule update --init --recursive lib/kernels"
     assert fix in pair.notes[0]
     error = "ImportError: cannot import name 'mix' from 'lib.kernels' (unknown location)"
     on_head = pairing.with_causes(builders.group(), pair.head, Verified(problems={"idle": Failed(error)}))

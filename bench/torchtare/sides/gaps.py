@@ -129,16 +129,24 @@ def _is_named(gap: Gap, asked_for: Collection[str], missing: Collection[str], tr
 
 
 def _described(gap: Gap, side: Side) -> str:
-    """The commands are for the top of the user's repository."""
-    git = shlex.join(["git", "-C", gap.within[:-1]]) if gap.within else "git"
+    """The command works from the current directory, which may lie below the top of the repository."""
+    users = Repository.around(Path.cwd()) if side.ref else None
+    top = users.root if users else side.root
+    git = _git_in(top / gap.within)
     path = gap.path.removeprefix(gap.within)
     if gap.kind == "sparse":
         fix = f"{git} sparse-checkout add {shlex.quote(os.path.dirname(path) or path)}"
         return f"the {side.role} lacks {gap.path}, which the sparse checkout leaves out; run '{fix}'"
     if gap.kind == "lfs":
-        pinned = f"$(git rev-parse {side.ref}:{shlex.quote(gap.within[:-1])})" if gap.within else side.ref
-        fix = f"{git} lfs {f'fetch origin {pinned}' if side.ref else 'pull'} -I {shlex.quote(path)}"
+        holder = Repository.around(side.root / gap.within) if side.ref else None
+        command = f"fetch origin {holder.commit('HEAD')}" if holder else "pull"
+        fix = f"{git} lfs {command} -I {shlex.quote(path)}"
         return f"the {side.role} has only the Git LFS pointer of {gap.path}; run '{fix}'"
     fix = f"run '{git} submodule update --init --recursive {shlex.quote(path)}'"
     where = f", at {side.ref[:7]} if the working tree no longer has it" if side.ref else ""
     return f"the submodule {gap.path} is empty on the {side.role}; {fix}{where}"
+
+
+def _git_in(folder: Path) -> str:
+    path = os.path.relpath(folder)
+    return "git" if path == "." else shlex.join(["git", "-C", path])

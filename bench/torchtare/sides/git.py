@@ -132,7 +132,7 @@ class Repository:
         return "".join(f"{part}\n" for part in parts if part)
 
     def edits(self) -> str:
-        """Returns the uncommitted changes to tracked files, those inside submodules too as far as git will read them."""
+        """Returns the uncommitted changes to tracked files, here and in the submodules that git will read."""
         parts = [self.diff("HEAD", None)]
         with contextlib.suppress(UsageError):
             for _, submodule in itertools.islice(self.with_submodules(), 1, None):
