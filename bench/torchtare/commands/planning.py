@@ -65,6 +65,7 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     quantities.step.check_usable(groups)
     repository = sources.repository.root if sources.repository else None
     made = Plan(repeating.command(request, comparison, sides), settings, quantities, pool, repository, sides, groups)
+    made = replace(made, notes=sources.notes)
     if pair:
         made = _gating(made, pair, suite_diff.compare(spec, groups, pair.twin, *_inspectors(pool, pair.base, build)))
     build()
@@ -77,7 +78,7 @@ def _gating(plan: Plan, pair: assembly.Pair, diff: suite_diff.SuiteDiff) -> Plan
     groups = [replace(group, accepted=group.matching(pair.accept)) for group in diff.groups]
     unused = (text for text in pair.accept if not any(group.matching((text,)) for group in groups))
     notes = [*pair.notes, *(f"'{text}' is to be accepted, and no selected row's id contains it" for text in unused)]
-    return replace(plan, groups=groups, removed=diff.removed, suite_changes=diff.changes, notes=notes)
+    return replace(plan, groups=groups, removed=diff.removed, suite_changes=diff.changes, notes=plan.notes + notes)
 
 
 def _inspectors(pool: WorkerPool, side: Side, build: Callable[[], None]) -> tuple[Importer, Collector]:

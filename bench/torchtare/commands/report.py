@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from torchtare.errors import SetupError, UsageError
 from torchtare.report import page
-from torchtare.sides.git import Repository
+from torchtare.sides.git import Repository, refusal
 from torchtare.spec.loading import Request, Spec
 from torchtare.store import asv_format, record, site
 from torchtare.store.files import DamagedFile
@@ -31,6 +31,8 @@ def publish(request: Request) -> Published:
     if folder.exists() and not any((folder / name).exists() for name in (RUN_PAGE, _HISTORY_FILE)):
         raise UsageError(f"{folder} is no report, and the report would replace it; move it away")
     repository = Repository.around(Path.cwd()) or Repository.around(results)
+    if has_history and not repository and (reason := refusal(Path.cwd())):
+        raise UsageError(f"the history cannot be drawn, since {reason}")
     try:
         with tempfile.TemporaryDirectory(dir=results) as scratch:
             new = Path(scratch, "html")

@@ -9,7 +9,7 @@ from torchtare.model.jobs import Folders, Interpreter, Reference, Signature
 from torchtare.model.plan import Side
 from torchtare.model.workloads import Existing, Found, Script
 from torchtare.process.launcher import Failed, Launcher, Skipped
-from torchtare.sides import existing, isolation
+from torchtare.sides import existing, gaps, isolation
 
 _TIMEOUT_SECONDS = 120.0
 
@@ -25,6 +25,7 @@ def signature(launcher: Launcher, side: Side, reference: Reference, suite_file: 
             return worker.ask(protocol.ReadSignature(reference))
         except (Failed, Skipped) as error:
             cause = f" from {reference.source}: {error}" if reference.source else f": {str(error).splitlines()[-1]}"
+            cause += f"\n{gap}" if (gap := gaps.certain(side, str(error))) else ""
             raise ValueError(f"cannot load '{reference.name}'{cause}") from None
 
 

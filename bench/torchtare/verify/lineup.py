@@ -21,7 +21,7 @@ from torchtare.sampling.samplers import Conditions
 from torchtare.sampling.setup import Setup
 from torchtare.verify import pairing, reach
 from torchtare.verify.dry_run import DryRun, can_overlap
-from torchtare.verify.proofs import Verified, verify, with_causes
+from torchtare.verify.proofs import Verified, verify
 
 T = TypeVar("T")
 
@@ -95,10 +95,10 @@ class Lineup:
         if not (group := replace(self.group, selected=measurement.alive(self.group.selected))).selected:
             return
         sides = {side.role: side for side in context.sides}
-        head = verify(context, group, sides[HEAD])
+        head = pairing.with_causes(group, sides[HEAD], verify(context, group, sides[HEAD]))
         hopeless = all(not isinstance(head.problems.get(state), Skipped | None) for state in group.selected)
         base = verify(context, group, sides[BASE]) if BASE in sides and not hopeless else None
-        base = base and with_causes(base, head, context.sides)
+        base = base and pairing.with_causes(group, sides[BASE], base, (sides[HEAD], head))
         plain = replace(group, feature=None, states=(PLAIN,), selected=(PLAIN,))
         plain_base = functools.cache(lambda: verify(context, plain, sides[BASE]))
         measurement.at_compile_time = head.at_compile_time

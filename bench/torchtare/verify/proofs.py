@@ -57,18 +57,6 @@ def verify(context: RunContext, group: Group, side: Side) -> Verified:
     return verified
 
 
-def with_causes(base: Verified, head: Verified, sides: list[Side]) -> Verified:
-    """Returns the base's verification, with the failures that come from a missing build marked as such."""
-    on_head = [done.loaded for done in head.dry_runs.values()]
-    fix = "the base has this code and cannot load it; set the config's 'build' to a command that makes what it needs"
-    unbuilt: dict[str, Problem] = {
-        state: BrokenSetup(f"{problem}\n{fix}")
-        for state, problem in base.problems.items()
-        if type(problem) is Failed and isolation.lacks_a_build(sides[0], sides[1], on_head, str(problem))
-    }
-    return replace(base, problems=base.problems | unbuilt)
-
-
 class _Checks:
     def __init__(self, ready: setup.Setup, verified: Verified) -> None:
         self._setup = ready
