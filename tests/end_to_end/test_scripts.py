@@ -129,7 +129,7 @@ def test_inference_steps_at_a_function_of_the_script_or_of_a_module_that_it_find
             while True:
                 Server.answer()
         """,
-        "deep/ranking.py": "import logging\ndef rank(x):\n    logging.getLogger('rank').debug('ranked')\n    return x + 1",
+        "deep/ranking.py": "import logging\ndef rank(x):\n    logging.getLogger('rank').debug('x')\n    return x + 1",
         "suite.yaml": """
             features:
               log: {active: {log: {rank: DEBUG}}, events: {log: rank}}

@@ -91,7 +91,9 @@ def test_other_arguments_start_another_history():
 )
 def test_a_bad_case_is_told_its_line_and_the_fix(case, message):
     with pytest.raises(UsageError) as caught:
-        groups("run s.yml", f"features: {{log: {{active: {{argv: -v}}, events: false}}}}\ncases:\n- {{name: a, {case}}}")
+        groups(
+            "run s.yml", f"features: {{log: {{active: {{argv: -v}}, events: false}}}}\ncases:\n- {{name: a, {case}}}"
+        )
     [problem] = caught.value.problems
     assert problem.startswith("s.yml:3: ")
     assert message in problem

@@ -42,7 +42,8 @@ def collect(launcher: Launcher, side: Side, workloads: Existing, suite_file: Pat
             worker.ask(protocol.EnterSide(existing.with_libraries(imports)))
             return worker.ask(protocol.Collect(own))
         except (Failed, Skipped) as error:
-            raise ValueError(f"cannot collect the benchmarks of the {side.role}: {error}") from None
+            cause = "\n".join(filter(None, [str(error), gaps.certain(side, str(error))]))
+            raise ValueError(f"cannot collect the benchmarks of the {side.role}: {cause}") from None
 
 
 def _interpreter(launcher: Launcher, side: Side, with_gpu: bool) -> Interpreter:

@@ -147,7 +147,8 @@ class _Benchmark:
         self._hand_over = hand_over
         self.name, self.fullname, self.group = node.name, node.nodeid, None
         call = getattr(node, "callspec", None)
-        self.param, self.params = (call.id, call.params) if call else (None, None)
+        self.param: str | None = call.id if call else None
+        self.params: dict[str, object] | None = call.params if call else None
         self.extra_info: dict[str, object] = {}
 
     def __call__(self, target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
