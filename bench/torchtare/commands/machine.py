@@ -14,6 +14,8 @@ from torchtare.sampling.context import Deadline, RunContext
 from torchtare.sampling.shared_imports import SharedImports
 from torchtare.verify import inspection
 
+_SECONDS_FOR_A_USUAL_GROUP = 10
+
 
 class Machine(NamedTuple):
     context: RunContext
@@ -36,7 +38,9 @@ def open_machine(plan: Plan, groups: list[Group]) -> Iterator[Machine]:
     with cores.claim(max([1, *(group.cores_wanted(settings.threads) for group in runnable)])) as claimed:
         monitor = GpuMonitor(gpu) if gpu else None
         shared = SharedImports() if settings.share_imports else None
-        context = RunContext(plan.pool, plan.sides, claimed, Deadline(settings.time), settings.lanes, monitor, shared)
+        is_crowded = len(runnable) > max(1, settings.time / _SECONDS_FOR_A_USUAL_GROUP)
+        deadline = Deadline(settings.time)
+        context = RunContext(plan.pool, plan.sides, claimed, deadline, settings.lanes, monitor, shared, is_crowded)
         yield Machine(context, found, obstacles, runnable)
 
 

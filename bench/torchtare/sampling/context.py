@@ -53,3 +53,5 @@ class RunContext:
     gpu: GpuMonitor | None = None
     shared_imports: SharedImports | None = None
     """None means that each worker imports its libraries for itself."""
+    is_crowded: bool = False
+    """Whether so many groups share the time that replicates of the usual length might not reach them all."""

@@ -90,7 +90,7 @@ class Effort(NamedTuple):
     seconds: float = 0
     """The length that narrows the interval most quickly. It can only lengthen a process."""
     brief: bool = False
-    """Whether the interval is narrow enough, and the replicate is there only to meet more processes."""
+    """Whether meeting more processes matters more than timing each well, as when the interval is narrow enough."""
 
 
 class Turn(NamedTuple):

@@ -100,7 +100,9 @@ class GroupRunner:
             ]
             for runner in party
         }
-        brief = all(runner.measurement.only_tops_up for runner in party) and not self.needs_fresh_parents
+        seconds = max(runner._seconds_to_time(own) for runner, own in party.items())
+        # In a crowded run, processes stay brief until their variances have shown that longer ones pay.
+        brief = all(runner.measurement.only_tops_up for runner in party) or (self._context.is_crowded and not seconds)
         conditions = Conditions(
             cores,
             lineup.leader.rhythm,
@@ -109,7 +111,7 @@ class GroupRunner:
             overlap,
             phases[self.group.name.id],
             together=dry_run.can_step_together(list(dry_runs.values()), self.group.timeout),
-            effort=Effort(max(runner._seconds_to_time(own) for runner, own in party.items()), brief),
+            effort=Effort(seconds, brief and not self.needs_fresh_parents),
         )
         if len(party) > 1:
             return baselines.sample(sampler, list(dry_runs), conditions, phases)

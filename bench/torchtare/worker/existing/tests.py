@@ -16,7 +16,7 @@ from torchtare.taps import profiles
 from torchtare.worker.existing.paused import Paused, last_output
 
 _FIXTURE = "benchmark"
-_OPTIONS = ("--assert=plain", "--capture=no", "--tb=short", "--color=no", "-p", "no:torchtare")
+_OPTIONS = ("--assert=plain", "--capture=no", "--tb=short", "--color=no", "--no-header", "-p", "no:torchtare")
 _MODULES_LEFT_OUT = (
     *("pytest_benchmark", "pytest_codspeed", "pytest_cov", "pytest_timeout", "pytest_rerunfailures", "pytest_forked"),
     *("xdist", "_pytest.faulthandler", "_pytest.debugging"),
@@ -101,6 +101,11 @@ class _Session:
             if collector.path.is_file() and _FIXTURE.encode() in collector.path.read_bytes():
                 self.skipped_files.append(str(collector.path))
         return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, name: str) -> list[pytest.Item] | None:
+        """Every process collects its test anew, so the file's other tests are passed over."""
+        return [] if self._to_run and name not in self._to_run.partition("[")[0].split("::") else None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
