@@ -62,7 +62,8 @@ def shop(project):
     return project.write_shop().write({"test_shop.py": TESTS})
 
 
-def test_budgets_decide_and_the_figures_reach_pytest_benchmark(shop):
+def test_budgets_decide_and_the_figures_reach_pytest_benchmark(shop, monkeypatch):
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := shop.root.parent / "summary"))
     outcomes, out = session(shop)
     passed = dict.fromkeys(("within", "of_another_kind"), "PASSED")
     assert outcomes == passed | dict.fromkeys(("over", "broken", "local", "misspelt"), "FAILED"), out
@@ -77,6 +78,13 @@ def test_budgets_decide_and_the_figures_reach_pytest_benchmark(shop):
     assert len(set(stats["data"])) == stats["rounds"] >= 6
     assert stats["min"] > 2e-5
     assert marks["test_of_another_kind"]["options"]["timer"] == "perf_counter"
+    text = summary.read_text()
+    assert text.count("## torchtare") == 1
+    assert dict(re.findall(r"(?m)^(?=\w+ +test_shop.py::test_(\w+))(\w+)", text)) == {
+        name: outcome.lower() for name, outcome in outcomes.items() if name != "of_another_kind"
+    }
+    assert re.search(rf"test_within +\+{(extra['overhead'] - 1) * 100:.1f}% .* within", text)
+    assert re.search("test_broken +not measured", text)
 
 
 def test_disabled_it_runs_each_step_once_and_passes_no_budget(shop, monkeypatch):

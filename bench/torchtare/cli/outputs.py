@@ -1,13 +1,13 @@
 """The files that a command writes beside its terminal output."""
 
 import json
-import os
 from pathlib import Path
 
 from torchtare.errors import SetupError, UsageError
 from torchtare.model.plan import Metric
 from torchtare.model.results import Run
 from torchtare.report import json_report, markdown
+from torchtare.store import job_summary
 
 
 class Outputs:
@@ -20,8 +20,8 @@ class Outputs:
         self._json = json_file
         self._markdown = markdown_file
         self._html = html_file
-        summary = os.environ.get("GITHUB_STEP_SUMMARY")
-        self._summary = Path(summary) if summary and Path(summary) != markdown_file else None
+        summary = job_summary.path()
+        self._summary = summary if summary != markdown_file else None
         for path in filter(None, (self._json, self._markdown, self._html, self._summary)):
             check_writable(path)
 
@@ -41,15 +41,16 @@ class Outputs:
             write_json(self._json, json_report.document(run, self._metric))
 
     def _write_markdown(self, text: str) -> None:
-        for path, mode in ((self._markdown, "w"), (self._summary, "a")):
-            if path:
-                _write(path, mode, text)
+        if self._markdown:
+            _write(self._markdown, text)
+        if self._summary:
+            job_summary.append(self._summary, text)
 
     def _write_html(self, ending: Run | str) -> None:
         if self._html:
             from torchtare.report import page  # This is imported late, because matplotlib is slow to import.
 
-            _write(self._html, "w", page.render_error(ending) if isinstance(ending, str) else page.render(ending))
+            _write(self._html, page.render_error(ending) if isinstance(ending, str) else page.render(ending))
 
 
 def check_writable(path: Path) -> None:
@@ -65,12 +66,12 @@ def check_writable(path: Path) -> None:
 
 
 def write_json(path: Path, document: object) -> None:
-    _write(path, "w", json.dumps(document, indent=2, allow_nan=False) + "\n")
+    _write(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
 
 
-def _write(path: Path, mode: str, text: str) -> None:
+def _write(path: Path, text: str) -> None:
     try:
-        with path.open(mode, encoding="utf-8") as file:
+        with path.open("w", encoding="utf-8") as file:
             file.write(text)
     except OSError as error:
         raise SetupError(f"cannot write {path}: {error.strerror}") from None

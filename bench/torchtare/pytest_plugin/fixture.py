@@ -15,7 +15,7 @@ from torchtare.pytest_plugin import suite
 from torchtare.report import findings
 from torchtare.spec.loading import Request
 from torchtare.stats import costs
-from torchtare.store import record
+from torchtare.store import job_summary, record
 
 
 class Overhead:
@@ -23,6 +23,8 @@ class Overhead:
         self._benchmark = benchmark
         self._replay = replay
         self._folder = folder
+        self.row: torchtare.Row | None = None
+        """The row that was measured, whether or not the test then passed."""
 
     def __call__(
         self,
@@ -47,7 +49,9 @@ class Overhead:
             config = suite.write(self._folder, workload, feature, params or {}, case)
             if self._benchmark.disabled:
                 self._rehearse(Request(config=str(config), keywords=(row_end,)))
-            result = torchtare.run(config=config, k=row_end, time=time, quiet=True)
+            with pytest.MonkeyPatch.context() as patch:
+                patch.delenv(job_summary.VARIABLE, raising=False)  # The session writes one summary for all its tests.
+                result = torchtare.run(config=config, k=row_end, time=time, quiet=True)
         except (UsageError, SetupError) as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         return self._judged(result, strict)
@@ -66,7 +70,7 @@ class Overhead:
             _end(worst.status, f"{worst.id}: {worst.reason}")
         if result.outcome == "error":
             _end("failed", result.text)
-        row = result.rows[-1]
+        row = self.row = result.rows[-1]
         if row.overhead is None:
             _end("failed", f"'{row.state}' is the feature's baseline, which has no overhead; name a later state")
         [stored] = self._folder.glob("results/runs/*.json")

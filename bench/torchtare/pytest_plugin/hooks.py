@@ -56,8 +56,13 @@ def _torchtare_replay(request: pytest.FixtureRequest) -> Replay:
 
 
 @pytest.fixture
-def overhead(_torchtare_replay: Replay, benchmark: Any, tmp_path: Path) -> "Callable[..., torchtare.Row]":
+def overhead(
+    _torchtare_replay: Replay, benchmark: Any, tmp_path: Path, request: pytest.FixtureRequest
+) -> "Callable[..., torchtare.Row]":
     """overhead(workload, feature, state="active", budget=None, params=None): measure it, and fail over its budget."""
+    from torchtare.pytest_plugin import summary
     from torchtare.pytest_plugin.fixture import Overhead
 
-    return Overhead(benchmark, _torchtare_replay.into, tmp_path / "torchtare")
+    fixture = Overhead(benchmark, _torchtare_replay.into, tmp_path / "torchtare")
+    summary.of(request.config).watch(request.node.nodeid, fixture)
+    return fixture
