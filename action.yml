@@ -14,6 +14,9 @@ inputs:
   python:
     description: The interpreter that has your project's dependencies and its torch. torchtare is installed into it.
     default: python
+  working-directory:
+    description: The folder to run in, for a project that is not at the repository's top.
+    default: .
   token:
     description: Used only to deepen a shallow clone, and never passed to the code that is measured.
     default: ${{ github.token }}
@@ -32,6 +35,7 @@ runs:
     - name: Fetch the base and the commits since
       if: inputs.command == 'gate'
       shell: bash
+      working-directory: ${{ inputs.working-directory }}
       env:
         TOKEN: ${{ inputs.token }}
       run: |
@@ -48,14 +52,33 @@ runs:
 
     - name: Install torchtare
       shell: bash
+      working-directory: ${{ inputs.working-directory }}
       env:
         PYTHON: ${{ inputs.python }}
       run: |
-        "$PYTHON" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
+        if "$PYTHON" -I -m pip --version > /dev/null 2>&1; then
+          installer() { "$PYTHON" -I -m pip "$@"; }
+        elif command -v uv > /dev/null; then
+          installer() { uv pip "$@" --python "$("$PYTHON" -I -c 'import sys; print(sys.executable)')"; }
+        else
+          "$PYTHON" -I -m ensurepip > /dev/null
+          installer() { "$PYTHON" -I -m pip "$@"; }
+        fi
+        installed=$(mktemp "$RUNNER_TEMP/installed.XXXXXX")
+        installer list --format=freeze | sed '/^torchtare==/d' > "$installed"
+        if ! grep -q '^torch==' "$installed"; then
+          echo "::warning::the input 'python' names an interpreter without torch, so the newest is installed, with CUDA"
+        fi
+        if ! installer install --quiet --constraint "$installed" "$GITHUB_ACTION_PATH"; then
+          echo "::warning::torchtare does not fit the project's versions, so only torch and NumPy keep theirs"
+          sed -i -E '/^(torch|numpy)==/!d' "$installed"
+          installer install --constraint "$installed" "$GITHUB_ACTION_PATH"
+        fi
 
     - name: Run torchtare
       id: torchtare
       shell: bash
+      working-directory: ${{ inputs.working-directory }}
       env:
         PYTHON: ${{ inputs.python }}
         COMMAND: ${{ inputs.command }}
