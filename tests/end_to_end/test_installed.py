@@ -1,5 +1,6 @@
 """The tutorial, with torchtare installed apart from the checkout. Its dependencies are borrowed from this Python."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import zipfile
 import pytest
 
 import browsing
+import workflows
 from projects import REPOSITORY, Project
 
 GUARD = "    if not log.isEnabledFor(logging.DEBUG):\n        return\n"
@@ -69,22 +71,48 @@ def test_from_the_wheel_the_tutorial_ends_in_a_gate_that_names_the_guilty_functi
     assert "fsdp/fsdp2[model=linear]/fsdp_prefetch/cpu/idle" in project.run("list").out
     project.run("init")
     project.commit()
-    model = project.root / "overhead" / "example_model.py"
+    model = project.root / "torchtare.bench" / "example_model.py"
     assert GUARD in model.read_text()
     model.write_text(model.read_text().replace(GUARD, ""))
-    files = ["--html", "results/gate.html", "--markdown", "results/gate.md"]
+    files = ["--html", "torchtare.bench/results/gate.html", "--markdown", "torchtare.bench/results/gate.md"]
     result = project.run("gate", "--threshold", "25%", *files)
     absent, idle, _ = result.rows.values()
     assert (result.code, idle["verdict"], absent["causes"]) == (1, "slower", None), result
     guilty = idle["causes"][0]
-    assert (guilty["name"], guilty["file"], guilty["line"]) == ("log_activation", "overhead/example_model.py", 11)
+    assert (guilty["name"], guilty["file"], guilty["line"]) == (
+        "log_activation",
+        "torchtare.bench/example_model.py",
+        11,
+    )
     operators = {each["name"]: (each["base_calls"], each["head_calls"]) for each in idle["causes"]}
     assert operators["aten::std"] == (0, 8)
-    for text in (result.out, (project.root / "results/gate.md").read_text("utf-8")):
-        assert "overhead/example_model.py:11" in text
-    assert project.git("status", "--porcelain") == "M overhead/example_model.py"
+    for text in (result.out, (project.root / "torchtare.bench/results/gate.md").read_text("utf-8")):
+        assert "torchtare.bench/example_model.py:11" in text
+    assert project.git("status", "--porcelain") == "M torchtare.bench/example_model.py"
     assert "The history of 1 commit:" in project.run("report").out
-    page = (project.root / "results/gate.html").as_uri()
+    page = (project.root / "torchtare.bench/results/gate.html").as_uri()
     with browsing.opened(page, allowed=page) as browser:
-        assert "overhead/example_model.py:11" in browser.inner_text("body")
+        assert "torchtare.bench/example_model.py:11" in browser.inner_text("body")
         assert browser.locator("#samples-idle-base use").count() >= 6
+
+
+def test_a_project_of_the_earlier_init_still_fails_its_gate_through_the_new_workflow(project, tmp_path):
+    """The project is in a subfolder, and the gate is a merge queue's: its base is an entry that main lacks."""
+    shutil.copytree(REPOSITORY / "tests/data/earlier-init", folder := project.root / "the shop")
+    project.commit()
+    subprocess.run([project.command, "init"], cwd=folder, capture_output=True, check=True)
+    [workflow] = project.root.glob(".github/workflows/*")
+    project.git("checkout", "-q", "--detach")
+    with (folder / "torchtare.conf.yaml").open("a") as config:
+        config.write("horizon: 0\n")
+    (folder / "overhead/suite.yaml").write_text((folder / "overhead/suite.yaml").read_text() + "    threshold: 100%\n")
+    base = project.commit()
+    model = folder / "overhead" / "example_model.py"
+    model.write_text(model.read_text().replace(GUARD, f"    sum(range(20000))\n{GUARD}"))
+    project.commit()
+    path = f"{project.command.parent}:{os.environ['PATH']}"
+    done = workflows.run_step(workflows.load(workflow), "Gate", project.root, tmp_path, BASE=base, PATH=path)
+    assert done.returncode == 1, done
+    assert "SLOWER     example/forward[batch=16]/activation_log/cpu/idle" in done.stdout
+    assert base[:7] in done.stdout
+    assert list(folder.glob("results/runs/*.json"))

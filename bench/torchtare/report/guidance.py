@@ -1,25 +1,65 @@
 """What `init` and `report` say that they did, and what comes next."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 from torchtare.report import units
 
 
-def after_init(written: dict[str, bool], *, top: str | None, source_is_known: bool) -> str:
-    """Returns the message that follows `init`. `top` is the path to the repository's top, or None outside one."""
+@dataclass(frozen=True)
+class Started:
+    """What `init` did and found. Every path is relative to where it ran."""
+
+    files: dict[str, bool]
+    """Maps each file to whether it was written. The others existed."""
+    in_repository: bool
+    example: str | None
+    """The example's model, if the suite measures that."""
+    benchmarks: list[str]
+    """The project's own benchmarks that the new suite names."""
+    unreadable: list[str]
+    """The asv configs that are not valid."""
+    ignored: list[str]
+    """The files that were written, and that git ignores."""
+    outdated: list[str]
+    """The workflows that the first release wrote."""
+    workflow: str
+    lacks_source: bool
+    """Whether the new workflow has to be told where to get torchtare."""
+    unread: list[str]
+    """The lock files and environments that the new workflow does not follow."""
+    cuda_lock: str | None
+
+
+def after_init(started: Started) -> str:
     steps = [
-        *(["git init                 a gate compares with a commit"] if top is None else []),
-        "torchtare run            what the example's debug log costs",
+        *["git init                 a gate compares with a commit"] * (not started.in_repository),
+        "torchtare run            what the example's debug log costs"
+        if started.example
+        else "torchtare list           the rows that a gate compares",
         "git add -A && git commit",
-        "torchtare gate           fails once an edit makes overhead/example_model.py slower",
+        f"torchtare gate           fails once an edit makes {started.example or 'one of them'} slower",
     ]
-    notes = []
-    if top not in (None, "."):
-        notes.append(f"GitHub reads workflows only from {top}/.github, so move that one there.")
-    if not source_is_known:
-        notes.append(
-            "For the workflow, set the repository variable TORCHTARE to a git URL of torchtare, with a commit."
-        )
-    files = "\n".join(f"wrote  {name}" if new else f"kept   {name}, which exists" for name, new in written.items())
-    return "\n\n".join([files, "\n    ".join(["Next:", *steps]), *notes])
+    files = (f"wrote  {name}" if new else f"kept   {name}, which exists" for name, new in started.files.items())
+    found = [f"The suite uses the benchmarks that you have: {', '.join(started.benchmarks)}"] * bool(started.benchmarks)
+    return "\n\n".join(["\n".join(files), *found, "\n    ".join(["Next:", *steps]), *_left_to_do(started)])
+
+
+def _left_to_do(started: Started) -> Iterator[str]:
+    workflow = started.workflow
+    if started.lacks_source:
+        yield f"Set TORCHTARE in {workflow} to a git URL of torchtare with a commit, unless the project depends on it."
+    if started.ignored:
+        yield f"git ignores these, so add them with 'git add --force': {', '.join(started.ignored)}"
+    for name in started.unreadable:
+        yield f"asv cannot read {name}, so the suite leaves it out."
+    for name in started.unread:
+        yield f"The workflow installs with pip, and does not read {name}. To follow that file, edit {workflow}."
+    if started.cuda_lock:
+        yield f"{started.cuda_lock} has torch with CUDA, so the workflow installs several GB. A CPU build is quicker."
+    for name in started.outdated:
+        fix = "Delete it and run init again" if name == workflow else f"{workflow} replaces it for this folder"
+        yield f"{name} is from an earlier init, and may not work for forks, merge queues or subfolders. {fix}."
 
 
 def after_report(place: str, commits: int, *, has_run: bool, served: bool) -> str:

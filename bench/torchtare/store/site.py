@@ -20,6 +20,7 @@ _HONOURED_ASV_KEYS = (
     *("project", "project_url", "show_commit_url", "hash_length"),
     *("branches", "regressions_first_commits", "regressions_thresholds"),
 )
+_CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 _DATA_FILES = ("index.json", "info.json", "regressions.json", "regressions.xml")
 _OPTIONAL_FILES = ("commits.json", "profiles.json", "regressions-ignore.json")
 """The front end asks for these, and can do without what they hold."""
@@ -56,14 +57,16 @@ def publish(results: Path, repository: Path, site: Path) -> int:
 
 
 def _projects_own(repository: Path, results: Path) -> dict[str, Any]:
-    """Returns the site's settings from the repository's asv.conf.json, if that file points at these results."""
-    path = repository / "asv.conf.json"
-    try:
-        own = util.load_json(str(path), js_comments=True) if path.is_file() else {}
-    except (util.UserError, ValueError) as error:
-        raise UsageError(f"{path} cannot be read; correct it: {error}") from None
-    is_ours = isinstance(own, dict) and (repository / str(own.get("results_dir"))).resolve() == results / "asv"
-    return {key: own[key] for key in _HONOURED_ASV_KEYS if key in own} if is_ours else {}
+    """Returns the site's settings from the nearest asv config above the results that points at them."""
+    folders = [*(folder for folder in results.parents if repository in folder.parents), repository]
+    for path in filter(Path.is_file, (folder / name for folder in folders for name in _CONFIG_NAMES)):
+        try:
+            own = util.load_json(str(path), js_comments=True)
+        except (util.UserError, ValueError) as error:
+            raise UsageError(f"{path} cannot be read; correct it: {error}") from None
+        if isinstance(own, dict) and (path.parent / str(own.get("results_dir"))).resolve() == results / "asv":
+            return {key: own[key] for key in _HONOURED_ASV_KEYS if key in own}
+    return {}
 
 
 def _run_asv(config: Path) -> None:
