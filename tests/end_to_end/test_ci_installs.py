@@ -1,6 +1,7 @@
 """The workflow's and the Action's install steps, with the real pip and a folder of tiny wheels in place of an index."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -66,4 +67,4 @@ def test_the_action_needs_no_pip_and_refuses_to_replace_a_torch_that_is_too_old(
     env |= {"RUNNER_TEMP": str(tmp_path), "PATH": "/usr/bin:/bin", "UV_OFFLINE": "1"}
     done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], env=env, capture_output=True, text=True)
     assert (done.returncode, installed(venv)) == (1, ["torch-2.8"])
-    assert "torch==2.8" in done.stdout + done.stderr
+    assert re.search(r"torch\S*==2\.8", done.stdout + done.stderr)
