@@ -9,7 +9,7 @@ from torchtare.model.jobs import Folders, Interpreter, Reference, Signature
 from torchtare.model.plan import Side
 from torchtare.model.workloads import Existing, Found, Script
 from torchtare.process.launcher import Failed, Launcher, Skipped
-from torchtare.sides import existing, isolation
+from torchtare.sides import existing, gaps, isolation
 
 _TIMEOUT_SECONDS = 120.0
 
@@ -25,6 +25,7 @@ def signature(launcher: Launcher, side: Side, reference: Reference, suite_file: 
             return worker.ask(protocol.ReadSignature(reference))
         except (Failed, Skipped) as error:
             cause = f" from {reference.source}: {error}" if reference.source else f": {str(error).splitlines()[-1]}"
+            cause += f"\n{gap}" if (gap := gaps.certain(side, str(error))) else ""
             raise ValueError(f"cannot load '{reference.name}'{cause}") from None
 
 
@@ -41,7 +42,8 @@ def collect(launcher: Launcher, side: Side, workloads: Existing, suite_file: Pat
             worker.ask(protocol.EnterSide(existing.with_libraries(imports)))
             return worker.ask(protocol.Collect(own))
         except (Failed, Skipped) as error:
-            raise ValueError(f"cannot collect the benchmarks of the {side.role}: {error}") from None
+            cause = "\n".join(filter(None, [str(error), gaps.certain(side, str(error))]))
+            raise ValueError(f"cannot collect the benchmarks of the {side.role}: {cause}") from None
 
 
 def _interpreter(launcher: Launcher, side: Side, with_gpu: bool) -> Interpreter:
