@@ -9,6 +9,7 @@ import sys
 import zipfile
 from types import SimpleNamespace
 
+import jsonschema
 import pytest
 import yaml
 from asv.config import Config
@@ -33,7 +34,9 @@ def contents(root):
 
 def cases(root):
     writing.write(root, None)
-    return yaml.safe_load((root / "torchtare.bench/suite.yaml").read_text("utf-8"))["cases"]
+    suite = yaml.safe_load((root / "torchtare.bench/suite.yaml").read_text("utf-8"))
+    jsonschema.validate(suite, json.loads((root / "torchtare.bench/suite.schema.json").read_text("utf-8")))
+    return suite["cases"]
 
 
 def named_tests(project):
@@ -106,9 +109,10 @@ def test_the_folder_of_the_packages_is_on_the_sides_import_path(project, says):
 
 
 def test_in_a_part_of_a_package_the_sides_import_that_package(project, monkeypatch):
-    project.write({"libs/core/setup.py": "", "libs/core/perf/test_a.py": BENCHMARK}).commit()
+    project.write({"libs/core/setup.py": "", "libs/core/perf/test_a.py": BENCHMARK})
+    project.write({"libs/core/test_b.py": BENCHMARK}).commit()
     monkeypatch.chdir("libs/core/perf")
-    writing.write(project.root / "libs/core/perf", None)
+    assert cases(project.root / "libs/core/perf") == [{"name": "test_a", "pytest": "../test_a.py"}]
     assert Spec(Request()).settings.source == ("libs/core", "libs/core/src")
 
 

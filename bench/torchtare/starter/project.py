@@ -45,10 +45,10 @@ class Project:
 
 def known_to_git(folder: Path) -> set[Path] | None:
     """Returns the files below a folder that git tracks or would add, or None if git cannot say."""
-    if Repository.around(folder) is None:
+    if (repository := Repository.around(folder)) is None:
         return None
-    here = Repository(folder)
-    return {folder / name for name in (*here.tracked(), *here.untracked())}
+    paths = (repository.root / name for name in repository.paths("--cached", "--others", "--exclude-standard"))
+    return {path for path in paths if path.is_relative_to(folder)}
 
 
 def read_text(path: Path) -> str:
