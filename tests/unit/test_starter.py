@@ -113,7 +113,16 @@ def test_in_a_part_of_a_package_the_sides_import_that_package(project, monkeypat
     project.write({"libs/core/test_b.py": BENCHMARK}).commit()
     monkeypatch.chdir("libs/core/perf")
     assert cases(project.root / "libs/core/perf") == [{"name": "test_a", "pytest": "../test_a.py"}]
-    assert Spec(Request()).settings.source == ("libs/core", "libs/core/src")
+    assert Spec(Request()).settings.source == ("src", "libs/core")
+
+
+def test_the_sides_import_their_own_copy_of_a_package_that_the_project_depends_on(project, monkeypatch):
+    by_path = "[tool.uv.sources]\nflat.path = '../../flat'\nout.path = '../../..'\nbuilt.path = 'a.whl'"
+    project.write({"pyproject.toml": "tool.uv.workspace.members = ['libs/*']", "libs/core/src/core.py": ""})
+    project.write({"libs/app/pyproject.toml": f"[project]\n{by_path}", "flat/flat.py": "", "libs/README": ""}).commit()
+    monkeypatch.chdir("libs/app")
+    writing.write(project.root / "libs/app", None)
+    assert Spec(Request()).settings.source == ("src", "libs/core/src", "flat", "torchtare.bench")
 
 
 @pytest.mark.parametrize("name", ["asv.conf.json", "asv.conf.jsonc"])

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from torchtare.starter import layout
 from torchtare.starter.project import Project, items, read_text, read_toml, table
 
 _BENCHMARK_TOOLS = {"pytest-benchmark", "pytest-codspeed", "asv"}
@@ -49,23 +50,6 @@ def installation(project: Project, benchmarks: list[Path]) -> Installation:
     return Installation(tool, folder, commands, _python(above), unread, lock if has_cuda else None)
 
 
-def source_folders(folder: Path) -> list[str]:
-    """Returns the folders that pyproject.toml says its packages are in, relative to that file."""
-    tools = table(read_toml(folder / "pyproject.toml"), "tool")
-    wheel = table(tools, "hatch", "build") | table(tools, "hatch", "build", "targets", "wheel")
-    named = [
-        table(tools, "setuptools", "package-dir").get(""),
-        *items(table(tools, "setuptools", "packages", "find").get("where")),
-        *(table(each).get("from") for each in items(table(tools, "poetry").get("packages"))),
-        *(os.path.dirname(str(each).rstrip("/")) for each in items(wheel.get("packages"))),
-        table(tools, "uv", "build-backend").get("module-root"),
-        table(tools, "pdm", "build").get("package-dir"),
-        table(tools, "maturin").get("python-source"),
-    ]
-    folders = ["src", *(os.path.normpath(each) for each in named if isinstance(each, str))]
-    return [each for each in dict.fromkeys(folders) if each != "."]
-
-
 def _is_package(folder: Path) -> bool:
     """A pyproject.toml that only configures tools is no package, and pip may fail on it."""
     document = read_toml(folder / "pyproject.toml")
@@ -76,16 +60,9 @@ def _is_package(folder: Path) -> bool:
 def _tool(project: Project, folder: Path) -> tuple[Tool, Path | None]:
     """Returns the tool and its lock file. A member of a uv workspace has its lock file at the workspace's root."""
     for each in project.upwards(folder):
-        workspace = table(read_toml(each / "pyproject.toml"), "tool", "uv", "workspace")
-        is_member = _matches(each, workspace.get("members"), folder) > _matches(each, workspace.get("exclude"), folder)
-        if (each / "uv.lock").is_file() and (each == folder or is_member):
+        if (each / "uv.lock").is_file() and (each == folder or folder in layout.workspace_members(each)):
             return "uv", each / "uv.lock"
     return ("poetry", folder / "poetry.lock") if (folder / "poetry.lock").is_file() else ("pip", None)
-
-
-def _matches(top: Path, patterns: object, folder: Path) -> bool:
-    relative = (os.path.normpath(each) for each in items(patterns) if isinstance(each, str))
-    return any(folder in top.glob(each) for each in relative if each != "." and not os.path.isabs(each))
 
 
 def _with_pip(folder: Path, places: Iterable[Path], extras: list[str], groups: list[str]) -> list[list[str]]:

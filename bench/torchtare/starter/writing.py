@@ -9,7 +9,7 @@ from torchtare.errors import UsageError
 from torchtare.report.guidance import Started
 from torchtare.spec import json_schema
 from torchtare.spec.loading import PROJECT_CONFIG
-from torchtare.starter import asv_configs, dependencies, pytest_tests
+from torchtare.starter import asv_configs, dependencies, layout, pytest_tests
 from torchtare.starter.project import Project, known_to_git, read_text
 from torchtare.starter.templates import render
 
@@ -34,7 +34,7 @@ def write(root: Path, source: str | None) -> Started:
     workflow = project.top / _WORKFLOWS / f"{_name(project)}.yml"
     texts[workflow] = _workflow(project, installation, source, ["pytest", tests.plugin] if tests.paths else [])
     # The config comes last, so that an init that fails half way can be run again.
-    texts[config] = render("config.yaml", source=_source(project, installation.folder), has_example=not cases)
+    texts[config] = render("config.yaml", source=layout.source(project, installation.folder), has_example=not cases)
     written = {path: _create(path, text) for path, text in texts.items()}
 
     def shown(path: Path) -> str:
@@ -76,14 +76,6 @@ def _suite_files(project: Project, cases: list[tuple[str, Path]]) -> dict[Path, 
     texts["asv.conf.json"] = render("asv.conf.json", project=project.root.name, repository=top)
     texts |= {f"{kind}.schema.json": json_schema.text(kind) for kind in json_schema.KINDS}
     return {folder / name: text for name, text in texts.items()}
-
-
-def _source(project: Project, package: Path) -> list[str]:
-    """The config's `source` is looked for in the current directory and at the repository's top."""
-    folders = dependencies.source_folders(package)
-    if package in (project.root, project.top):
-        return folders
-    return [str((package / name).relative_to(project.top)) for name in (".", *folders) if not os.path.isabs(name)]
 
 
 def _workflow(project: Project, installation: dependencies.Installation, source: str | None, tools: list[str]) -> str:
