@@ -78,6 +78,8 @@ def leak(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> str | N
             path = file.relative_to(owner.root)
             folder = Path(*path.parts[: -module.count(".") - 1 - (file.stem == "__init__")])
             fix = f"if the side has its own, add '{folder}' to the config's 'source'"
+            if side.root / folder in side.import_path:
+                fix = f"the {side.role} has no such file"
             if _is_unbuilt(path, side):
                 fix = "git does not track that file, so set the config's 'build' to the command that makes it"
             return (

@@ -55,7 +55,7 @@ class Spec:
         self._problems: list[str] = []
         self._place: Place | None = None
         self._config = Config()
-        results = Path("results")
+        results = Path("torchtare.bench/results" if request.cases.asv else "results")  # The latter is asv's own.
         if path := _config_file(request):
             self.config_file = path
             self._place = Place(path, document.read(path), self._problems)
