@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+import torchtare
+
 TRAIN = """
     import argparse, logging, os, pathlib, torch
 
@@ -166,6 +168,12 @@ def test_a_script_that_cannot_be_stepped_is_told_the_fix(project):
     assert "neither defines nor imports 'json.dump_all'" in reasons["unknown"]
     assert "without calling 'json.dumps'" in reasons["uncalled"]
     assert "name its step with --step" in reasons["waits"]
+
+
+def test_python_passes_a_script_its_arguments(project):
+    project.write(train())
+    result = torchtare.run(script="train.py", argv=["--steps", 2], quiet=True)
+    assert "ended after 2 steps" in result.rows[0].reason
 
 
 def test_a_script_that_the_base_lacks_is_new(project):

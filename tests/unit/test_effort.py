@@ -4,6 +4,7 @@ import contextlib
 import math
 import random
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -45,10 +46,10 @@ def test_processes_stay_short_while_little_is_known_or_the_threshold_is_wide():
     assert effort.seconds_to_time(replicates(50, 0.02, 0.001), HEAD, BASE, 1, 0.5) < 0.05
 
 
-def gate(base, head, quantities=BY_METRIC["time"], **changes):
+def gate(base, head, quantities=BY_METRIC["time"], *, is_crowded=False, **changes):
     launcher, risk = FakeLauncher({"base": base, "head": head}), Risk.of(0.99, 1)
     context, group = launcher.context(), builders.group(states=("plain",), **changes)
-    runner = GroupRunner(group, context, quantities)
+    runner = GroupRunner(group, replace(context, is_crowded=is_crowded), quantities)
     schedule.measure([runner], risk, context.deadline, lambda _: None)
     return runner.quantities.rows(group, runner.measurement, risk)[0]
 
@@ -106,6 +107,12 @@ def test_replicates_are_brief_only_once_the_row_is_decided(scatter, briefs):
     sampler = FakeSampler(lambda side, state: 0.001 * draw.lognormvariate(0, scatter))
     gate(taking(0.001), taking(0.001), Quantities(SampledBy(sampler)))
     assert [conditions.effort.brief for _, conditions in sampler.calls][:34] == briefs
+
+
+def test_in_a_crowded_run_the_first_replicates_are_brief_too():
+    sampler = FakeSampler()
+    gate(taking(0.001), taking(0.001), Quantities(SampledBy(sampler)), is_crowded=True)
+    assert [conditions.effort.brief for _, conditions in sampler.calls][:6] == [True] * 6
 
 
 def test_effort_shortens_or_lengthens_a_process_but_never_below_a_period():

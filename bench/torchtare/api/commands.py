@@ -24,6 +24,12 @@ def run(
     config: _Path | None = None,
     k: _Texts = (),
     device: _Texts = (),
+    feature: _Texts = (),
+    script: _Path | None = None,
+    step: str | None = None,
+    pytest: _Path | Iterable[_Path] = (),
+    asv: _Path | None = None,
+    argv: Iterable[object] = (),
     threshold: str | None = None,
     time: str | None = None,
     horizon: int | str | None = None,
@@ -57,6 +63,12 @@ def gate(
     config: _Path | None = None,
     k: _Texts = (),
     device: _Texts = (),
+    feature: _Texts = (),
+    script: _Path | None = None,
+    step: str | None = None,
+    pytest: _Path | Iterable[_Path] = (),
+    asv: _Path | None = None,
+    argv: Iterable[object] = (),
     threshold: str | None = None,
     time: str | None = None,
     horizon: int | str | None = None,
@@ -73,11 +85,14 @@ def gate(
     return _call("gate", **locals())
 
 
-def _call(command: str, suites: tuple[Any, ...], quiet: bool, **flags: Any) -> Result:
+def _call(command: str, suites: tuple[Any, ...], argv: Iterable[object], quiet: bool, **flags: Any) -> Result:
     named = [word for suite in suites for word in _words(suite)]
+    # With a script, what follows `--` is its own, so a suite's name must not look like a flag.
+    named = [os.path.join(".", word) if word.startswith("-") else word for word in named]
+    given = [f"--arg={word}" for word in _words(argv)]
     with tempfile.TemporaryDirectory(prefix="torchtare-") as scratch:
         report = Path(flags["json"] or Path(scratch, "report.json"))
-        arguments = [command, *_flags(flags | {"json": report}), "--", *named]
+        arguments = [command, *_flags(flags | {"json": report}), *given, *named]
         ended, printed, errors = _execute(arguments, Path(scratch), quiet)
         if ended and ended.kind == "usage":
             raise UsageError("\n".join(ended.messages).strip())
