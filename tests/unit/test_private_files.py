@@ -51,3 +51,17 @@ def test_a_process_reads_the_users_files_and_changes_none(tmp_path, way, refusal
     assert found == files
     assert sorted(path.name for path in tmp_path.iterdir()) == [project.name, "scratch"]
     assert (own.parent / "answer").exists()
+
+
+def test_only_a_write_outside_the_private_folders_could_disturb_another_process(tmp_path):
+    (tmp_path / "own").mkdir()
+    code = """
+import os
+from torchtare.worker.probes.io_audit import Watch
+watch = Watch([os.path.abspath("own")])
+for path in ("own/log", os.devnull, "owned"):
+    open(path, "w").close()
+    print(watch.used_io)
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["False", "False", "True"]

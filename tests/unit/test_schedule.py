@@ -89,6 +89,17 @@ def test_a_row_in_doubt_when_time_runs_out_is_unsure():
     assert clock.now == 90
 
 
+def test_a_crowded_run_settles_a_row_that_may_be_far_slower_before_it_sharpens_others():
+    def processes(is_crowded):
+        clock = Clock()
+        wide, nearly = FakeRunner(clock, "wide", noise={"idle": 0.3}), FakeRunner(clock, "b", noise={"idle": 0.03})
+        risk, deadline = Risk.of(0.99, 6), Deadline(110, clock)
+        schedule.measure([wide, nearly], risk, deadline, lambda _: None, is_crowded=is_crowded)
+        return nearly.rows()["idle"].processes
+
+    assert processes(is_crowded=True) == 6 < processes(is_crowded=False)
+
+
 def test_a_row_that_time_never_reached_fails():
     clock = Clock()
     first, second = FakeRunner(clock, "first"), FakeRunner(clock, "second")

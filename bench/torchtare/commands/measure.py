@@ -42,7 +42,13 @@ def measure(
         checkpoints = directory.Checkpoints(lambda: results.so_far(UNFINISHED), settings.results)
         of_bodies = bool(plan.sides[-1].bodies_changed)
         interruption = schedule.measure(
-            waiting, risk, here.context.deadline, account.tell, checkpoints.save, only_what_calls_the_patch=of_bodies
+            waiting,
+            risk,
+            here.context.deadline,
+            account.tell,
+            checkpoints.save,
+            only_what_calls_the_patch=of_bodies,
+            is_crowded=here.context.is_crowded,
         )
         try:
             if len(plan.sides) > 1 and not interruption:

@@ -63,9 +63,11 @@ def measure(
     save: Callable[[], None] = lambda: None,
     *,
     only_what_calls_the_patch: bool = False,
+    is_crowded: bool = False,
 ) -> str | None:
     """Give every group a few replicates and then its long runs. After that, only undecided rows get more of either.
 
+    In a crowded run, the rows that may be far slower then go before those that are only not sharp yet.
     `save` is called whenever a group has new samples. Returns why the run was cut short, unless that was for lack of
     time.
     """
@@ -74,7 +76,7 @@ def measure(
         queue = _Queue(runners, risk, deadline, tell, save)
         if only_what_calls_the_patch:
             queue.skip_what_misses_the_patch()
-        queue.run()
+        queue.run(is_crowded=is_crowded)
     except OutOfTime:
         pass
     except KeyboardInterrupt:
@@ -134,7 +136,7 @@ class _Queue:
             skipped = reach.to_skip(runner.group, reaches[runner])
             runner.measurement.drop(skipped, Unmeasured("skipped", reach.NOT_REACHED))
 
-    def run(self) -> None:
+    def run(self, *, is_crowded: bool) -> None:
         waiting, dear = self._waiting, []
         for family in self._families:
             for runner in family:
@@ -144,13 +146,24 @@ class _Queue:
             self._begin([each for each in family if each not in dear])
         self._begin(sorted(dear, key=lambda each: each.seconds_for_a_replicate))
         self._first_follow_ups()
+        turn = list(waiting)
         while waiting:
-            self._bring_to_the_next_look([runner for runner, states in waiting.items() if states])
-            for runner in list(waiting):
+            self._bring_to_the_next_look([runner for runner in turn if waiting[runner]])
+            for runner in turn:
                 followed_up = self._follow_up(runner, self._deadline.left())
                 waiting[runner] = self._undecided(runner)
                 if not (waiting[runner] or followed_up):
                     del waiting[runner]
+            turn = self._most_pressing() if is_crowded else list(waiting)
+
+    def _most_pressing(self) -> list[Runner]:
+        """The groups that may decide the run's outcome. If there is none, all that are waiting."""
+
+        def is_pressing(runner: Runner) -> bool:
+            rows = runner.quantities.rows(runner.group, runner.measurement, self._risk)
+            return any(row.regressed or (row.doubt and row.doubt.blocks) for row in rows)
+
+        return list(filter(is_pressing, self._waiting)) or list(self._waiting)
 
     def _begin(self, runners: list[Runner]) -> None:
         goals = {runner: FIRST_LOOK for runner in runners if not runner.needs_fresh_parents}

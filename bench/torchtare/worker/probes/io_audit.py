@@ -7,10 +7,12 @@ import os
 import sys
 import tempfile
 import traceback
+from collections.abc import Iterable
 
+_EVENTS_OF_PROGRAMS = ("os.system", "os.fork", "os.posix_spawn", "subprocess.Popen")
 _AUDIT_EVENTS = (
-    *("open", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.link", "os.symlink", "os.system", "os.fork"),
-    *("os.posix_spawn", "subprocess.Popen", "socket.bind", "socket.connect", "socket.sendto", "sqlite3.connect"),
+    *("open", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.link", "os.symlink", "sqlite3.connect"),
+    *("socket.bind", "socket.connect", "socket.sendto", *_EVENTS_OF_PROGRAMS),
 )
 _FLAGS_TO_CHANGE_A_FILE = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _HARMLESS_CALLERS = (
@@ -28,13 +30,21 @@ _HARMLESS_CALLERS = (
 class Watch:
     """Listens to Python's audit events. A hook cannot be removed, so use this only in a process that is never timed."""
 
-    def __init__(self) -> None:
+    def __init__(self, private: Iterable[str] = ()) -> None:
+        """What the process does in the `private` folders cannot disturb another."""
         self.used_io = False
+        self._private = tuple(os.path.join(folder, "") for folder in private)
         sys.addaudithook(self._hear)
 
     def _hear(self, event: str, args: tuple[object, ...]) -> None:
         if event == "open" and isinstance(args[2], int) and not args[2] & _FLAGS_TO_CHANGE_A_FILE:
             return
-        if event in _AUDIT_EVENTS and not self.used_io and not (args and isinstance(args[0], int)):
+        if event in _AUDIT_EVENTS and not self.used_io and not (args and self._is_harmless(event, args[0])):
             callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
             self.used_io = not any(part in file for file in callers for part in _HARMLESS_CALLERS)
+
+    def _is_harmless(self, event: str, target: object) -> bool:
+        if event in _EVENTS_OF_PROGRAMS or not isinstance(target, str | os.PathLike):
+            return isinstance(target, int)
+        path = os.path.abspath(os.fsdecode(target))
+        return path == os.devnull or path.startswith(self._private)
