@@ -41,6 +41,8 @@ _MOST_PAIRS_FOR_A_SIZE = 8
 _MOST_REPLICATES_BEFORE_A_LONG_PAIR = 12
 _SECONDS_TO_START_AND_END = 1.0
 _LEAST_SHARE_OF_THE_HORIZON = 0.02
+_LEAST_SECONDS_IN_STEPS = 0.2
+"""Fewer would save little beside starting and ending a pair, and the noise of its exit would swamp them."""
 _SHARE_OF_THE_INPUT = 0.9
 _LEAST_EXIT_TO_SHOW = 0.015
 
@@ -196,7 +198,8 @@ def _share_that_fits(lineup: Lineup, series: Series, questions: list[Question], 
     horizon = lineup.group.horizon
     if horizon and horizon.asked and fixed + in_steps < lineup.context.deadline.left():
         return 1
-    return min(1, max(_LEAST_SHARE_OF_THE_HORIZON, (seconds - fixed) / in_steps))
+    spare = max(seconds - fixed, len(questions) * _LEAST_SECONDS_IN_STEPS)
+    return min(1, max(_LEAST_SHARE_OF_THE_HORIZON, spare / in_steps))
 
 
 def _lanes_wanted(lineup: Lineup) -> int:

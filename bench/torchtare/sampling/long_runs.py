@@ -22,7 +22,8 @@ from torchtare.sampling.samplers import Conditions, for_each
 from torchtare.stats.costs import cost, elapsed
 
 _SECONDS_IN_ONE_REQUEST = 0.05
-_SECONDS_BETWEEN_SWAPS = 0.1
+_SECONDS_BETWEEN_SWAPS, _LEAST_SECONDS_BETWEEN_SWAPS, _FEWEST_SWAPS = 0.1, 0.005, 20
+"""A run that was cut short swaps more often, or it would meet only one core's speed."""
 _SHORTEST_STEP_TO_CLOCK = 50e-6
 """Reading the clocks around each step takes about a microsecond, which would weigh on a shorter step."""
 _LEAST_SECONDS_TO_EXIT, _TIMES_THE_STEPS_TO_EXIT = 10, 10
@@ -172,12 +173,14 @@ def _at_the_same_time(programs: list[_Program], lanes: Sequence[Sequence[int]]) 
         for index, program in enumerate(programs):
             program.participant.run_freely_on(lanes[(index + turn) % len(lanes)])
 
+    lasting = min(program.length.steps * program.participant.pace.seconds for program in programs)
+    interval = max(_LEAST_SECONDS_BETWEEN_SWAPS, min(_SECONDS_BETWEEN_SWAPS, lasting / _FEWEST_SWAPS))
     move(0)
     with ThreadPoolExecutor(len(programs)) as pool:
         outcomes = [pool.submit(program.run_to_the_end) for program in programs]
         try:
             for turn in itertools.count(1):
-                done, running = wait(outcomes, _SECONDS_BETWEEN_SWAPS, FIRST_EXCEPTION)
+                done, running = wait(outcomes, interval, FIRST_EXCEPTION)
                 for outcome in done:
                     outcome.result()
                 if not running:

@@ -23,8 +23,9 @@ _HARMLESS_CALLERS = (
     f"{os.sep}torchtare_features{os.sep}",
     os.path.join("_dynamo", "convert_frame.py"),
     os.path.join("torch", "_inductor", ""),
+    os.path.join("pytest_benchmark", "utils.py"),
 )
-"""These callers use names private to their process, or fill a cache that is made to be shared."""
+"""These callers use names private to their process, fill a cache that is made to be shared, or only ask git."""
 
 
 class Watch:
