@@ -5,7 +5,11 @@ import time
 
 import pytest
 
+from torchtare.feature import StepWithSetUp
+from torchtare.stats.costs import cost
+from torchtare.worker import clock
 from torchtare.worker.clock import Account, time_each, time_steps
+from torchtare.worker.off_clock import Ledger
 
 
 class AsynchronousDevice:
@@ -56,3 +60,18 @@ def test_the_account_sees_a_sleep_and_stands_down_for_a_child():
     assert time_steps(lambda: time.sleep(0.001), 3, 0, lambda: None, account).usage.waits >= 3
     with subprocess.Popen([sys.executable, "-c", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE):
         assert time_steps(int, 1, 0, lambda: None, account).usage is None
+
+
+def test_a_set_up_before_each_step_is_in_no_clock_and_no_count_of_waits(monkeypatch):
+    monkeypatch.setattr(clock, "LEDGER", Ledger())
+    given = []
+
+    def set_up():
+        time.sleep(0.02)
+        return sum(range(1_000_000))
+
+    step = clock.with_set_up_off_the_clock(StepWithSetUp(given.append, set_up), lambda: None)
+    piece = clock.time_steps(step, 5, 0, lambda: None, clock.Account.if_sound())
+    assert given == [sum(range(1_000_000))] * 5
+    assert cost(piece) < piece.aside / 100
+    assert piece.usage is None or (piece.usage.waits, piece.usage.process_cpu < piece.aside / 100) == (0, True)

@@ -159,27 +159,33 @@ def joined(pieces: list[Slice], steps: int) -> Slice:
 
 
 def with_set_up_off_the_clock(given: StepWithSetUp, synchronize: Callable[[], None]) -> Step:
-    """The wall clock is read first and last, so that little more than two calls of the harness stay on it."""
+    """The wall clock is read first and last, so that little more than two calls of the harness stay on it.
+
+    The CPU clocks come next. Whatever they left in would hide that much of the time that another program had the core.
+    """
     LEDGER.open()
     account = Account() if os.path.exists(_SCHEDSTAT) else None
-    step, set_up, now, held = given.step, given.set_up, time.perf_counter_ns, [None]
+    counters = account.counters if account else lambda: (0, 0, 0)
+    step, held = given.step, [None]
+    now, process_cpu, thread_cpu = time.perf_counter_ns, time.process_time_ns, time.thread_time_ns
 
     def prepare() -> None:
         for off, _ in LEDGER.observers:
             off()
-        if account:
-            account.open()
+        before = counters()
         held[0] = None  # The last input is freed off the clock too.
-        held[0] = set_up()
+        held[0] = given.set_up()
         synchronize()
-        LEDGER.add(account.close() if account else None)
+        LEDGER.counters = tuple(total + b - a for total, a, b in zip(LEDGER.counters, before, counters(), strict=True))
         for _, on in LEDGER.observers:
             on()
 
     def after_its_set_up() -> object:
         synchronize()
-        start = now()
+        start, process, thread = now(), process_cpu(), thread_cpu()
         prepare()
+        LEDGER.thread += thread_cpu() - thread
+        LEDGER.process += process_cpu() - process
         LEDGER.wall += now() - start
         return step(held[0])
 
@@ -240,28 +246,31 @@ class Account:
         return account if usage and usage.waits > 0 and 0 < usage.thread_cpu < 1_000_000 else None
 
     def open(self) -> None:
-        self._aside = LEDGER.usage
-        self._counters = self._read_counters()
-        self._clocks = time.process_time_ns(), time.thread_time_ns()
+        self._counters = self._of_the_steps()
+        self._clocks = LEDGER.process_cpu(), LEDGER.thread_cpu()
 
     def close(self) -> Usage | None:
         """Returns the usage since `open`, or None while a child process exists.
 
         A live child's time on the core cannot be told from that of an unrelated process.
         """
-        thread, process = time.thread_time_ns() - self._clocks[1], time.process_time_ns() - self._clocks[0]
-        reaped, queued, waits = (b - a for a, b in zip(self._counters, self._read_counters(), strict=True))
+        thread, process = LEDGER.thread_cpu() - self._clocks[1], LEDGER.process_cpu() - self._clocks[0]
+        reaped, queued, waits = (b - a for a, b in zip(self._counters, self._of_the_steps(), strict=True))
         try:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         except ChildProcessError:
-            whole = zip((thread, process + reaped, queued, waits), LEDGER.usage, self._aside, strict=True)
-            return Usage(*(max(0, own - aside + earlier) for own, aside, earlier in whole))
+            # Set-ups leave a little more in the thread's clock than in the process's, which is read around it.
+            return Usage(min(thread, process), process + reaped, queued, waits)
         return None
 
-    def _read_counters(self) -> tuple[int, int, int]:
+    def counters(self) -> tuple[int, int, int]:
+        """The CPU time of children that have ended, the time spent queueing, and the number of waits."""
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
         return (
             round((children.ru_utime + children.ru_stime) * 1e9),
             int(os.pread(self._schedstat, 128, 0).split()[1]),
             resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw,
         )
+
+    def _of_the_steps(self) -> list[int]:
+        return [whole - aside for whole, aside in zip(self.counters(), LEDGER.counters, strict=True)]

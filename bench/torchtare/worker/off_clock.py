@@ -4,8 +4,6 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 
-from torchtare.model.samples import Usage
-
 Switch = Callable[[], object]
 
 
@@ -13,8 +11,9 @@ class Ledger:
     """What the set-ups have taken so far, and clocks that stand still during them."""
 
     def __init__(self) -> None:
-        self.wall = 0
-        self.usage = Usage(0, 0, 0, 0)
+        self.wall = self.process = self.thread = 0
+        self.counters: tuple[int, ...] = (0, 0, 0)
+        """The sums of what `Account.counters` reads."""
         self.observers: list[tuple[Switch, Switch]] = []
         """For whatever watches the steps, how to turn it off and how to turn it on again."""
         self.now: Callable[[], int] = time.perf_counter_ns
@@ -24,12 +23,8 @@ class Ledger:
     def open(self) -> None:
         """Until this is called, the clocks are the system's own, which cost less to read."""
         self.now = lambda: time.perf_counter_ns() - self.wall
-        self.process_cpu = lambda: time.process_time_ns() - self.usage.process_cpu
-        self.thread_cpu = lambda: time.thread_time_ns() - self.usage.thread_cpu
-
-    def add(self, usage: Usage | None) -> None:
-        if usage:
-            self.usage = Usage(*(a + b for a, b in zip(self.usage, usage, strict=True)))
+        self.process_cpu = lambda: time.process_time_ns() - self.process
+        self.thread_cpu = lambda: time.thread_time_ns() - self.thread
 
     @contextlib.contextmanager
     def observed(self, off: Switch, on: Switch) -> Iterator[None]:
