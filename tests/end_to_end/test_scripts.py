@@ -170,6 +170,26 @@ def test_a_script_that_cannot_be_stepped_is_told_the_fix(project):
     assert "name its step with --step" in reasons["waits"]
 
 
+def test_a_step_that_ends_inside_compiled_code_survives_restarts_of_the_profiler(project):
+    script = """
+        import torch
+        weight = torch.ones(4, requires_grad=True)
+        optimizer = torch.optim.SGD([weight], lr=0)
+
+        @torch.compile(backend="eager")
+        def train():
+            weight.square().sum().backward()
+            optimizer.step()
+
+        while True:
+            train()
+    """
+    project.write({"train.py": script})
+    result = project.run("trace", "--script", "train.py", "--feature", "profiler", env={"MALLOC_PERTURB_": "165"})
+    assert result.code == 0, result
+    assert "aten::sum" in result.out
+
+
 def test_python_passes_a_script_its_arguments(project):
     project.write(train())
     result = torchtare.run(script="train.py", argv=["--steps", 2], quiet=True)

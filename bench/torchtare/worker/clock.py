@@ -170,23 +170,23 @@ def with_set_up_off_the_clock(given: StepWithSetUp, synchronize: Callable[[], No
     now, process_cpu, thread_cpu = time.perf_counter_ns, time.process_time_ns, time.thread_time_ns
 
     def prepare() -> None:
-        for off, _ in LEDGER.observers:
-            off()
         before = counters()
         held[0] = None  # The last input is freed off the clock too.
         held[0] = given.set_up()
         synchronize()
         LEDGER.counters = tuple(total + b - a for total, a, b in zip(LEDGER.counters, before, counters(), strict=True))
-        for _, on in LEDGER.observers:
-            on()
 
     def after_its_set_up() -> object:
+        for off, _ in LEDGER.observers:
+            off()
         synchronize()
         start, process, thread = now(), process_cpu(), thread_cpu()
         prepare()
         LEDGER.thread += thread_cpu() - thread
         LEDGER.process += process_cpu() - process
         LEDGER.wall += now() - start
+        for _, on in LEDGER.observers:
+            on()
         return step(held[0])
 
     return after_its_set_up

@@ -13,7 +13,6 @@ import torch
 
 from torchtare.feature import Feature, Skip, Step, StepWithSetUp
 from torchtare.model.jobs import PLAIN, Declaration, FeatureSource, Job, Reference
-from torchtare.taps import profiles
 from torchtare.worker import clock, devices, process_group
 from torchtare.worker.declared import Declared
 from torchtare.worker.existing import kinds, script
@@ -60,7 +59,7 @@ class Subject:
     def end_open_labels(self) -> None:
         """Call this before the profiler may be restarted, since a script can be paused inside a label."""
         if self.script:
-            profiles.end_open_labels()
+            self.script.end_open_labels()
 
     @property
     def script(self) -> script.Running | None:

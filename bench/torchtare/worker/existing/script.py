@@ -11,13 +11,17 @@ from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
+import torch
 from torch._C._dynamo.eval_frame import set_eval_frame
 
 from torchtare.errors import Explained, ScriptEnded
 from torchtare.model.workloads import Script
+from torchtare.taps import profiles
 from torchtare.worker.existing import step_ends
 from torchtare.worker.existing.paused import Paused, last_output
 from torchtare.worker.probes.outputs import Updated
+
+_COMPILED_BY = os.path.join("_dynamo", "eval_frame.py")
 
 
 def workload(script: Script, argv: tuple[str, ...], seen_as: str) -> Iterator["Running"]:
@@ -55,6 +59,16 @@ class Running:
 
     def frames(self) -> list[FrameType]:
         return self._paused.frames()
+
+    def end_open_labels(self) -> None:
+        """Compiled code is inside a label that Python cannot reach. One more step ends it, while no new one may open."""
+        if profiles.is_running() and any(frame.f_code.co_filename.endswith(_COMPILED_BY) for frame in self.frames()):
+            torch._C._autograd._enable_record_function(False)
+            try:
+                self()
+            finally:
+                torch._C._autograd._enable_record_function(True)
+        profiles.end_open_labels()
 
     def stop(self) -> None:
         """Ends the script as `sys.exit` would, so that its `with` and `finally` blocks and its data loaders finish.
