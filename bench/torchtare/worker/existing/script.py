@@ -61,7 +61,7 @@ class Running:
         return self._paused.frames()
 
     def end_open_labels(self) -> None:
-        """Compiled code is inside a label that Python cannot reach. One more step ends it, while no new one may open."""
+        """Compiled code is inside a label that Python cannot reach. One more step ends it, and opens no other."""
         if profiles.is_running() and any(frame.f_code.co_filename.endswith(_COMPILED_BY) for frame in self.frames()):
             torch._C._autograd._enable_record_function(False)
             try:
