@@ -84,6 +84,9 @@ class Feature:
     _can_stop = True
     """Whether a process can leave `active` and go on as if it had not entered it."""
 
+    _runs_the_profiler = False
+    """Whether `active`, or counting its events, takes torch's profiler, of which a process has only one."""
+
     _witness: str | None = "active"
     """The state whose events prove that the feature fires."""
 
@@ -115,6 +118,9 @@ class Feature:
     def _launches(self) -> dict[str, Launch | str]:
         """Maps each state to what its process needs before torch is imported, or to why the state is unavailable."""
         return {}
+
+    def _builds(self) -> bool:
+        return type(self)._prepare is not Feature._prepare
 
     def _prepare(self) -> Any:
         """Builds, untimed, whatever depends on the steps that this process just ran. Returns plain data."""

@@ -29,6 +29,7 @@ class Profiled(torchtare.Feature):
     """The keyword of `torch.profiler.profile` to turn on."""
     _activities: Sequence[Any] = _HOST
     _counted = 0
+    _runs_the_profiler = True
 
     @abstractmethod
     def _which_count(self, events: list[profiles.Event]) -> list[bool]: ...

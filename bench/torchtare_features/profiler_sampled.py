@@ -22,6 +22,7 @@ class ProfilerSampled(torchtare.Feature):
     """An event is one operator in an exported file. `idle` calls `profiler.step()` and never records."""
 
     _fires_on = "a step that runs an operator"
+    _runs_the_profiler = True
 
     def __init__(self, every: int = 100) -> None:
         self.period = every

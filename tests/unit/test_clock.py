@@ -6,7 +6,7 @@ import time
 import pytest
 
 from torchtare.feature import StepWithSetUp
-from torchtare.stats.costs import cost
+from torchtare.model.samples import cost
 from torchtare.worker import clock
 from torchtare.worker.clock import Account, time_each, time_steps
 from torchtare.worker.off_clock import Ledger

@@ -6,8 +6,8 @@ import random
 import pytest
 
 from builders import piece
-from torchtare.model.samples import Process, Usage
-from torchtare.stats.costs import cost, seconds_per_step
+from torchtare.model.samples import Process, Usage, cost
+from torchtare.stats.costs import seconds_per_step
 
 MS = 1_000_000
 

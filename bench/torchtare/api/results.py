@@ -83,6 +83,12 @@ class Row:
         return Ratio(**written) if written else None
 
     @property
+    def overhead_change(self) -> Ratio | None:
+        """In a gate, the head's overhead over the base's."""
+        written = self.json.get("overhead_change")
+        return Ratio(**written) if written else None
+
+    @property
     def horizon(self) -> Horizon | None:
         written = self.json.get("horizon")
         return Horizon(**written) if written else None

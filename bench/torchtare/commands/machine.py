@@ -44,6 +44,16 @@ def open_machine(plan: Plan, groups: list[Group]) -> Iterator[Machine]:
         yield Machine(context, found, obstacles, runnable)
 
 
+def build_warning(found: dict[str, Interpreter]) -> str | None:
+    """Says how the sides' builds differ in more than their version, if they do."""
+    base, head = found.get(BASE, found[HEAD]).build, found[HEAD].build
+    differences = [f"{key} {base[key]} against {head[key]}" for key in base if base[key] != head.get(key, base[key])]
+    if not differences:
+        return None
+    listed = ", ".join(differences)
+    return f"the base's build differs from the head's in more than its version ({listed}), which may explain a change"
+
+
 def _obstacle(group: Group, found: dict[str, Interpreter], plan: Plan) -> Unmeasured | None:
     """Why the group cannot be measured here, as far as that is known before it is tried."""
     on_gpu = group.name.device == "cuda"
@@ -58,8 +68,8 @@ def _obstacle(group: Group, found: dict[str, Interpreter], plan: Plan) -> Unmeas
         return Unmeasured("failed", f"skipped on the head alone: {reason}")
     if reason:
         return Unmeasured("skipped", reason)
-    if (group.cores or 1) > cores.available():
-        return Unmeasured("skipped", f"the case needs {group.cores} cores, and this machine has {cores.available()}")
+    if (needed := group.cores or group.threads or 1) > cores.available():
+        return Unmeasured("skipped", f"the case needs {needed} cores, and this machine has {cores.available()}")
     return None
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from torchtare.commands.machine import Machine, open_machine
+from torchtare.commands.machine import Machine, build_warning, open_machine
 from torchtare.commands.planning import Plan
 from torchtare.commands.time_account import TimeAccount
 from torchtare.diagnose import profiles
@@ -36,6 +36,8 @@ def measure(
         # A shard cannot know what the other machines skip, so it counts every row of the whole run.
         risk = Risk.of(settings.confidence, _ways_to_fail(plan, plan.groups if shard else here.runnable))
         runners = [GroupRunner(group, here.context, plan.quantities) for group in groups]
+        for runner in runners:
+            runner.measurement.warn(runner.group.states, *filter(None, [build_warning(here.interpreters)]))
         waiting = [runner for runner in runners if runner.group.name.id not in here.obstacles]
         account = TimeAccount(tell, here.context.deadline, time.time() - plan.pool.opened, lambda: _measurable(waiting))
         results = _Results(plan, here, runners, removed, part, risk, account)

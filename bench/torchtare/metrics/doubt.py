@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Literal
 
-from torchtare.metrics import first_step, horizon
+from torchtare.metrics import first_step, horizon, programs
 from torchtare.metrics.quantity import Quantity
 from torchtare.model.plan import HEAD
 from torchtare.model.results import GRAVE_THRESHOLDS, Doubt, Interval, Row
@@ -24,8 +24,11 @@ class RemainingDoubt(Quantity):
         needs_its_horizon = missed == "asked" or (missed and row.verdict == "faster")
         if row.regressed or not (row.undecided or needs_its_horizon):
             return row
-        grave = missed is not None or _largest_possible(row, series) >= 1 + GRAVE_THRESHOLDS * row.threshold
+        grave = missed is not None or _most_thresholds(row, series) >= GRAVE_THRESHOLDS
         seconds = _seconds_to_decide(row, series) + first_step.seconds_to_decide(series, row.state)
+        seconds += programs.seconds_to_decide(series, row)
+        if any((check.name, check.verdict) == ("residue", "unsure") for check in row.checks):
+            seconds += 2 * series.measurement.seconds_in_replicates
         if missed or series.measurement.horizon_share < 1:  # The first long pairs get half of the time that is left.
             seconds += 2 * horizon.seconds_for_the_first_pairs(series)
         return replace(row, doubt=Doubt(missed == "asked" or (grave and not group.tolerates_doubt), seconds, missed))
@@ -37,15 +40,23 @@ def _missed_horizon(series: Series, state: str) -> Literal["asked", "default"] |
     return "asked" if series.group.horizon.asked else "default"
 
 
-def _largest_possible(row: Row, series: Series) -> float:
-    """The largest slowdown that an undecided interval holds. For a budget, it is the excess over the budget."""
-    highs = [check.change.high for check in row.checks if check.verdict == "unsure"]
+def _most_thresholds(row: Row, series: Series) -> float:
+    """The largest slowdown that an undecided interval holds, in thresholds. Of a budget or limit, it is the excess."""
+    own = {reading.name: reading.threshold for reading in row.readings}
+    highs = [
+        (check.change.high, own.get(check.name, row.threshold)) for check in row.checks if check.verdict == "unsure"
+    ]
     if row.verdict == "unsure" and row.change:
-        highs.append(row.change.high)
+        highs.append((row.change.high, row.threshold))
     if row.budget == "unsure":
         overhead = series.overhead_ratio(HEAD, row.state)
-        highs.append(overhead.of_steps.high / overhead.limit if overhead and overhead.limit else math.inf)
-    return max(highs)
+        highs.append(
+            (overhead.of_steps.high / overhead.limit if overhead and overhead.limit else math.inf, row.threshold)
+        )
+    for reading in row.readings:
+        if reading.limit and reading.standing == "unsure":
+            highs.append((reading.sides[HEAD].high / reading.limit if reading.sides else math.inf, row.threshold))
+    return max((high - 1) / threshold for high, threshold in highs)
 
 
 def _seconds_to_decide(row: Row, series: Series) -> float:

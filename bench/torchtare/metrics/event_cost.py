@@ -9,11 +9,10 @@ from torchtare.metrics.quantity import Quantity
 from torchtare.model import protocol
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Interval, Row
-from torchtare.model.samples import ClockedRound
+from torchtare.model.samples import ClockedRound, cost
 from torchtare.process.launcher import Hung, in_one_line
 from torchtare.sampling import lanes, pacing
 from torchtare.sampling.participants import Participant, ParticipantFailed
-from torchtare.stats.costs import cost
 from torchtare.stats.intervals import interval_of_mean
 from torchtare.stats.series import Series
 from torchtare.verify import dry_run

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from torchtare.errors import SetupError
 from torchtare.metrics.quantity import Quantity
-from torchtare.model.results import Check, Interval, Row
+from torchtare.model.results import UNKNOWN, Check, Row
 from torchtare.model.samples import Unmeasured
 from torchtare.sampling import samplers
 from torchtare.sampling.participants import ParticipantFailed
@@ -18,8 +18,6 @@ from torchtare.stats.intervals import FIRST_LOOK, interval, looks, replicates_to
 from torchtare.stats.series import Paired, Series
 from torchtare.verify import dry_run
 from torchtare.verify.lineup import Lineup
-
-_UNKNOWN = Interval(1, 1e-6, 1e6)
 
 
 class FirstStepCost(Quantity):
@@ -44,7 +42,7 @@ class FirstStepCost(Quantity):
         if row.state not in series.measurement.fading or row.change is None:
             return row
         changes = _changes(series, row.state)
-        change = interval(changes, series.risk) if len(changes) > 1 else _UNKNOWN
+        change = interval(changes, series.risk) if len(changes) > 1 else UNKNOWN
         return replace(row, checks=[*row.checks, Check(self.name, change, verdicts.verdict(change, row.threshold))])
 
 

@@ -1,5 +1,6 @@
 """The memory that steps keep. It hardly varies between processes, so a few looks settle it."""
 
+import contextlib
 import functools
 import statistics
 from collections.abc import Sequence
@@ -8,7 +9,8 @@ from dataclasses import replace
 from torchtare.metrics import compile_path
 from torchtare.metrics.quantity import Quantity
 from torchtare.model import protocol
-from torchtare.model.plan import BASE, HEAD
+from torchtare.model.jobs import Reference, parts_of
+from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.results import Check, Interval, Memory, Row
 from torchtare.model.samples import Growth, Measurement
 from torchtare.sampling.pacing import Rhythm
@@ -32,6 +34,9 @@ _FIRST_STRETCH_SECONDS, _FEWEST_STEPS = 0.03, 4
 _USUAL_DRIFT_BYTES, _MOST_DRIFT_BYTES = 600, 8192
 """Free lists and malloc's own caches move by this much in a stretch of steps that keeps nothing."""
 _PLENTY_OF_BYTES = 64 << 20
+_MOST_BYTES_IN_FULL_QUEUES = 1 << 30
+"""A queue that could come to hold more is bounded only in name."""
+_SECONDS_TO_CLEAN_UP = 2.0
 
 
 class KeptMemory(Quantity):
@@ -50,7 +55,7 @@ class KeptMemory(Quantity):
             return row
         kept = _kept_by(row.state, measurement)
         usual = _kept_by(series.baseline, measurement) if row.state != series.baseline else 0
-        if kept > usual * (1 + THRESHOLD):
+        if _grows(row.state, series.baseline, measurement):
             warnings.append(GROWS)
         found = check(looks, measurement.events) if row.change else None
         can_fail = self.name in series.group.fail_on
@@ -100,8 +105,19 @@ def growth(participant: Participant, rhythm: Rhythm, seconds: float) -> Growth |
         is_last = 4 * steps + pace.warm_up + pace.steps(3) > pace.most_steps
         could_clear = added * max(1, LONG_LOOK_SECONDS / (steps * pace.seconds)) > _MOST_DRIFT_BYTES
         if not could_clear or is_last or (steps > first and (too_long or added > _PLENTY_OF_BYTES)):
-            return Growth(steps, added if is_clear and steps > first else 0)
-        before, steps = after, 2 * steps
+            return _outside_queues(participant, steps, after, added) if is_clear and steps > first else Growth(steps, 0)
+        participant.ask(protocol.NoteBoundedQueues())
+        before, steps = participant.ask(protocol.ReadMemory()) or 0, 2 * steps
+
+
+def _outside_queues(participant: Participant, steps: int, in_use: int, added: int) -> Growth:
+    """Leave out what the stretch put into bounded queues, by taking it out of them and reading the memory again."""
+    if not (times_to_fill := participant.ask(protocol.DropQueuedItems())):
+        return Growth(steps, added)
+    queued = max(0, in_use - (participant.ask(protocol.ReadMemory()) or 0))
+    left = added - queued if queued * times_to_fill <= _MOST_BYTES_IN_FULL_QUEUES else added
+    # A queue keeps a few of its own blocks when it shrinks.
+    return Growth(steps, left if left > _MOST_DRIFT_BYTES else 0, has_dropped_items=True)
 
 
 def _has_looked(lineup: Lineup, state: str) -> bool:
@@ -116,9 +132,13 @@ def _has_looked(lineup: Lineup, state: str) -> bool:
 
 
 def _look_until_settled(lineup: Lineup, state: str) -> None:
-    """More memory on the head has to show again, for longer and in fresh processes, before it counts."""
+    """Growth has to show again, for longer and in fresh processes, before it gets a warning or fails a gate."""
     measurement, participants = lineup.measurement, lineup.participants((state,))
-    for seconds in (SHORT_LOOK_SECONDS, *[LONG_LOOK_SECONDS] * _LONG_LOOKS):
+    horizon, baseline = lineup.group.horizon, measurement.alive(lineup.group.selected)[0]
+    long = LONG_LOOK_SECONDS
+    if horizon and horizon.asked:  # A stretch is as long as all before it together.
+        long = max(long, horizon.seconds, horizon.steps * participants[0].pace.seconds)
+    for seconds in (SHORT_LOOK_SECONDS, *[long] * _LONG_LOOKS):
         grown = lineup.untimed(functools.partial(_examine, lineup, seconds), participants)
         look = {each.side: found for each, found in zip(participants, grown, strict=True) if found}
         if len(look) < len(participants):
@@ -127,17 +147,36 @@ def _look_until_settled(lineup: Lineup, state: str) -> None:
             return
         looks = measurement.growth.setdefault(state, [])
         looks.append(look)
-        if not _is_suspect(looks, measurement.events):
+        may_be_filling = len(looks) == 1 and not _keeps_its_records(lineup.group, state)
+        if not (_is_suspect(looks, measurement.events) or (may_be_filling and _grows(state, baseline, measurement))):
             return
+
+
+def _keeps_its_records(group: Group, state: str) -> bool:
+    """A built-in feature that grows is known to go on growing, so a longer look would only take time."""
+    built_in = (
+        isinstance(each, Reference) and each.source.startswith("torchtare_features.")
+        for each in parts_of(group.feature)
+    )
+    return state == "active" and all(built_in)
+
+
+def _grows(state: str, baseline: str | None, measurement: Measurement) -> bool:
+    usual = _kept_by(baseline, measurement) if state != baseline else 0
+    return _kept_by(state, measurement) > usual * (1 + THRESHOLD)
 
 
 def _examine(lineup: Lineup, seconds: float, participant: Participant, cores: Sequence[int]) -> Growth | None:
     """The same process also shows what the compiler did, since compiling in another would take as long again."""
     lineup.context.deadline.check()
     with compile_path.warmed_up(lineup, participant, cores) as warm:
-        found = None if lineup.group.first_step else growth(warm, lineup.leader.rhythm, seconds)
         compile_path.note(lineup, warm)
-        warm.finish([])
+        found = None if lineup.group.first_step else growth(warm, lineup.leader.rhythm, seconds)
+        if found and found.has_dropped_items:
+            with contextlib.suppress(ParticipantFailed):  # A clean-up may wait for those items, or count them.
+                warm.ask(protocol.CleanUp(), _SECONDS_TO_CLEAN_UP)
+        else:
+            warm.finish([])
     return found
 
 

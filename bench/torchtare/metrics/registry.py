@@ -1,7 +1,7 @@
 """The quantities of a run, and the rows that they make together."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torchtare.metrics.compile_path import CompilePath
 from torchtare.metrics.doubt import RemainingDoubt
@@ -11,11 +11,14 @@ from torchtare.metrics.horizon import LongRuns
 from torchtare.metrics.host import HostTime
 from torchtare.metrics.instructions import Instructions
 from torchtare.metrics.memory import KeptMemory
+from torchtare.metrics.overhead_change import OverheadChange
+from torchtare.metrics.programs import WholePrograms
 from torchtare.metrics.quantity import Quantity
 from torchtare.metrics.step import StepQuantity, Time
 from torchtare.metrics.stragglers import Stragglers
 from torchtare.metrics.switching import SwitchingCost
 from torchtare.metrics.tail import TailTime
+from torchtare.model.jobs import Combination
 from torchtare.model.plan import Group, Metric
 from torchtare.model.results import Row
 from torchtare.model.samples import Measurement
@@ -40,9 +43,15 @@ class Quantities:
         group, why = series.group, series.measurement.unmeasured.get(state)
         status, reason = (why.status, why.reason) if why else (None, None)
         row = Row(group.name, state, group.version, group.threshold, status or "ok", reason, metric=self.step.name)
+        row = replace(row, members=_members(group, state), threads=group.threads)
         for quantity in () if why else self:
             row = quantity.added_to(row, series)
         return row
+
+
+def _members(group: Group, state: str) -> dict[str, str]:
+    members = group.feature.members if isinstance(group.feature, Combination) else ()
+    return {each.name: each.nearest(state) for each in members if each.nearest(state) != each.states[0]}
 
 
 BY_METRIC: dict[Metric, Quantities] = {
@@ -59,8 +68,13 @@ BY_METRIC: dict[Metric, Quantities] = {
             SwitchingCost(),
             FirstStepCost(),
             LongRuns(),
+            WholePrograms(),
+            OverheadChange(),
             RemainingDoubt(),
         ),
     ),
-    "instructions": Quantities(Instructions(), (KeptMemory(), CompilePath(), FirstStepCost(), RemainingDoubt())),
+    "instructions": Quantities(
+        Instructions(),
+        (KeptMemory(), CompilePath(), FirstStepCost(), WholePrograms(), OverheadChange(), RemainingDoubt()),
+    ),
 }

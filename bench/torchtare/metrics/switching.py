@@ -1,17 +1,17 @@
 """What it costs to enter and leave `active`, and the residue: how much slower steps stay once it has been left."""
 
+import contextlib
 import functools
 import statistics
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
-from torchtare.metrics import compile_path
+from torchtare.metrics import compile_path, readings
 from torchtare.metrics.quantity import MOST_REPLICATES_FOR_A_FINDING, Quantity
 from torchtare.model import protocol
-from torchtare.model.plan import HEAD
-from torchtare.model.results import Interval, Row, Switching
-from torchtare.model.samples import Cycle, Replicate
+from torchtare.model.plan import BASE, HEAD, Group
+from torchtare.model.results import Interval, Reading, Row, Switching
+from torchtare.model.samples import Cycle, Process
 from torchtare.process.launcher import in_one_line
 from torchtare.sampling.pacing import Rhythm
 from torchtare.sampling.participants import Participant, ParticipantFailed
@@ -19,11 +19,12 @@ from torchtare.sampling.turns import ExtraPhase, Turns
 from torchtare.stats import verdicts
 from torchtare.stats.costs import seconds_per_step
 from torchtare.stats.intervals import FIRST_LOOK, interval
-from torchtare.stats.series import Series
+from torchtare.stats.series import Key, Paired, Series
 from torchtare.verify.lineup import Lineup
 
 RESIDUE = "residue: the step stays slower after the feature has stopped"
 _RECOMPILES = "changed path: switching it on or off makes compiled code recompile"
+_CANNOT_STOP = "no residue was checked, since a process cannot leave this feature's 'active' state and go on"
 _LONG_STAY_SECONDS, _PAIRS_OF_STAYS = 0.04, 3
 _COLD_CACHE_SECONDS = 0.0005
 """Any code can lose this much for having last run long ago."""
@@ -32,31 +33,43 @@ _COLD_CACHE_SECONDS = 0.0005
 class SwitchingCost(Quantity):
     name = "residue"
 
+    def ways_to_fail(self, group: Group, *, is_gate: bool) -> int:
+        return int(is_gate and self.name in group.fail_on and "active" in group.selected)
+
     def probe(self, lineup: Lineup) -> None:
         head, measurement = lineup.leader, lineup.measurement
         if "active" not in measurement.alive(lineup.group.selected):
             return
         after = lineup.group.states[-2]
         can_stop = head.survey.can_stop and not head.unavailable(after) and head.launch(after) == head.launch("active")
-        if can_stop and not (lineup.group.first_step or measurement.at_compile_time):
-            try:
-                with compile_path.warmed_up(lineup, lineup.participants(("active",))[0]) as active:
-                    _switch(lineup, active, after)
-            except ParticipantFailed as broken:
-                lineup.after_failure(broken)
+        measurement.can_leave_active = can_stop and not (lineup.group.first_step or measurement.at_compile_time)
+        if not measurement.can_leave_active:
+            return
+        on_head, *on_base = lineup.participants(("active",))
+        try:
+            with compile_path.warmed_up(lineup, on_head) as active:
+                _switch(lineup, active, after)
+        except ParticipantFailed as broken:
+            lineup.after_failure(broken)
+        if on_base and HEAD in measurement.compilations_afterwards:
+            with contextlib.suppress(ParticipantFailed), compile_path.warmed_up(lineup, on_base[0]) as active:
+                active.ask(protocol.LeaveState())
+                _go_on(lineup, active, after)
 
     def extra_phase(self, lineup: Lineup) -> ExtraPhase | None:
-        measurement = lineup.measurement
+        measurement, can_fail = lineup.measurement, self.name in lineup.group.fail_on
         wanted = len(measurement.replicates) < FIRST_LOOK or self.name in measurement.in_doubt
-        after = measurement.state_after_active
-        return functools.partial(_time_the_residue, after) if after and wanted else None
+        after, sides = measurement.state_after_active, (HEAD, BASE) if can_fail else (HEAD,)
+        return functools.partial(_time_the_residue, after, sides) if after and wanted else None
 
     def undecided(self, series: Series, states: tuple[str, ...]) -> Collection[str]:
-        """A residue cannot fail a run, so it gets more processes only while one past the threshold is in doubt."""
-        residue = _residue(series)
+        """A residue that cannot fail the run gets more processes only while one past the threshold is in doubt."""
+        residue, changes = _residue(series), _changes(series)
         in_doubt = residue is not None and residue.low <= 1 and residue.estimate > 1 + series.group.threshold
         has_room = len(series.measurement.replicates) < MOST_REPLICATES_FOR_A_FINDING
-        return series.group.states[-2:] if in_doubt and has_room else ()
+        is_open = len(changes) > 1 and not verdicts.change_is_decided(changes, series.risk, series.group.threshold)
+        both = series.group.states[-2:]
+        return both if (in_doubt and has_room) or (is_open and set(both) <= set(states)) else ()
 
     def added_to(self, row: Row, series: Series) -> Row:
         if row.state != "active":
@@ -64,7 +77,23 @@ class SwitchingCost(Quantity):
         residue = _residue(series)
         stays_slower = residue is not None and verdicts.verdict(residue, series.group.threshold) == "slower"
         found = switching(series.measurement.cycles, row.own_events)
-        return replace(row, warnings=row.warnings + [RESIDUE] * stays_slower, switching=found, residue=residue)
+        row = replace(row, warnings=row.warnings + [RESIDUE] * stays_slower, switching=found, residue=residue)
+        if not (self.name in series.group.fail_on and row.change):
+            return row
+        if not series.measurement.can_leave_active:
+            return replace(row, warnings=[*row.warnings, _CANNOT_STOP])
+        return readings.added(row, _reading(series), can_fail=True)
+
+
+def _reading(series: Series) -> Reading:
+    threshold, changes = series.group.threshold, _changes(series)
+    if len(changes) < 2:
+        control = series.group.states[-2]
+        why = f"it needs the '{control}' row too, and a step that goes on after 'active' on both sides"
+        return Reading(SwitchingCost.name, threshold, verdict="unsure", notes=[why])
+    sides = {side: found for side in (BASE, HEAD) if (found := _residue(series, side))}
+    change = interval(changes, series.risk)
+    return Reading(SwitchingCost.name, threshold, sides, change, verdicts.verdict(change, threshold))
 
 
 def switching(cycles: list[Cycle], events_per_step: float | None) -> Switching | None:
@@ -95,8 +124,7 @@ def _switch(lineup: Lineup, active: Participant, after: str) -> None:
     enter, leave = active.ask(protocol.LeaveState())
     measurement.cycles = [Cycle(enter, 0, leave)]
     try:
-        set_up_again = active.ask(protocol.EnterState(after))
-        active.ask(protocol.RunSteps(1))
+        set_up_again = _go_on(lineup, active, after)
         recompiled = not set_up_again and graphs() > graphs_before
         active.ask(protocol.LeaveState())
     except ParticipantFailed as broken:
@@ -109,6 +137,15 @@ def _switch(lineup: Lineup, active: Participant, after: str) -> None:
         measurement.cycles += _stays(active, lineup.leader.rhythm)
     except ParticipantFailed:  # Some features can be started only once in a process.
         return
+
+
+def _go_on(lineup: Lineup, stopped: Participant, after: str) -> bool:
+    """Take a step in the state `after`. Returns whether the workload had to be set up again."""
+    set_up_again = stopped.ask(protocol.EnterState(after))
+    stopped.ask(protocol.RunSteps(1))
+    if lineup.compiles:
+        lineup.measurement.compilations_afterwards[stopped.side] = compile_path.watch(stopped)
+    return set_up_again
 
 
 def _stays(participant: Participant, rhythm: Rhythm) -> list[Cycle]:
@@ -127,31 +164,45 @@ def _stays(participant: Participant, rhythm: Rhythm) -> list[Cycle]:
     return found[1:]
 
 
-def _time_the_residue(after: str, turns: Turns) -> None:
-    """The active process goes on in the state `after`, and takes turns with one that was never in any other."""
-    heads = {each.state: each for each in turns.participants if each.side == HEAD}
-    if not (active := heads.get("active")) or not (control := heads.get(after)):
-        return
-    active.ask(protocol.LeaveState())
-    try:
-        active.ask(protocol.EnterState(after))
-        for steps in turns.warm_up(control):
-            active.ask(protocol.TimeSteps(steps))
-    except ParticipantFailed:  # A step that cannot outlive the feature has no residue, and keeps its row.
-        turns.participants.remove(active)
-        return
-    for participant, slices in turns.take(dict.fromkeys((active, control), turns.short_schedule(control))).items():
+def _time_the_residue(after: str, sides: tuple[str, ...], turns: Turns) -> None:
+    """Each active process goes on in the state `after`, and takes turns with one that was never in any other."""
+    everyone = {(each.side, each.state): each for each in turns.participants}
+    timed: list[Participant] = []
+    for side in sides:
+        if not (active := everyone.get((side, "active"))) or not (control := everyone.get((side, after))):
+            continue
+        active.ask(protocol.LeaveState())
+        try:
+            active.ask(protocol.EnterState(after))
+            for steps in turns.warm_up(control):
+                active.ask(protocol.TimeSteps(steps))
+            timed += [active, control]
+        except ParticipantFailed:  # A step that cannot outlive the feature has no residue, and keeps its row.
+            turns.participants.remove(active)
+    for participant, slices in (
+        turns.take(dict.fromkeys(timed, turns.short_schedule(timed[1]))).items() if timed else ()
+    ):
         turns.results[participant] = replace(turns.results[participant], afterwards=slices)
 
 
-def _residue(series: Series) -> Interval | None:
-    ratios = list(filter(None, map(_residue_in, series.measurement.replicates)))
+def _afterwards(series: Series) -> Paired:
+    def seconds(process: Process) -> float | None:
+        return seconds_per_step(replace(process, slices=process.afterwards)) if process.afterwards else None
+
+    return Paired(series.measurement.replicates, seconds)
+
+
+def _stopped_and_control(series: Series, side: str) -> tuple[Key, Key]:
+    return (side, "active"), (side, series.measurement.state_after_active or "")
+
+
+def _residue(series: Series, side: str = HEAD) -> Interval | None:
+    ratios = _afterwards(series).ratios(*_stopped_and_control(series, side))
     return interval(ratios, series.risk.alone) if len(ratios) > 1 else None
 
 
-def _residue_in(replicate: Replicate) -> float | None:
-    after = defaultdict(list)
-    for process in replicate:
-        if process.afterwards:
-            after[process.state == "active"].append(seconds_per_step(replace(process, slices=process.afterwards)))
-    return statistics.fmean(after[True]) / statistics.fmean(after[False]) if after else None
+def _changes(series: Series) -> list[float]:
+    """The head's residue over the base's, in each replicate that has both."""
+    if "active" in series.measurement.uncompared:
+        return []
+    return _afterwards(series).ratios_of_ratios(*(_stopped_and_control(series, side) for side in (HEAD, BASE)))

@@ -1,19 +1,23 @@
 """The slowest steps of a row, which its mean hides."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from torchtare.metrics.quantity import Quantity
-from torchtare.model.plan import HEAD
+from torchtare.model.plan import BASE, HEAD
 from torchtare.model.protocol import TimeEachStep
 from torchtare.model.results import Row, Tail
-from torchtare.model.samples import Process, Spread
+from torchtare.model.samples import LongRun, Process, ProgramRun, Spread, cost
 from torchtare.sampling import long_runs
 from torchtare.sampling.turns import ExtraPhase, Turns
-from torchtare.stats.costs import cost
 from torchtare.stats.intervals import FIRST_LOOK
 from torchtare.stats.series import Series
 from torchtare.verify.lineup import Lineup
 
+LONGER_TAIL = (
+    "its p99 was much longer than the base's in the long runs; 'p99' in 'fail_on' measures that and fails on it"
+)
+_RATIO_TO_WARN_OF = 1.5
 _MOST_SECONDS, _MOST_STEPS = 0.025, 500
 """What one process spends on steps that are clocked one by one."""
 _SECONDS_IN_ONE_REQUEST = 1.0
@@ -29,8 +33,13 @@ class TailTime(Quantity):
         return _clock_each_step if lineup.group.feature and is_early and not from_long_runs else None
 
     def added_to(self, row: Row, series: Series) -> Row:
-        if spreads := [run.spread for run in series.long_runs(row.state) if run.side == HEAD and run.spread]:
-            return replace(row, tail=_slowest_of(spreads))
+        in_programs = [run for each in series.measurement.programs.get(row.state, []) for run in each if run.spread]
+        runs: Sequence[ProgramRun | LongRun] = in_programs or series.long_runs(row.state)
+        spreads = {side: [run.spread for run in runs if run.side == side and run.spread] for side in (HEAD, BASE)}
+        if spreads[HEAD]:
+            is_checked = "p99" in series.group.fail_on or bool(in_programs)
+            warnings = [] if is_checked else _longer_tail(spreads[HEAD], spreads[BASE], row)
+            return replace(row, tail=_slowest_of(spreads[HEAD]), warnings=row.warnings + warnings)
         if series.group.first_step or not series.group.feature:
             return row
         return replace(row, tail=tail(series.processes(HEAD, row.state)))
@@ -45,10 +54,17 @@ def tail(processes: list[Process]) -> Tail | None:
 
 
 def _slowest_of(spreads: list[Spread]) -> Tail:
-    """The 99th percentile is by nearest rank, so with under 100 steps it is the longest step."""
-    steps = sum(spread.steps for spread in spreads)
-    slowest = sorted((each for spread in spreads for each in spread.slowest), reverse=True)
-    return Tail(slowest[steps // 100] / 1e9, slowest[0] / 1e9, steps)
+    whole = Spread.joined(spreads)
+    return Tail(whole.p99 / 1e9, whole.slowest[0] / 1e9, whole.steps)
+
+
+def _longer_tail(head: list[Spread], base: list[Spread], row: Row) -> list[str]:
+    """One long pair gives no interval, so only a large difference that the mean does not explain gets a warning."""
+    if not (base and row.change):
+        return []
+    now, before = _slowest_of(head), _slowest_of(base)
+    is_longer = now.p99 > _RATIO_TO_WARN_OF * max(1, row.change.estimate) * before.p99
+    return [LONGER_TAIL] * (now.has_a_p99 and before.has_a_p99 and is_longer)
 
 
 def _clock_each_step(turns: Turns) -> None:

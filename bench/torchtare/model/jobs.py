@@ -48,8 +48,38 @@ class Declaration:
     """What is counted: its kind, and the logger, glob or dotted name. It is None when nothing can be counted."""
 
 
-FeatureSource = Reference | Declaration
+@dataclass(frozen=True)
+class Member:
+    name: str
+    source: Reference | Declaration
+    states: tuple[str, ...]
+
+    def nearest(self, state: str) -> str:
+        """Its own state that is nearest to this one. Of two as near, it is the one that records nothing."""
+        return min(self.states, key=lambda own: abs(STATES.index(own) - STATES.index(state)))
+
+
+@dataclass(frozen=True)
+class Combination:
+    """Several features at once."""
+
+    members: tuple[Member, ...]
+
+    @property
+    def states(self) -> tuple[str, ...]:
+        """Those that any member has."""
+        return tuple(state for state in STATES if any(state in member.states for member in self.members))
+
+
+FeatureSource = Reference | Declaration | Combination
 Workload = Reference | Existing
+
+
+def parts_of(feature: FeatureSource | None) -> list[Reference | Declaration]:
+    """The members of a combination, or else the feature itself."""
+    if isinstance(feature, Combination):
+        return [member.source for member in feature.members]
+    return [feature] if feature else []
 
 
 @dataclass(frozen=True)
@@ -168,6 +198,8 @@ class Imports:
     watched: OwnCode | None = None
     """If it is given, the worker reports the libraries that it imports up to the end of its first step."""
     folders: Folders = Folders()  # noqa: RUF009
+    maps_libraries: bool = False
+    """Whether the worker first takes in the pages of libraries that its parent holds, as a program would have."""
 
 
 class World(NamedTuple):
@@ -237,6 +269,8 @@ class Interpreter:
     torch_file: str
     gpu: Gpu | None
     backends: tuple[str, ...]
+    build: dict[str, str] = field(default_factory=dict)
+    """The settings of its build that decide its speed, by their names in a report."""
 
 
 @dataclass(frozen=True)
@@ -281,3 +315,5 @@ class Compilation:
     breaks: int = 0
     recompiles: int = 0
     graph_calls: int = 0
+    operators: int = 0
+    """The operators in the graphs that were called, counted once for each call."""

@@ -1,15 +1,15 @@
 """What to measure, how, and on which code."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from torchtare.model.jobs import Declaration, FeatureSource, Launch, Reference, Watched, Workload, World
+from torchtare.model.jobs import Declaration, FeatureSource, Launch, Reference, Watched, Workload, World, parts_of
 
 BASE = "base"
 HEAD = "head"
 Metric = Literal["time", "instructions"]
-CHECKS = ("memory", "host")
+CHECKS = ("memory", "host", "p99", "peak_memory", "start_up", "residue", "path")
 """The quantities that can fail a gate, besides its metric."""
 USUAL_CHECKS = ("memory",)
 
@@ -38,6 +38,9 @@ class GroupName:
 
     def row_id(self, state: str) -> str:
         return f"{self.id}/{state}"
+
+    def with_feature(self, feature: str) -> "GroupName":
+        return replace(self, feature=feature)
 
 
 def spell(value: object) -> str:
@@ -102,6 +105,10 @@ class Group:
     """None means that no long run is made."""
     tolerates_doubt: bool = False
     """Whether the config says `unsure: warn`, so that an undecided row passes however slow it may be."""
+    limits: dict[str, float] = field(default_factory=dict)
+    """The most seconds or bytes that each of these quantities may reach, in every state."""
+    threads: int | None = None
+    """The case's own number of torch's threads."""
 
     @property
     def processes(self) -> int:
@@ -109,7 +116,7 @@ class Group:
         return self.world.size if self.world and self.world.is_real else 1
 
     def cores_wanted(self, threads: int) -> int:
-        return (self.cores or threads) * self.processes
+        return (self.cores or self.threads or threads) * self.processes
 
     def matching(self, texts: tuple[str, ...]) -> tuple[str, ...]:
         """The states whose row's id contains any of the texts."""
@@ -117,8 +124,11 @@ class Group:
 
     @property
     def named_files(self) -> list[Path]:
-        feature = self.feature
-        named = [each.manager for each in feature.states.values()] if isinstance(feature, Declaration) else [feature]
+        parts = parts_of(self.feature)
+        named = [
+            *parts,
+            *(state.manager for each in parts if isinstance(each, Declaration) for state in each.states.values()),
+        ]
         return [Path(ref.source) for ref in (self.workload, *named) if isinstance(ref, Reference) and ref.is_file]
 
 

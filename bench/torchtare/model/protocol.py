@@ -23,7 +23,7 @@ from torchtare.model.jobs import (
 from torchtare.model.profiles import Profile
 from torchtare.model.requests import Reply as Reply
 from torchtare.model.requests import Request as Request
-from torchtare.model.samples import ClockedRound, Host, SkippedWork, Slice, Synchronizing
+from torchtare.model.samples import ClockedRound, Host, ModuleImport, SkippedWork, Slice, Synchronizing
 from torchtare.model.traces import Entry
 from torchtare.model.workloads import AsvBenchmark, Found, PytestTest
 
@@ -115,6 +115,23 @@ class SetUp(requests.SameOnEveryRank[None]):
         return replace(self, job=replace(self.job, rank=rank, rendezvous=rendezvous))
 
 
+@dataclass(frozen=True)
+class StartUp(Request[tuple[int, dict[str, ModuleImport]]]):
+    """Time `SetUp` and the first step. The answer is the nanoseconds, and the imports among them."""
+
+    is_timed = True
+    job: Job
+    states: tuple[str, ...]
+    with_torch: bool
+    """Whether the parent's `import torch` is added."""
+
+    def for_rank(self, rank: int, rendezvous: str) -> "StartUp":
+        return replace(self, job=replace(self.job, rank=rank, rendezvous=rendezvous))
+
+    def join(self, answers: list[tuple[int, dict[str, ModuleImport]]]) -> tuple[int, dict[str, ModuleImport]]:
+        return max(answers, key=lambda each: each[0])
+
+
 class BuildFeature(requests.OneForEachRank[Any]):
     """Have the feature build what depends on the steps so far. The answer goes into `Job.prepared`."""
 
@@ -195,6 +212,8 @@ class TimeSteps(requests.SlowestRank):
 class TimeEachStep(Request[list[int]]):
     is_timed = True
     steps: int
+    refill: bool = True
+    """Whether one more step comes first, untimed, since another process has just had the caches."""
 
     def join(self, answers: list[list[int]]) -> list[int]:
         return list(map(max, *answers))
@@ -301,6 +320,34 @@ class ReadNotes(requests.OneForEachRank[str]):
 
 class CountEvents(requests.LargestCount):
     """The answer is the events since just before set-up, or None where they are not counted."""
+
+
+class CountEventsByMember(Request[dict[str, int]]):
+    """The answer is how many events each of the features that run together has recorded."""
+
+    def join(self, answers: list[dict[str, int]]) -> dict[str, int]:
+        return {name: max(counts[name] for counts in answers) for name in answers[0]}
+
+
+class ReadPeakMemory(Request[tuple[int, int | None]]):
+    """The answer is the most bytes that the process has held on the host, and on its GPU if it has one."""
+
+    def join(self, answers: list[tuple[int, int | None]]) -> tuple[int, int | None]:
+        return max(host for host, _ in answers), requests.LargestCount().join([gpu for _, gpu in answers])
+
+
+class NoteBoundedQueues(requests.SameOnEveryRank[None]):
+    """Note how long each bounded queue is."""
+
+
+class DropQueuedItems(Request[float]):
+    """Take out what the noted queues have gained. The answer is how many times that would fill them, or 0.
+
+    No step may follow.
+    """
+
+    def join(self, answers: list[float]) -> float:
+        return max(answers)
 
 
 class ReadMemory(requests.LargestCount):

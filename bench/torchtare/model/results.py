@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from torchtare.model.plan import HEAD, Budget, GroupName, Metric, Shard
 from torchtare.model.profiles import Cause
-from torchtare.model.samples import LongRun, Replicate, Stage
+from torchtare.model.samples import FEWEST_STEPS_FOR_A_P99, LongRun, Replicate, Stage
 
 Verdict = Literal["slower", "faster", "same", "unsure", "new", "removed"]
 Standing = Literal["over", "within", "unsure"]
@@ -25,6 +25,10 @@ class Interval(NamedTuple):
     def margin(self) -> float:
         """How far the further end lies from the estimate."""
         return max(self.high - self.estimate, self.estimate - self.low)
+
+
+UNKNOWN = Interval(1, 1e-6, 1e6)
+"""The change of a check that could not be measured."""
 
 
 class PerEvent(NamedTuple):
@@ -63,6 +67,45 @@ class Tail:
     p99: float
     longest: float
     steps: int
+
+    @property
+    def has_a_p99(self) -> bool:
+        return self.steps >= FEWEST_STEPS_FOR_A_P99
+
+
+@dataclass(frozen=True)
+class GrownImport:
+    """A module whose import adds so many seconds to the head's start-up."""
+
+    module: str
+    importer: str | None
+    seconds: float
+    is_new: bool
+    """Whether the base does not load it. The seconds then include the further new modules that it loads."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A further quantity of a row. It decides a gate only through the row's check of the same name."""
+
+    name: str
+    threshold: float
+    sides: dict[str, Interval] = field(default_factory=dict)
+    """It is empty where the quantity was asked for and could not be measured."""
+    change: Interval | None = None
+    verdict: Verdict | None = None
+    limit: float | None = None
+    standing: Standing | None = None
+    """How the head stands to the limit."""
+    notes: list[str] = field(default_factory=list)
+    """What got worse, or why there is no figure."""
+    imports: list[GrownImport] = field(default_factory=list)
+
+    @property
+    def unit(self) -> Literal["seconds", "bytes", "ratio", "count"]:
+        if self.name.endswith("memory"):
+            return "bytes"
+        return "ratio" if self.name == "residue" else "count" if self.name == "path" else "seconds"
 
 
 @dataclass(frozen=True)
@@ -174,6 +217,13 @@ class Row:
     doubt: Doubt | None = None
     clocked_event: Interval | None = None
     """The seconds that one event takes on the head, clocked where it stands in the step."""
+    readings: list[Reading] = field(default_factory=list)
+    overhead_change: Interval | None = None
+    """The head's overhead over the base's."""
+    members: dict[str, str] = field(default_factory=dict)
+    """Of features that run together, the state of each that is not in its own baseline."""
+    threads: int | None = None
+    """The case's own number of torch's threads."""
 
     @property
     def id(self) -> str:
@@ -206,12 +256,16 @@ class Row:
         return [self.verdict, *(check.verdict for check in self.checks)]
 
     @property
+    def standings(self) -> list[Standing | None]:
+        return [self.budget, *(reading.standing for reading in self.readings)]
+
+    @property
     def regressed(self) -> bool:
-        return "slower" in self.verdicts or self.budget == "over"
+        return "slower" in self.verdicts or "over" in self.standings
 
     @property
     def undecided(self) -> bool:
-        return "unsure" in (*self.verdicts, self.budget) or self.doubt is not None
+        return "unsure" in (*self.verdicts, *self.standings) or self.doubt is not None
 
 
 @dataclass(frozen=True)

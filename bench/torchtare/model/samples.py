@@ -7,6 +7,9 @@ from torchtare.model.jobs import Compilation
 from torchtare.model.plan import Metric
 from torchtare.model.profiles import Cause
 
+FEWEST_STEPS_FOR_A_P99 = 500
+"""Five steps then lie beyond it. With fewer, it would be little more than the longest step."""
+
 
 class Usage(NamedTuple):
     """The scheduler's account of a slice."""
@@ -39,6 +42,20 @@ class Slice(NamedTuple):
     """The time of the set-ups before the steps, which is no part of `wall`."""
 
 
+def cost(piece: Slice) -> int:
+    """The nanoseconds that the slice would have taken with the core to itself."""
+    usage = piece.usage
+    if usage is None:
+        return piece.wall
+    busy = min(piece.wall, usage.process_cpu)
+    if usage.waits == 0:
+        # It never slept or blocked, so any other time went to a stranger or to the hypervisor.
+        return busy
+    # Queueing behind the worker's own threads is a real cost. Queueing behind anyone else is not.
+    own_threads = usage.process_cpu - usage.thread_cpu
+    return max(busy, piece.wall - max(0, usage.queued - own_threads))
+
+
 class Spread(NamedTuple):
     """Steps that were clocked one by one."""
 
@@ -49,6 +66,16 @@ class Spread(NamedTuple):
     @staticmethod
     def of(step_times: list[int]) -> "Spread":
         return Spread(len(step_times), sorted(step_times, reverse=True)[: max(10, len(step_times) // 10)])
+
+    @staticmethod
+    def joined(spreads: list["Spread"]) -> "Spread":
+        slowest = sorted((each for spread in spreads for each in spread.slowest), reverse=True)
+        return Spread(sum(spread.steps for spread in spreads), slowest)
+
+    @property
+    def p99(self) -> int:
+        """The 99th percentile, by nearest rank."""
+        return self.slowest[self.steps // 100]
 
 
 class Host(NamedTuple):
@@ -139,11 +166,34 @@ A row with nothing to be compared with has a question of one run.
 """
 
 
+class ModuleImport(NamedTuple):
+    importer: str | None
+    """The module whose own import asked for it."""
+    nanoseconds: int
+    """Its time without that of the modules that it loaded."""
+
+
+@dataclass(frozen=True)
+class ProgramRun:
+    """One state of one side, from its first import. One that was run only for its start-up has no further figures."""
+
+    side: str
+    state: str
+    start_up: int
+    imports: dict[str, ModuleImport]
+    step: float | None = None
+    spread: Spread | None = None
+    peak_memory: int | None = None
+    peak_gpu_memory: int | None = None
+
+
 class Growth(NamedTuple):
     """What a stretch of steps added to the memory in use. A rise within the allocator's own slack is 0."""
 
     steps: int
     bytes: int
+    has_dropped_items: bool = False
+    """Whether items were taken out of the process's queues to find that out."""
 
 
 class Cycle(NamedTuple):
@@ -218,8 +268,16 @@ class Measurement:
     event_shares: dict[str, list[float]] = field(default_factory=dict)
     """The share of the head's step that its events took, in each process that clocked them."""
     causes: dict[str, list[Cause]] = field(default_factory=dict)
-    compilations: dict[str, Compilation] = field(default_factory=dict)
-    """What `torch.compile` did on the head."""
+    compilations: dict[tuple[str, str], Compilation] = field(default_factory=dict)
+    """What `torch.compile` did, for each side and state."""
+    compilations_afterwards: dict[str, Compilation] = field(default_factory=dict)
+    """For each side, what it did once `active` had been left."""
+    can_leave_active: bool = False
+    """Whether the feature is one that a process should be able to stop and go on without."""
+    programs: dict[str, list[list[ProgramRun]]] = field(default_factory=dict)
+    """Each replicate of whole programs, with one for each side."""
+    program_steps: dict[str, int] = field(default_factory=dict)
+    """The steps that each of those programs takes."""
     state_after_active: str | None = None
     """The state in which a process can go on once it has left `active`, if there is one."""
     in_doubt: set[str] = field(default_factory=set)
@@ -247,6 +305,7 @@ class Measurement:
     seconds_in_replicates: float = 0
     seconds_in_first_steps: float = 0
     seconds_in_long_runs: float = 0
+    seconds_in_programs: float = 0
 
     def drop(self, states: tuple[str, ...], why: Unmeasured) -> None:
         for state in states:

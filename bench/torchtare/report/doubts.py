@@ -43,6 +43,7 @@ def _still_possible(row: Row) -> str | None:
         "": steps,
         " in total": total if total > steps else 1,
         " in the host's time": highs.get("host", 1),
+        **{f" in its {each.name}": highs.get(each.name, 1) for each in row.readings if each.change},
     }
     still = [
         f"{units.percent(high)} still possible{place}" for place, high in places.items() if high >= 1 + row.threshold
@@ -61,7 +62,9 @@ def _why_it_blocks(row: Row, run: Run, missed: str | None) -> str:
     if missed:
         way_out = "" if missed == "asked" else ", or set 'unsure: warn' in the config"
         return f"such a row does not pass (exit 4): raise --time or shorten the horizon{way_out}"
-    past = "over its budget" if row.budget == "unsure" and "unsure" not in row.verdicts else "slower"
+    if any(not each.sides for each in row.readings):
+        return "a row that lacks a figure which was asked for does not pass (exit 4)"
+    past = "slower" if "unsure" in row.verdicts else "over its budget" if row.budget == "unsure" else "over its limit"
     return (
         f"a row that may be {past} by {GRAVE_THRESHOLDS} times its threshold does not pass (exit 4): "
         "raise --time, or set 'unsure: warn' in the config"

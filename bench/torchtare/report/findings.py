@@ -5,7 +5,7 @@ from collections import Counter
 
 from torchtare.model.plan import BASE, HEAD
 from torchtare.model.results import GpuRecord, Row, Run
-from torchtare.report import doubts, units
+from torchtare.report import doubts, readings, units
 
 _WORDS = {"pass": "PASS", "regression": "FAIL", "error": "ERROR", "undecided": "UNDECIDED"}
 _URGENCY_ORDER = (
@@ -14,8 +14,10 @@ _URGENCY_ORDER = (
     "slower at exit",
     "first step slower",
     "over budget",
+    "over limit",
     "more memory",
     "host slower",
+    *readings.FAULTS.values(),
     "accepted",
     "unsure",
     "new",
@@ -25,7 +27,13 @@ _URGENCY_ORDER = (
     "measured",
     "skipped",
 )
-_CHECKS = {"memory": "more memory", "host": "host slower", "first_step": "first step slower", "total": "slower at exit"}
+_CHECKS = {
+    "memory": "more memory",
+    "host": "host slower",
+    "first_step": "first step slower",
+    "total": "slower at exit",
+    **readings.FAULTS,
+}
 _MAX_GROUPS_TO_REPRODUCE = 8
 
 
@@ -34,7 +42,7 @@ def word(row: Row) -> str:
     if row.status != "ok":
         return row.verdict or row.status
     if row.regressed:
-        check = next((_CHECKS[check.name] for check in row.checks if check.verdict == "slower"), "")
+        check = next((_CHECKS[check.name] for check in row.checks if check.verdict == "slower"), "over limit")
         fault = "slower" if row.verdict == "slower" else "over budget" if row.budget == "over" else check
         return "accepted" if row.accepted else fault
     return "unsure" if row.undecided else row.verdict or "measured"
@@ -89,6 +97,7 @@ def explanations(run: Run) -> list[tuple[Row, str]]:
             _more_memory(row),
             _first_step(row),
             _host_slower(row),
+            *readings.sentences(row),
             _straggler(row),
             doubts.sentence(row, run),
         ]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, get_args
 
-from torchtare.model.plan import HEAD, Metric
+from torchtare.model.plan import BASE, HEAD, Metric
 from torchtare.model.profiles import Cause
 from torchtare.model.results import (
     Enqueue,
@@ -11,6 +11,7 @@ from torchtare.model.results import (
     Interval,
     Memory,
     PerEvent,
+    Reading,
     Row,
     Run,
     Straggler,
@@ -18,6 +19,7 @@ from torchtare.model.results import (
     Tail,
 )
 from torchtare.model.samples import Stage
+from torchtare.stats import overheads
 from torchtare.store import record
 
 VERSION = 1
@@ -25,12 +27,13 @@ VERSION = 1
 
 def document(run: Run | None, metric: Metric = "time") -> dict[str, Any]:
     """`run` is None when the command ended before it had rows. `metric` then says what it was going to measure."""
+    together = overheads.interactions(run.rows) if run else {}
     return {
         "version": VERSION,
         "outcome": run.outcome if run else "error",
         "metric": run.metric if run else metric,
         "asv_compare": run.asv_compare if run else None,
-        "rows": [_row(row) for row in run.rows] if run else [],
+        "rows": [_row(row, together.get(row.id)) for row in run.rows] if run else [],
         "gpu": _gpu(run.environment) if run else None,
         "suite_changes": run.suite_changes if run else [],
         "not_exercised": run.not_exercised if run else [],
@@ -42,8 +45,8 @@ def document(run: Run | None, metric: Metric = "time") -> dict[str, Any]:
     }
 
 
-def _row(row: Row) -> dict[str, Any]:
-    head = row.sides.get(HEAD)
+def _row(row: Row, together: overheads.Interaction | None) -> dict[str, Any]:
+    head, base = row.sides.get(HEAD), row.sides.get(BASE)
     events = head.events if head else None
     return {
         "id": row.id,
@@ -60,6 +63,9 @@ def _row(row: Row) -> dict[str, Any]:
         "instructions": head.per_step.estimate if head and row.metric == "instructions" else None,
         "events": int(events) if events is not None and events == int(events) else events,
         "overhead": _ratio(head.overhead if head else None),
+        "base_overhead": _ratio(base.overhead if base else None),
+        "overhead_change": _ratio(row.overhead_change),
+        "together": together and {"sum_alone": _ratio(together.sum_alone), "beyond_sum": _ratio(together.beyond_sum)},
         "per_event": _per_event(row.per_event) if row.per_event else None,
         "total_overhead": _ratio(row.total_overhead),
         "horizon": {"steps": row.horizon.steps, "seconds": row.horizon.seconds} if row.horizon else None,
@@ -68,6 +74,8 @@ def _row(row: Row) -> dict[str, Any]:
         "change": _ratio(row.change),
         "verdict": row.verdict,
         "checks": [{"name": each.name, "change": _ratio(each.change), "verdict": each.verdict} for each in row.checks],
+        "quantities": {each.name: _reading(each) for each in row.readings},
+        "threads": row.threads,
         "tail": _tail(row.tail) if row.tail else None,
         "memory": _memory(row.memory) if row.memory else None,
         "switching": _switching(row.switching) if row.switching else None,
@@ -100,8 +108,29 @@ def _per_event(found: PerEvent) -> dict[str, Any]:
     return {"cost": found.cost.estimate, "low": found.cost.low, "high": found.cost.high, "clocked": found.clocked}
 
 
+def _reading(reading: Reading) -> dict[str, Any]:
+    values = {
+        role: {"value": each.estimate, "low": each.low, "high": each.high} for role, each in reading.sides.items()
+    }
+    return {
+        "unit": reading.unit,
+        "base": values.get(BASE),
+        "head": values.get(HEAD),
+        "change": _ratio(reading.change),
+        "threshold": reading.threshold,
+        "verdict": reading.verdict,
+        "limit": reading.limit,
+        "standing": reading.standing,
+        "notes": reading.notes,
+        "modules": [
+            {"name": each.module, "imported_by": each.importer, "seconds": each.seconds, "new": each.is_new}
+            for each in reading.imports
+        ],
+    }
+
+
 def _tail(tail: Tail) -> dict[str, Any]:
-    return {"p99": tail.p99, "longest": tail.longest, "steps": tail.steps}
+    return {"p99": tail.p99 if tail.has_a_p99 else None, "longest": tail.longest, "steps": tail.steps}
 
 
 def _memory(memory: Memory) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
-from torchtare.report import changes, findings, overheads, units
+from torchtare.report import changes, findings, overheads, readings, units
 from torchtare.report.text import harmless
 
 LIMIT = 60_000
@@ -29,14 +29,15 @@ def render(run: Run) -> str:
         "Figures are instructions, which cannot see waiting." if run.metric == "instructions" else "",
         _fitted(map(_fence, run.errors), 2000),
         _fitted((f"**Failed:** {_code(row.id)}\n{_fence(str(row.reason))}" for row in failed), 8000),
-        _table(run, urgent, 10_000),
+        _table(run, urgent, 8000),
         _fitted((f"- {_code(row.id)}: {sentence}." for row, sentence in findings.explanations(run)), 6000),
+        *(_titled(title, _named_table(*body, words=words)) for title, words, body in readings.tables(run)),
         _titled("Why it is slower", _causes(run, 6000)),
         _titled("Changes to the suites", _bullets(run.suite_changes, 3000)),
         _titled("The torch patch", _bullets(findings.patched_functions(run), 3000)),
         _bullets(run.notes, 2000),
         _titled("To reproduce", _fence(reproduction, 4000) if reproduction else ""),
-        _folded(units.plural(len(rest), "other row"), _table(run, rest, 8000)),
+        _folded(units.plural(len(rest), "other row"), _table(run, rest, 5000)),
         _folded("Skipped", _bullets((f"{row.id}: {row.reason}" for row in skipped), 2000)),
         _folded("Warnings", _bullets((f"{row.id}: {warning}" for warning, row in warnings.items()), 2500)),
         _folded("What it ran on", _bullets(findings.setting(run), 1500)),
@@ -54,6 +55,11 @@ def _table(run: Run, rows: list[Row], limit: int) -> str:
     shown = changes.header(run) if run.is_gate else ["result", "row", "per step", overheads.interval_title(run)]
     whole = [*shown, "overhead", "total", "horizon", "budget"], [_cells(run, row) for row in rows]
     return _fitted(_table_lines(*overheads.without_empty(whole, {"total", "horizon"}), words=2), limit)
+
+
+def _named_table(header: list[str], lines: list[list[str]], *, words: int) -> str:
+    """A table whose first column is a row's id."""
+    return _fitted(_table_lines(header, ([_cell(name), *rest] for name, *rest in lines), words=words), 2400)
 
 
 def _causes(run: Run, limit: int) -> str:

@@ -47,7 +47,8 @@ def by_case(run: Run) -> dict[str, list[Row]]:
     cases: dict[str, list[Row]] = {}
     for row in run.rows:
         if row.status == "ok":
-            cases.setdefault(f"{row.group.suite} / {row.group.variant} on {row.group.device}", []).append(row)
+            threads = f", {units.plural(row.threads, 'thread')}" if row.threads else ""
+            cases.setdefault(f"{row.group.suite} / {row.group.variant} on {row.group.device}{threads}", []).append(row)
     return cases
 
 
@@ -127,8 +128,13 @@ def _time(seconds: float | None) -> str:
 
 
 def side_cost_cells(row: Row) -> list[str]:
-    tail = [units.seconds(row.tail.p99), units.seconds(row.tail.longest)] if row.tail else ["", ""]
-    return [*tail, _kept(row), *_switching(row), units.ratio(row.residue)]
+    return [*_tail(row), _kept(row), *_switching(row), units.ratio(row.residue)]
+
+
+def _tail(row: Row) -> list[str]:
+    if (tail := row.tail) is None:
+        return ["", ""]
+    return [units.seconds(tail.p99) if tail.has_a_p99 else f"too few steps ({tail.steps})", units.seconds(tail.longest)]
 
 
 def _kept(row: Row) -> str:

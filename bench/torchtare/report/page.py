@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
-from torchtare.report import changes, doubts, findings, overheads, plots, units
+from torchtare.report import changes, doubts, findings, overheads, plots, readings, units
 from torchtare.report.text import harmless
 
 _MAX_PLOTTED_INTERVALS, _MAX_PLOTTED_GROUPS = 80, 60
@@ -39,6 +39,7 @@ def render(run: Run) -> str:
         change_plot=_intervals(compared, f"Head over base, with its {overheads.interval_title(run)}"),
         change_table=(changes.header(run), list(map(changes.cells, measured))) if run.is_gate and measured else None,
         explanations=findings.explanations(run),
+        further=list(readings.tables(run)),
         causes=[(row.id, changes.cause_lines(row)) for row in changes.explained_rows(run)],
         reproduction=findings.reproduction(run),
         overhead_plot=_intervals(costs, f"Over the baseline, with its {overheads.interval_title(run)}"),

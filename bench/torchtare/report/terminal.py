@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from torchtare.model.results import Run
-from torchtare.report import changes, findings, overheads, time_spent, units
+from torchtare.report import changes, findings, overheads, readings, time_spent, units
 from torchtare.report.text import Footnotes, table
 from torchtare.spec.loading import Selection
 
@@ -25,6 +25,7 @@ def render(run: Run) -> str:
     blocks = [
         "\n".join(findings.setting(run)),
         *overheads.tables(run, footnotes),
+        *(f"{title}\n{table(*body, words=words)}" for title, words, body in readings.tables(run)),
         changes.verdict_table(run, footnotes),
         str(footnotes),
         "\n".join(f"{row.id}: {sentence}." for row, sentence in findings.explanations(run)),

@@ -13,13 +13,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from torchtare.model import protocol
-from torchtare.model.samples import LongRun, Slice, Spread
+from torchtare.model.samples import LongRun, Slice, Spread, cost
 from torchtare.process.launcher import Ended, Hung, in_one_line
 from torchtare.sampling import pacing
 from torchtare.sampling.context import OutOfTime
 from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.sampling.samplers import Conditions, for_each
-from torchtare.stats.costs import cost, elapsed
+from torchtare.stats.costs import elapsed
 
 _SECONDS_IN_ONE_REQUEST = 0.05
 _SECONDS_BETWEEN_SWAPS, _LEAST_SECONDS_BETWEEN_SWAPS, _FEWEST_SWAPS = 0.1, 0.005, 20

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from torchtare.model.samples import Slice
-from torchtare.stats.costs import cost, elapsed
+from torchtare.model.samples import Slice, cost
+from torchtare.stats.costs import elapsed
 
 MIN_WARM_UP = 3
 """The fewest steps of a warm-up. FSDP settles its order of prefetching in the first two."""

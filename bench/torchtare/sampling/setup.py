@@ -56,6 +56,8 @@ class Setup:
     def launch(self, *states: str, counted: bool = False) -> Launch:
         """The launch of a process that enters the states from the outside in."""
         joined = (self.host if self.host and self.inherits else self.side).launch
+        if self.job.threads != self.context.launcher.threads:  # Other libraries read this when they are imported.
+            joined = Launch((("OMP_NUM_THREADS", str(self.job.threads)),)).within(joined)
         for state in states:
             launch = self.survey.launches[state]
             assert isinstance(launch, Launch)
@@ -107,7 +109,7 @@ def ready(context: RunContext, group: Group, side: Side) -> Setup:
     workload, params = group.workload, name.params
     if not isinstance(workload, Reference):
         workload, params = existing.to_run(workload, side, context.sides), {}
-    job = Job(workload, params, group.feature, name.device, context.launcher.threads, group.world)
+    job = Job(workload, params, group.feature, name.device, group.threads or context.launcher.threads, group.world)
     setup = Setup(context, group, side, imports, replace(job, extra=side.extra), survey)
     return _built(setup) if survey.prepares else setup
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from torchtare.model.jobs import Declaration, Folders, Imports, Job, Loaded, Workload
+from torchtare.model.jobs import Declaration, Folders, Imports, Job, Loaded, Workload, parts_of
 from torchtare.model.plan import Side
 from torchtare.model.workloads import AsvBenchmark, Existing, PytestTest, Script
 
@@ -59,7 +59,8 @@ def imports(usual: Imports, own_folder: str, job: Job, side: Side, sides: list[S
         here = Path.cwd().resolve()
         top = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
         private = {top, Path(script.source).parent, side.directory or here, *(each.root for each in sides)}
-        states = job.feature.states.values() if isinstance(job.feature, Declaration) else ()
+        declared = (each for each in parts_of(job.feature) if isinstance(each, Declaration))
+        states = (state for each in declared for state in each.states.values())
         named = _named_folders([*script.argv, *(word for state in states for word in state.argv)], here)
         folders = folders._replace(private=tuple(str(each) for each in private if each.is_dir()), named=named)
         # The interpreters that a data loader spawns would leave bytecode in the folders of the script's modules.

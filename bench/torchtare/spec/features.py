@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from torchtare.errors import suggest
-from torchtare.model.jobs import Declaration, FeatureSignature, FeatureSource, Reference
+from torchtare.model.jobs import Combination, Declaration, FeatureSignature, FeatureSource, Member, Reference
 from torchtare.model.plan import spell
 from torchtare.spec import catalogue, declarations, signatures
 from torchtare.spec.document import Mapping, Node
@@ -54,7 +54,25 @@ class Features:
             if len(targets := sorted({point.value for point in points})) > 1:
                 raise ValueError(f"'{name}' is both {' and '.join(targets)}; name one under the suite's 'features:'")
             return self._class(name, targets[0], place)
+        if "+" in name:
+            return self._together([each.strip() for each in name.split("+")], own, place)
         raise ValueError(f"there is no feature '{name}'; {suggest(name, {*own, *catalogue.BUILTIN, *self._installed})}")
+
+    def _together(self, names: list[str], own: Own, place: Place) -> Named | None:
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"'{twice}' is combined with itself; keep one")
+        found = [self.find(name, own, place) for name in names]
+        members = []
+        for name, each in zip(names, found, strict=True):
+            if each is None:
+                return None
+            if not isinstance(each.source, Reference | Declaration):
+                raise ValueError(f"'{name}' is already a combination; list its features instead")
+            members.append(Member(name, each.source, each.states))
+        combination = Combination(tuple(members))
+        return Named(
+            "+".join(names), combination, combination.states, "".join(each.definition for each in found if each)
+        )
 
     def _entry(self, name: str, place: Place, own: Own) -> Named | None:
         if isinstance(place.node, str):
@@ -74,7 +92,8 @@ class Features:
             return found and replace(found, name=name)
         if isinstance(found.source, Declaration):
             raise ValueError(f"'{use.use}' is declared in YAML, and so takes no 'args'; remove them")
-        assert found.source
+        if not isinstance(found.source, Reference):
+            raise ValueError(f"'{use.use}' is a combination, and so takes no 'args'; configure its features one by one")
         source = replace(found.source, args=found.source.args | self._arguments(found.source, use, place))
         return Named(name, source, found.states, found.definition + spell(use.args))
 

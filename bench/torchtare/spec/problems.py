@@ -13,7 +13,7 @@ from torchtare.spec.schema import Section
 
 S = TypeVar("S", bound=Section)
 
-_NOUNS = {"Use": "feature with 'use'", "Events": "feature's 'events'"}
+_NOUNS = {"Use": "feature with 'use'", "Events": "feature's 'events'", "Limits": "case's 'limits'"}
 _OTHER_KIND_OF_FILE = {
     ("suite", "suites"): "this file looks like a config, so pass it with --config",
     ("config", "cases"): "this file looks like a suite, so pass it without --config",

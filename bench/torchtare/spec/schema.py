@@ -79,6 +79,7 @@ class _Listed:
 _TEXT = {"type": ["string", "number", "boolean"]}
 _PERCENT = _like(r"^[-+0-9.eE]+ *%$", "3%")
 _TIME = _like(r"^[+0-9.][-+0-9.eE]* *[a-zA-Zµμ]+$", "90s", "2min")
+_SIZE = _like(r"^[+0-9.][-+0-9.eE]* *[a-zA-Z]+$", "500MB", "2GiB")
 _COUNT = {"anyOf": [{"type": "integer", "minimum": 1}, _like("^[1-9][0-9_]*$")]}
 _BUDGETS = {
     "type": "object",
@@ -92,6 +93,7 @@ _Dotted = Annotated[str, BeforeValidator(values.dotted), WithJsonSchema(_TEXT)]
 _Target = Annotated[_Text, WithJsonSchema(_like(":", "workloads.py:name", "package.module:name"))]
 _Count = Annotated[int, BeforeValidator(values.count), WithJsonSchema(_COUNT)]
 _Duration = Annotated[float, BeforeValidator(values.duration), WithJsonSchema(_TIME)]
+_Size = Annotated[float, BeforeValidator(values.size), WithJsonSchema(_SIZE)]
 _Horizon = Annotated[
     Horizon, PlainValidator(values.horizon), WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 0}, _TIME]})
 ]
@@ -110,6 +112,13 @@ _Function = Annotated[str, BeforeValidator(values.function), WithJsonSchema(_TEX
 _Level = Annotated[int, BeforeValidator(values.level), _suggesting(map(str.upper, values.LEVELS))]
 _Budgets = Annotated[dict[_Name, Annotated[Budget, PlainValidator(values.budget)]], WithJsonSchema(_BUDGETS)]
 _Devices = Annotated[list[Annotated[str, _one_of(values.DEVICES)]], _Listed]
+_Checks = Annotated[list[Annotated[str, _one_of(CHECKS)]], _Listed]
+_FEATURE = {"anyOf": [{"enum": list(catalogue.BUILTIN)}, _TEXT]}
+_Features = Annotated[
+    str,
+    BeforeValidator(values.features),
+    WithJsonSchema({"anyOf": [*_FEATURE["anyOf"], {"type": "array", "items": _FEATURE, "minItems": 1}]}),
+]
 
 
 class Section(BaseModel):
@@ -156,6 +165,15 @@ class Use(Section):
     args: dict[_Name, _Value] = Field(default={}, description="The keywords to make it with")
 
 
+class Limits(Section):
+    step: _Duration | None = Field(default=None, description="The mean time of a step")
+    p99: _Duration | None = Field(default=None, description="The 99th percentile of a step's time")
+    peak_memory: _Size | None = Field(
+        default=None, description="The most memory of the process, and apart from that of its GPU"
+    )
+    start_up: _Duration | None = Field(default=None, description="The time to the end of the first step")
+
+
 class Case(Section):
     model_config = ConfigDict(
         json_schema_extra={"oneOf": [{"required": [key]} for key in ("workload", "script", "pytest", "asv")]}
@@ -175,8 +193,8 @@ class Case(Section):
     params: dict[_Name, Annotated[list[Any], BeforeValidator(_alternatives), WithJsonSchema({})]] = Field(
         default={}, description="The workload's keywords. Lists multiply out"
     )
-    features: Annotated[list[Annotated[_Name, _suggesting(catalogue.BUILTIN)]], _Listed] = Field(
-        default=[], description="Built-in features, or the suite's own"
+    features: Annotated[list[_Features], _Listed] = Field(
+        default=[], description="Built-in features, or the suite's own. A list inside it is those features at once"
     )
     devices: _Devices | None = Field(default=None, description="Default: the config's")
     ranks: _Count | None = Field(default=None, description="The size of the process group")
@@ -189,12 +207,19 @@ class Case(Section):
     budget: _Budgets = Field(
         default={}, description="The most that a state may add to the baseline, as a percentage or a time for each step"
     )
+    limits: Annotated[Any, _checked_later(Limits)] = Field(
+        default=None, description="The most that these may be, in every state"
+    )
+    fail_on: _Checks | None = Field(
+        default=None, description="What a gate fails on besides time. Default: the config's"
+    )
+    threads: _Count | None = Field(default=None, description="torch's threads. Default: the config's")
     period: _Count = Field(default=1, description="For a cost that comes once in so many steps")
     slice: _Duration | None = Field(
         default=None, description="The shortest uninterrupted run, for code that is driven by the clock"
     )
     cores: _Count | None = Field(
-        default=None, description="The cores for a worker and its children. Default: the config's threads"
+        default=None, description="The cores for a worker and its children. Default: its threads"
     )
     timeout: _Duration = Field(default=120.0, description="The limit for set-up or any one step. Default: 2min")
     horizon: _Horizon | None = Field(
@@ -237,9 +262,7 @@ class Config(Section):
         default="warn",
         description="warn passes any undecided row, and fail none. Default: it passes unless it may be far slower",
     )
-    fail_on: Annotated[list[Annotated[str, _one_of(CHECKS)]], _Listed] = Field(
-        default=[*USUAL_CHECKS], description="What a gate fails on besides time. Default: memory"
-    )
+    fail_on: _Checks = Field(default=[*USUAL_CHECKS], description="What a gate fails on besides time. Default: memory")
     threads: _Count = Field(default=1, description="torch's threads. Default: 1")
     lanes: _Count = Field(default=2, description="The most replicates to run at once. Default: 2")
     share_imports: _Boolean = Field(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchtare.errors import UsageError
-from torchtare.model.jobs import Declaration
+from torchtare.model.jobs import Declaration, parts_of
 from torchtare.model.plan import CHECKS, Budget, Group, Horizon
 from torchtare.model.workloads import PytestTest
 from torchtare.spec.existing import Collector
@@ -46,7 +46,12 @@ def compare(spec: Spec, groups: list[Group], twin: Twin, importer: Importer, col
     if any(group.tolerates_doubt for group in groups) and not all(group.tolerates_doubt for group in old_groups):
         changes.append("loosened: the config now lets an unsure row pass, however slow it may be")
     for check in CHECKS:
-        if any(check in group.fail_on for group in old_groups) and not any(check in group.fail_on for group in groups):
+        lost = [
+            group for group in groups if check in old.get(group.name.id, group).fail_on and check not in group.fail_on
+        ]
+        if any(check in group.fail_on for group in groups):
+            changes += (f"loosened: {group.name.id}: it no longer fails on {check}" for group in lost)
+        elif any(check in group.fail_on for group in old_groups):
             changes.append(f"loosened: the config no longer fails on {check}")
     for group in groups:
         changes += (f"loosened: {how}" for how in _loosened(old.get(group.name.id, group), group))
@@ -85,6 +90,10 @@ def _loosened(old: Group, new: Group) -> Iterator[str]:
         yield f"{new.name.id}: outputs are no longer compared"
     if _is_counted(old) and not _is_counted(new):
         yield f"{new.name.id}: events are no longer counted"
+    for name, limit in old.limits.items():
+        if (now := new.limits.get(name, math.inf)) > limit:
+            went = f"from {_spelled_limit(name, limit)} to {_spelled_limit(name, now)}"
+            yield f"{new.name.id}: the limit on {name} went {went}"
     for state, before in old.budgets.items():
         after = new.budgets.get(state, Budget(math.inf, before.in_seconds))
         if state in new.selected and (after.limit > before.limit or after.in_seconds != before.in_seconds):
@@ -103,7 +112,13 @@ def _spelled_horizon(horizon: Horizon | None) -> str:
 
 
 def _is_counted(group: Group) -> bool:
-    return not isinstance(group.feature, Declaration) or group.feature.events is not None
+    return all(each.events for each in parts_of(group.feature) if isinstance(each, Declaration))
+
+
+def _spelled_limit(name: str, limit: float) -> str:
+    if limit == math.inf:
+        return "none"
+    return f"{limit / 1e6:g}MB" if name == "peak_memory" else f"{limit * 1e3:g}ms"
 
 
 def _spelled(budget: Budget) -> str:

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from torchtare.errors import UsageError, suggest
-from torchtare.model.jobs import FAKE, PLAIN, CallableSignature, Declaration, World
+from torchtare.model.jobs import FAKE, PLAIN, CallableSignature, Declaration, World, parts_of
 from torchtare.model.plan import DEFAULT_HORIZON, Group, GroupName, Horizon, spell
 from torchtare.spec import document, existing, signatures
 from torchtare.spec.existing import Entry
 from torchtare.spec.features import Features, Named, Own
 from torchtare.spec.problems import OnTheCommandLine, Place
-from torchtare.spec.schema import Case, Config, Suite
+from torchtare.spec.schema import Case, Config, Limits, Suite
 
 MAX_ROWS = 10_000
 MAX_REAL_RANKS = 16
@@ -93,6 +93,7 @@ class SuiteReader:
         features = list(self._features_of(place, case, own))
         if len(self._problems) == before and len(features) >= max(1, len(case.features)):
             _check_budgets(place, case, features)
+        case = case.model_copy(update={"limits": _limits(place, case)})
         if kind is None:
             return
         if kind != "script":
@@ -145,7 +146,10 @@ class SuiteReader:
             world = _world(case, device)
             definition = (*entry.definition, world and world.size, case.period, case.slice, case.cores)
             # Unset options stay out of the hash, so that stored histories keep their versions.
-            further = filter(None, [feature.definition, first_step, world and world.is_real and world.backend])
+            backend = world and world.is_real and world.backend
+            further = filter(
+                None, [feature.definition, first_step, backend, case.threads and f"{case.threads} threads"]
+            )
             version = hashlib.sha256(repr((*definition, *further)).encode()).hexdigest()
             self.groups.append(
                 Group(
@@ -165,7 +169,9 @@ class SuiteReader:
                     slice=case.slice,
                     cores=case.cores,
                     first_step=first_step,
-                    fail_on=tuple(self._config.fail_on),
+                    fail_on=tuple(self._config.fail_on if case.fail_on is None else case.fail_on),
+                    limits=case.limits,
+                    threads=case.threads,
                     horizon=horizon if horizon.steps and not first_step else None,
                     tolerates_doubt="unsure" in self._config.model_fields_set and self._config.unsure == "warn",
                 )
@@ -177,6 +183,20 @@ def _world(case: Case, device: str) -> World | None:
     return World(case.backend or usual, case.ranks or 1) if case.ranks or case.backend else None
 
 
+def _limits(place: Place, case: Case) -> dict[str, float]:
+    if case.limits is None:
+        return {}
+    if not isinstance(case.limits, document.Mapping):
+        place.complain(
+            "limits: expected lines of 'key: value' under it, as in {p99: 5ms, peak_memory: 500MB}", "limits"
+        )
+        return {}
+    limits = (place.inside(case.limits).validate(Limits) or Limits()).model_dump(exclude_none=True)
+    for key in limits.keys() & {"p99", "step"} if case.measure == "first_step" else ():
+        place.complain(f"'{key}' is about later steps, and only the first is measured; limit 'start_up'", "limits", key)
+    return limits
+
+
 def _check_settings(place: Place, case: Case) -> None:
     if (case.ranks or 1) > MAX_REAL_RANKS and case.backend != FAKE:
         fix = "write 'backend: fake', and one process will stand for one of them"
@@ -186,6 +206,8 @@ def _check_settings(place: Place, case: Case) -> None:
     for key in ("period", "slice"):
         if case.measure == "first_step" and key in case.model_fields_set:
             place.complain(f"'{key}' is about later steps, and only the first is measured; remove it", key)
+    if (case.cores or math.inf) < (case.threads or 1):
+        place.complain(f"{case.threads} threads would queue for {case.cores} of the cores; raise 'cores'", "threads")
     if case.devices == []:
         place.complain("an empty list gives no rows; name a device or remove the key", "devices")
     lists: dict[tuple[str, ...], list[Any]] = {("params", key): items for key, items in case.params.items()}
@@ -200,7 +222,8 @@ def _check_settings(place: Place, case: Case) -> None:
 
 def _check_for_arguments(place: Place, features: list[Named]) -> None:
     for feature in features:
-        if isinstance(feature.source, Declaration) and any(each.argv for each in feature.source.states.values()):
+        declared = (each for each in parts_of(feature.source) if isinstance(each, Declaration))
+        if any(state.argv for each in declared for state in each.states.values()):
             place.complain(f"the states of '{feature.name}' have 'argv', which only a 'script' takes", "features")
 
 

@@ -25,6 +25,11 @@ _UNITS = {
     3600.0: "h hr hrs hour hours",
 }
 _SECONDS_PER_UNIT = {unit: seconds for seconds, units in _UNITS.items() for unit in units.split()}
+_BYTES_PER_UNIT = {"b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in (("b", 1000), ("ib", 1024), ("i", 1024))
+}
 
 
 def text(value: object) -> str:
@@ -78,6 +83,29 @@ def duration(value: object) -> float:
     if not 0 < seconds < math.inf:
         raise ValueError(f"'{typed}' is out of range; write a time above zero, as in 90s")
     return seconds
+
+
+def size(value: object) -> float:
+    """A number of bytes."""
+    typed = text(value)
+    if "," in typed:
+        raise ValueError(f"the comma in '{typed}' is ambiguous; use a point, as in 1.5GB")
+    match = re.fullmatch(rf"({_NUMBER})\s*([a-zA-Z]+)", typed)
+    if not match or match[2].lower() not in _BYTES_PER_UNIT:
+        raise ValueError(f"'{typed}' is not a size; write one number and its unit, as in 500MB, 512MiB or 1.5GB")
+    found = float(match[1]) * _BYTES_PER_UNIT[match[2].lower()]
+    if not 0 < found < math.inf:
+        raise ValueError(f"'{typed}' is out of range; write a size above zero, as in 500MB")
+    return found
+
+
+def features(value: object) -> str:
+    """A feature's name. A list stands for its features at once, whose names are joined by plus signs."""
+    if not isinstance(value, list):
+        return name(value)
+    if not value:
+        raise ValueError("an empty list names no features; write two or more, as in [otel, profiler_sampled]")
+    return "+".join(map(name, value))
 
 
 def budget(value: object) -> Budget:
@@ -135,8 +163,9 @@ def arguments(value: object) -> tuple[str, ...]:
     """A list gives one argument for each item, as it was typed. A single value is split as a shell would split it."""
     if isinstance(value, list):
         return tuple(map(setting, value))
+    typed = text(value)
     try:
-        return tuple(shlex.split(text(value)))
+        return tuple(shlex.split(typed))
     except ValueError as error:
         raise ValueError(f"{str(error).lower()}; write a list, as in [--epochs, 3]") from None
 

@@ -3,23 +3,9 @@
 import statistics
 
 from torchtare.model.plan import Metric
-from torchtare.model.samples import Process, Slice
+from torchtare.model.samples import Process, Slice, cost
 
 _LONGEST_REFILL_NANOSECONDS = 500_000
-
-
-def cost(piece: Slice) -> int:
-    """The nanoseconds that the slice would have taken with the core to itself."""
-    usage = piece.usage
-    if usage is None:
-        return piece.wall
-    busy = min(piece.wall, usage.process_cpu)
-    if usage.waits == 0:
-        # It never slept or blocked, so any other time went to a stranger or to the hypervisor.
-        return busy
-    # Queueing behind the worker's own threads is a real cost. Queueing behind anyone else is not.
-    own_threads = usage.process_cpu - usage.thread_cpu
-    return max(busy, piece.wall - max(0, usage.queued - own_threads))
 
 
 def elapsed(piece: Slice) -> int:

@@ -5,8 +5,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torchtare.model.samples import Process, Replicate
-from torchtare.stats.costs import cost
+from torchtare.model.samples import Process, Replicate, cost
 
 _FEWEST_REPLICATES = 8
 """Most rows are decided by then, and fewer say little about a variance."""

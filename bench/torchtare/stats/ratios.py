@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from torchtare.model.results import Interval, Verdict
-from torchtare.model.samples import LongRun
+from torchtare.model.samples import LongRun, cost
 from torchtare.stats import verdicts
-from torchtare.stats.costs import cost
 from torchtare.stats.intervals import Risk, interval, interval_with_known_scatter
 
 FIRST_LONG_LOOK = 4

@@ -4,10 +4,11 @@ import functools
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.results import Interval, Standing
-from torchtare.model.samples import LongRun, Measurement, Process, Question, Replicate
+from torchtare.model.samples import LongRun, Measurement, Process, ProgramRun, Question
 from torchtare.stats import verdicts
 from torchtare.stats.costs import per_step
 from torchtare.stats.intervals import Risk, interval
@@ -15,6 +16,7 @@ from torchtare.stats.ratios import Ratio
 
 Key = tuple[str, str]
 """A side and a state."""
+P = TypeVar("P", Process, ProgramRun)
 
 
 class Paired:
@@ -23,7 +25,7 @@ class Paired:
     `measure` gives None for a process that lacks the quantity.
     """
 
-    def __init__(self, replicates: Sequence[Replicate], measure: Callable[[Process], float | None]) -> None:
+    def __init__(self, replicates: Sequence[Sequence[P]], measure: Callable[[P], float | None]) -> None:
         self._replicates = [_by_participant(replicate, measure) for replicate in replicates]
 
     def values(self, key: Key) -> list[float]:
@@ -31,6 +33,10 @@ class Paired:
 
     def ratios(self, over: Key, under: Key) -> list[float]:
         return [found[over] / found[under] for found in self._replicates if over in found and under in found]
+
+    def ratios_of_ratios(self, over: tuple[Key, Key], under: tuple[Key, Key]) -> list[float]:
+        whole = (found for found in self._replicates if found.keys() >= {*over, *under})
+        return [found[over[0]] / found[over[1]] / (found[under[0]] / found[under[1]]) for found in whole]
 
 
 class Series:
@@ -121,7 +127,7 @@ class Series:
         return verdicts.standing(overhead, baseline, self.group.budgets[state])
 
 
-def _by_participant(replicate: Replicate, measure: Callable[[Process], float | None]) -> dict[Key, float]:
+def _by_participant(replicate: Sequence[P], measure: Callable[[P], float | None]) -> dict[Key, float]:
     """Where parents are the replicates, the forks of one parent are averaged, so that they count once."""
     forks = defaultdict(list)
     for process in replicate:

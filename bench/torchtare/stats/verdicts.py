@@ -63,5 +63,9 @@ def standing(overhead: Interval, baseline_seconds: Interval, budget: Budget) -> 
     return "over" if least > budget.limit else "within" if most <= budget.limit else "unsure"
 
 
+def against_a_limit(value: Interval, limit: float) -> Standing:
+    return "over" if value.low > limit else "within" if value.high <= limit else "unsure"
+
+
 def overhead_is_sharp(overhead: Interval, threshold: float) -> bool:
     return (overhead.high - overhead.low) / 2 < max(threshold, abs(overhead.estimate - 1) / 10)

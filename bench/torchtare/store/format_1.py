@@ -178,6 +178,27 @@ class Doubt:
 
 
 @dataclass
+class GrownImport:
+    module: str
+    importer: str | None
+    seconds: float
+    is_new: bool
+
+
+@dataclass
+class Reading:
+    name: str
+    threshold: float
+    sides: dict[str, Interval]
+    change: Interval | None
+    verdict: Verdict | None
+    limit: float | None
+    standing: Literal["over", "within", "unsure"] | None
+    notes: list[str]
+    imports: list[GrownImport]
+
+
+@dataclass
 class Row:
     group: Group
     state: str
@@ -209,6 +230,10 @@ class Row:
     total_overhead: Interval | None = None
     doubt: Doubt | None = None
     clocked_event: Interval | None = None
+    readings: list[Reading] = field(default_factory=list)
+    overhead_change: Interval | None = None
+    members: dict[str, str] = field(default_factory=dict)
+    threads: int | None = None
 
 
 @dataclass

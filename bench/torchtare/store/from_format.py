@@ -111,6 +111,10 @@ def _row(row: format_1.Row, metric: plan.Metric) -> results.Row:
         total_overhead=_interval(row.total_overhead) if row.total_overhead else None,
         doubt=_doubt(row.doubt) if row.doubt else None,
         clocked_event=_interval(row.clocked_event) if row.clocked_event else None,
+        readings=list(map(_reading, row.readings)),
+        overhead_change=_interval(row.overhead_change) if row.overhead_change else None,
+        members=row.members,
+        threads=row.threads,
         metric=metric,
     )
 
@@ -138,6 +142,22 @@ def _budget(budget: format_1.Budget) -> plan.Budget:
 
 def _check(check: format_1.Check) -> results.Check:
     return results.Check(name=check.name, change=_interval(check.change), verdict=check.verdict)
+
+
+def _reading(reading: format_1.Reading) -> results.Reading:
+    return results.Reading(
+        name=reading.name,
+        threshold=reading.threshold,
+        sides={role: _interval(value) for role, value in reading.sides.items()},
+        change=_interval(reading.change) if reading.change else None,
+        verdict=reading.verdict,
+        limit=reading.limit,
+        standing=reading.standing,
+        notes=reading.notes,
+        imports=[
+            results.GrownImport(each.module, each.importer, each.seconds, each.is_new) for each in reading.imports
+        ],
+    )
 
 
 def _tail(tail: format_1.Tail) -> results.Tail:

@@ -96,6 +96,10 @@ def _row(row: results.Row) -> format_1.Row:
         total_overhead=_interval(row.total_overhead) if row.total_overhead else None,
         doubt=_doubt(row.doubt) if row.doubt else None,
         clocked_event=_interval(row.clocked_event) if row.clocked_event else None,
+        readings=list(map(_reading, row.readings)),
+        overhead_change=_interval(row.overhead_change) if row.overhead_change else None,
+        members=row.members,
+        threads=row.threads,
     )
 
 
@@ -122,6 +126,22 @@ def _budget(budget: plan.Budget) -> format_1.Budget:
 
 def _check(check: results.Check) -> format_1.Check:
     return format_1.Check(name=check.name, change=_interval(check.change), verdict=check.verdict)
+
+
+def _reading(reading: results.Reading) -> format_1.Reading:
+    return format_1.Reading(
+        name=reading.name,
+        threshold=reading.threshold,
+        sides={role: _interval(value) for role, value in reading.sides.items()},
+        change=_interval(reading.change) if reading.change else None,
+        verdict=reading.verdict,
+        limit=reading.limit,
+        standing=reading.standing,
+        notes=reading.notes,
+        imports=[
+            format_1.GrownImport(each.module, each.importer, each.seconds, each.is_new) for each in reading.imports
+        ],
+    )
 
 
 def _tail(tail: results.Tail) -> format_1.Tail:

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import psutil
 
 from torchtare.model import protocol
-from torchtare.model.jobs import Library, Loaded
+from torchtare.model.jobs import Combination, Library, Loaded
 from torchtare.model.plan import HEAD
-from torchtare.model.samples import Slice, Synchronizing
+from torchtare.model.samples import Slice, Synchronizing, cost
 from torchtare.model.workloads import Script
 from torchtare.process.launcher import Failed, Hung, Skipped, Worker
 from torchtare.sampling import pacing
 from torchtare.sampling.setup import Setup
-from torchtare.stats.costs import cost
 from torchtare.verify import fading, stalls
 
 _SECONDS_TO_WAIT_FOR_AN_EVENT = 2.0
@@ -69,6 +68,8 @@ class DryRun:
     io_in_steps: bool = True
     """Whether it did so after its first step."""
     libraries: tuple[Library, ...] = ()
+    silent_members: tuple[str, ...] = ()
+    """Of features that run together, those that recorded nothing in the steps."""
 
     @property
     def parts_of_torch(self) -> set[str]:
@@ -82,6 +83,7 @@ class _Seen(NamedTuple):
     per_step: float
     waited: bool
     notes: Sequence[str] = ()
+    early_by_member: dict[str, int] | None = None
 
 
 class _Tally:
@@ -136,13 +138,15 @@ def _run(setup: Setup, states: tuple[str, ...], keep_output: bool) -> DryRun:
         worker.ask(protocol.WatchIo())
         _set_up(setup, worker, states)
         if setup.group.first_step:
-            seen = _first_step(worker, output)
+            early = _by_member(setup, worker)
+            seen = _first_step(worker, output)._replace(early_by_member=early)
         else:
             first_cost = cost(worker.ask(protocol.FirstStep(str(output) if output else None)))
             io_at_first = worker.ask(protocol.UsedIo())
             worker.ask(protocol.WatchIo())
             seen = _steady(setup, worker, states, began + sum(worker.libraries.values()))
         io_in_steps = worker.ask(protocol.UsedIo())
+        by_member = _by_member(setup, worker)
         calls = {}
         if setup.side.watched:
             first = setup.group.first_step
@@ -157,7 +161,16 @@ def _run(setup: Setup, states: tuple[str, ...], keep_output: bool) -> DryRun:
     found = DryRun(
         output, seen.pace, seen.early, seen.per_step, loaded, calls, notes, only_computes, used_io, more, waits
     )
-    return replace(found, fades=fades, io_in_steps=io_in_steps, libraries=tuple(worker.libraries))
+    # A feature that acts at compile time has recorded all that it will by the end of the warm-up.
+    needless = {} if loaded.compiled and not setup.group.first_step else seen.early_by_member or {}
+    silent = tuple(name for name, count in by_member.items() if count <= needless.get(name, 0))
+    return replace(
+        found, fades=fades, io_in_steps=io_in_steps, libraries=tuple(worker.libraries), silent_members=silent
+    )
+
+
+def _by_member(setup: Setup, worker: Worker) -> dict[str, int]:
+    return worker.ask(protocol.CountEventsByMember()) if isinstance(setup.job.feature, Combination) else {}
 
 
 def _set_up(setup: Setup, worker: Worker, states: tuple[str, ...]) -> None:
@@ -214,7 +227,7 @@ def _steady(setup: Setup, worker: Worker, states: tuple[str, ...], began: float)
     for _ in range(rhythm.whole(pacing.MIN_WARM_UP) - 1):
         worker.ask(protocol.TimeSteps(1))
     tally = _Tally(worker)
-    early = tally.events()
+    early, early_by_member = tally.events(), _by_member(setup, worker)
     start_up = time.monotonic() - began
     pace = replace(pacing.probe(tally.time, rhythm), start_up=start_up)
     if rhythm.slice:
@@ -228,6 +241,14 @@ def _steady(setup: Setup, worker: Worker, states: tuple[str, ...], began: float)
         )
         pace = replace(pace, period=period or 1)
     fired = _count(tally, pace, rhythm, early, _SECONDS_TO_WAIT_FOR_AN_EVENT if must_fire else 0)
+    while (
+        must_fire
+        and tally.seconds < _SECONDS_TO_WAIT_FOR_AN_EVENT
+        and early_by_member.items() & _by_member(setup, worker).items()
+    ):
+        for steps in pace.runs(tally.steps):
+            tally.time(steps)
+        fired = tally.events() - early
     per_step, notes = fired / tally.steps, []
     if 0 < per_step < 1 and rhythm.period == 1:
         pace = replace(pace, fewest_steps=math.ceil(_RARE_EVENTS_TO_MEET / per_step))
@@ -235,7 +256,7 @@ def _steady(setup: Setup, worker: Worker, states: tuple[str, ...], began: float)
         notes.append(_CLOCK_DRIVEN)
     if len(setup.cores) == 1 and tally.cpu_of_others > _REAL_SHARE_OF_THE_WORK * tally.cpu:
         notes.append(SHARED_CORE)
-    return _Seen(pace, early, per_step, tally.waits > _STRAY_WAITS, notes)
+    return _Seen(pace, early, per_step, tally.waits > _STRAY_WAITS, notes, early_by_member)
 
 
 def _calls(setup: Setup, worker: Worker, pace: pacing.Pace) -> dict[str, float]:

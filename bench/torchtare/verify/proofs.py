@@ -120,6 +120,12 @@ class _Checks:
             why = f"no '{state}' state ran to show that the feature fires" if state else "its events are not counted"
             self._warn(f"unverified: {why}", *self._group.states)
             return
+        if witness.silent_members:
+            silent = " and ".join(f"'{name}'" for name in witness.silent_members)
+            verified.silence = (
+                f"the feature did not fire: {silent} recorded no event in the steps of its '{state}' state"
+            )
+            return
         if witness.events_per_step <= 0:
             if self._group.first_step or not (witness.early_events > 0 and witness.loaded.compiled):
                 verified.silence = self._silence(witness)

@@ -8,8 +8,7 @@ import itertools
 import statistics
 from collections.abc import Callable, Sequence
 
-from torchtare.model.samples import Slice
-from torchtare.stats.costs import cost
+from torchtare.model.samples import Slice, cost
 
 _WINDOW_STEPS = 256
 _RUN_SECONDS = 0.001

@@ -30,6 +30,11 @@ if __name__ == "__main__":
     if folder := os.environ.pop(BYTECODE_FOLDER, None):
         bytecode.keep_in(folder)
 
+    from torchtare.worker.probes import imports
+
+    with imports.timed(imports.OF_TORCH):
+        importlib.import_module("torch")
+
     from torchtare.worker import parent
 
     work = parent.serve(int(descriptor))

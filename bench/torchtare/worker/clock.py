@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from torchtare.errors import ScriptEnded
 from torchtare.feature import Step, StepWithSetUp
-from torchtare.model.samples import Host, Slice, Usage
+from torchtare.model.samples import Host, Slice, Usage, cost
 from torchtare.worker.off_clock import LEDGER
 
 _SCHEDSTAT = "/proc/thread-self/schedstat"
@@ -61,26 +61,12 @@ def time_each(
     synchronize: Callable[[], None],
     account: "Account | None",
     now: Callable[[], int] | None = None,
-    busy: Callable[[], int] | None = None,
 ) -> list[int]:
-    """Returns the nanoseconds of each step, after one untimed step that refills the caches.
+    """Returns the nanoseconds of each step. Each has its own account, or other programs' time would make the tail.
 
-    The arrays are made beforehand, because allocating between steps could set off the garbage collector.
+    They are gathered in an array, since keeping an object for each could set off the garbage collector.
     """
-    now, busy = now or LEDGER.now, busy or LEDGER.process_cpu
-    walls, cpus = (array.array("q", bytes(8 * steps)) for _ in range(2))
-    step()
-    synchronize()
-    if account:
-        account.open()
-    for index in range(steps):
-        used, start = busy(), now()
-        step()
-        synchronize()
-        walls[index], cpus[index] = now() - start, busy() - used
-    usage = account.close() if account else None
-    # If the thread never blocked, any time off the core went to an unrelated process, so CPU time is the truer figure.
-    return list(map(min, walls, cpus) if usage and usage.waits == 0 else walls)
+    return list(array.array("q", (cost(time_steps(step, 1, 0, synchronize, account, now)) for _ in range(steps))))
 
 
 class ProgramClock:

@@ -26,6 +26,7 @@ class Declared(Feature):
         self._kind, self._target = declaration.events or ("", "")
         self._witness = next(reversed(self._states)) if declaration.events else None
         self._is_label = labels.matcher([self._target]) if self._kind == "label" else lambda _: False
+        self._runs_the_profiler = self._kind == "label"
         self._has_own_profiler: bool | None = None
         self._counted = 0
         self._heard: list[Entry] | None = None

@@ -3,7 +3,6 @@
 import atexit
 import gc
 import platform
-import resource
 import sys
 import threading
 import time
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from torchtare.feature import Feature, Step
+from torchtare.feature import Step
 from torchtare.model import protocol
 from torchtare.model.jobs import (
     CallableSignature,
@@ -26,21 +25,25 @@ from torchtare.model.jobs import (
 )
 from torchtare.model.profiles import Profile
 from torchtare.model.protocol import Request
-from torchtare.model.samples import ClockedRound, Host, SkippedWork, Slice, Synchronizing
+from torchtare.model.samples import ClockedRound, Host, ModuleImport, SkippedWork, Slice, Synchronizing, cost
 from torchtare.model.traces import Entry
 from torchtare.model.workloads import Found
 from torchtare.taps import profiles
 from torchtare.worker import clock, devices, loading, process_group, swapping
 from torchtare.worker.existing import kinds
 from torchtare.worker.probes import (
+    build,
     callgrind,
     calls,
     compilation,
     event_costs,
     heap,
+    imports,
     io_audit,
     outputs,
     profiling,
+    queues,
+    resident,
     skipped_work,
     unrun,
     waits,
@@ -64,6 +67,7 @@ class Handlers:
     _calls: calls.Watch
     _io: io_audit.Watch
     _compiler: compilation.Watch
+    _queues: queues.BoundedQueues
 
     def __init__(self, one_core: bool) -> None:
         self._account = clock.Account.if_sound() if one_core else None
@@ -71,7 +75,7 @@ class Handlers:
         self._returned = unrun.Returned()
         self._program = clock.ProgramClock()
         self._memory_at_first: int | None = None
-        self._inherited_memory = _peak_memory()
+        self._inherited_memory = resident.peak()
 
     def answer(self, request: Request[T]) -> T:
         handler: _Handler[T] = HANDLERS[type(request)]
@@ -85,7 +89,8 @@ class Handlers:
     @_handles(protocol.DescribeInterpreter)
     def _describe_interpreter(self, request: protocol.DescribeInterpreter) -> Interpreter:
         gpu, backends = devices.gpu() if request.with_gpu else None, process_group.backends()
-        return Interpreter(platform.python_version(), str(torch.__version__), torch.__file__, gpu, backends)
+        versions = platform.python_version(), str(torch.__version__)
+        return Interpreter(*versions, torch.__file__, gpu, backends, build.describe())
 
     @_handles(protocol.CompareOutputs)
     def _compare_outputs(self, request: protocol.CompareOutputs) -> str | None:
@@ -93,6 +98,8 @@ class Handlers:
 
     @_handles(protocol.EnterSide)
     def _enter_side(self, request: protocol.EnterSide) -> None:
+        if request.imports.maps_libraries:
+            resident.map_the_parents_files()
         if request.imports.swapped:
             swapping.swap(request.imports.swapped)
         self._loader = loading.Loader(request.imports)
@@ -116,12 +123,11 @@ class Handlers:
     def _survey_feature(self, request: protocol.SurveyFeature) -> Survey:
         feature = make_feature(self._loader, request.source)
         launches: dict[str, Launch | str] = dict.fromkeys(loading.states_of(feature), Launch())
-        prepares = type(feature)._prepare is not Feature._prepare
         if not isinstance(feature.period, int) or feature.period < 1:
             raise ValueError(f"the feature's period is {feature.period!r}; make it a whole number of steps")
         launches |= feature._launches()
         traits = feature._witness, feature._can_stop, feature._fires_on, feature._needs_cuda
-        return Survey(launches, prepares, feature.period, *traits, feature._plain_state())
+        return Survey(launches, feature._builds(), feature.period, *traits, feature._plain_state())
 
     @_handles(protocol.FindClockedStates)
     def _find_clocked_states(self, request: protocol.FindClockedStates) -> tuple[str, ...]:
@@ -138,6 +144,20 @@ class Handlers:
     @_handles(protocol.SetUp)
     def _set_up(self, request: protocol.SetUp) -> None:
         self._subject = Subject(self._loader, request.job, request.states)
+
+    @_handles(protocol.StartUp)
+    def _start_up(self, request: protocol.StartUp) -> tuple[int, dict[str, ModuleImport]]:
+        def start() -> None:
+            self._subject = Subject(self._loader, request.job, request.states)
+            if not self._subject.script:  # A script has taken its first step by the end of its set-up.
+                self._subject.step()
+            self._subject.synchronize()
+
+        modules = dict(imports.OF_TORCH) if request.with_torch else {}
+        before = sum(each.nanoseconds for each in modules.values())
+        with imports.timed(modules):
+            piece = clock.time_steps(start, 1, 0, lambda: None, self._account if request.job.device == "cpu" else None)
+        return before + cost(piece), modules
 
     @_handles(protocol.BuildFeature)
     def _build_feature(self, request: protocol.BuildFeature) -> list[Any]:
@@ -205,6 +225,8 @@ class Handlers:
 
     @_handles(protocol.TimeEachStep)
     def _time_each_step(self, request: protocol.TimeEachStep) -> list[int]:
+        if request.refill:
+            self._subject.step()
         return clock.time_each(self._subject.step, request.steps, self._subject.synchronize, self._sound_account())
 
     @_handles(protocol.TimeHost)
@@ -282,6 +304,22 @@ class Handlers:
     def _count_events(self, request: protocol.CountEvents) -> int | None:
         return self._subject.events()
 
+    @_handles(protocol.CountEventsByMember)
+    def _count_events_by_member(self, request: protocol.CountEventsByMember) -> dict[str, int]:
+        return self._subject.events_by_member()
+
+    @_handles(protocol.ReadPeakMemory)
+    def _read_peak_memory(self, request: protocol.ReadPeakMemory) -> tuple[int, int | None]:
+        return resident.peak(), torch.cuda.max_memory_allocated() if self._subject.device.type == "cuda" else None
+
+    @_handles(protocol.NoteBoundedQueues)
+    def _note_bounded_queues(self, request: protocol.NoteBoundedQueues) -> None:
+        self._queues = queues.BoundedQueues()
+
+    @_handles(protocol.DropQueuedItems)
+    def _drop_queued_items(self, request: protocol.DropQueuedItems) -> float:
+        return self._queues.drop_additions()
+
     @_handles(protocol.ReadMemory)
     def _read_memory(self, request: protocol.ReadMemory) -> int | None:
         if (used := heap.in_use(self._subject.device)) is None:
@@ -305,7 +343,7 @@ class Handlers:
     def _describe_loaded(self, request: protocol.DescribeLoaded) -> Loaded:
         loader, dynamo = self._loader, sys.modules.get("torch._dynamo.utils")
         compiled = bool(dynamo and dynamo.counters["stats"]["unique_graphs"])
-        memory = _peak_memory() - self._inherited_memory, devices.least_free(self._subject.device)
+        memory = resident.peak() - self._inherited_memory, devices.least_free(self._subject.device)
         code = loader.files(), loader.packages(), loader.shadowed()
         return Loaded(*code, compiled, torch.get_num_threads(), *memory, loader.opened(), loader.started_python())
 
@@ -321,7 +359,3 @@ class Handlers:
     def _sound_account(self) -> clock.Account | None:
         """A device works on while its host is pre-empted, so on a GPU the wall clock is taken as it is."""
         return self._account if self._subject.device.type == "cpu" else None
-
-
-def _peak_memory() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

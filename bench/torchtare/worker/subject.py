@@ -12,14 +12,17 @@ from typing import Any
 import torch
 
 from torchtare.feature import Feature, Skip, Step, StepWithSetUp
-from torchtare.model.jobs import PLAIN, Declaration, FeatureSource, Job, Reference
+from torchtare.model.jobs import PLAIN, Combination, Declaration, FeatureSource, Job, Reference
 from torchtare.worker import clock, devices, process_group
 from torchtare.worker.declared import Declared
 from torchtare.worker.existing import kinds, script
 from torchtare.worker.loading import Loader
+from torchtare.worker.together import Together
 
 
 def make_feature(loader: Loader, source: FeatureSource | None) -> Feature:
+    if isinstance(source, Combination):
+        return Together(source, [make_feature(loader, member.source) for member in source.members])
     if isinstance(source, Declaration):
         return Declared(source, loader)
     return loader.load(source)(**source.args) if source else Feature()
@@ -55,6 +58,10 @@ class Subject:
             return None
         self.end_open_labels()
         return int(self.feature.events() - self._events_before)
+
+    def events_by_member(self) -> dict[str, int]:
+        self.end_open_labels()
+        return self.feature.events_by_member() if self._counting and isinstance(self.feature, Together) else {}
 
     def end_open_labels(self) -> None:
         """Call this before the profiler may be restarted, since a script can be paused inside a label."""

@@ -27,10 +27,15 @@ class Watch:
     def __init__(self) -> None:
         from torch._dynamo.output_graph import OutputGraph
 
-        self._graph_calls = 0
+        self._graph_calls = self._operators = 0
         output_graph: Any = OutputGraph
         compile_graph = output_graph.call_user_compiler
-        output_graph.call_user_compiler = lambda *args, **kwargs: self._counted(compile_graph(*args, **kwargs))
+
+        def call_user_compiler(owner: Any, module: Any, *args: Any, **kwargs: Any) -> Callable[..., Any]:
+            operators = sum(node.op.startswith("call") for node in module.graph.nodes)
+            return self._counted(compile_graph(owner, module, *args, **kwargs), operators)
+
+        output_graph.call_user_compiler = call_user_compiler
 
     def so_far(self) -> Compilation:
         from torch._dynamo import convert_frame, utils
@@ -40,11 +45,13 @@ class Watch:
             breaks=sum(utils.counters["graph_break"].values()),
             recompiles=sum(max(0, count - 1) for count in convert_frame.FRAME_COMPILE_COUNTER.values()),
             graph_calls=self._graph_calls,
+            operators=self._operators,
         )
 
-    def _counted(self, graph: Callable[..., Any]) -> Callable[..., Any]:
+    def _counted(self, graph: Callable[..., Any], operators: int) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
             self._graph_calls += 1
+            self._operators += operators
             return graph(*args, **kwargs)
 
         return call
