@@ -64,6 +64,19 @@ def gate(**flags: Any) -> None:
 
 @commands.command(cls=options.Selecting)
 @options.selecting
+@options.comparing
+@options.measuring
+@options.reporting(results=None)
+def bisect(**flags: Any) -> None:
+    """Name every commit after --base, up to --head, that made a row slower."""
+    with _head_start() as pool:
+        from torchtare.cli import bisecting
+
+        sys.exit(bisecting.bisect(flags, pool))
+
+
+@commands.command(cls=options.Selecting)
+@options.selecting
 @options.calibrating
 def calibrate(**flags: Any) -> None:
     """Gate the working tree against itself, as it is and slowed down, to find the threshold and time to use."""

@@ -49,8 +49,7 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     """The plan holds for as long as the pool is open. When this returns, each side has begun to import torch."""
     spec = Spec(request)
     settings = spec.settings
-    if settings.threads > cores.available():
-        raise UsageError(f"the config asks for {settings.threads} threads; this machine has {cores.available()} cores")
+    check_threads(settings)
     sources = Sources(settings, pool.scratch)
     pair = assembly.assemble(comparison, sources, pool.scratch) if comparison else None
     sides = [pair.base, pair.head] if pair else [sources.head(None)]
@@ -58,11 +57,7 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     pool.parents.keep([] if settings.build else [side.launch for side in sides], settings.threads)
     # Builds wait until something needs them, so that a typo in a suite is reported at once.
     build = functools.cache(lambda: _build(settings, sides, sources))
-    groups = spec.select(*_inspectors(pool, sides[-1], build)).groups
-    from torchtare.metrics import registry  # This is late, so that bad input is reported without waiting for SciPy.
-
-    quantities = registry.BY_METRIC[settings.metric]
-    quantities.step.check_usable(groups)
+    groups, quantities = what_to_measure(spec, pool, sides[-1], build)
     repository = sources.repository.root if sources.repository else None
     made = Plan(repeating.command(request, comparison, sides), settings, quantities, pool, repository, sides, groups)
     made = replace(made, notes=sources.notes)
@@ -74,10 +69,31 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     return made
 
 
+def check_threads(settings: Settings) -> None:
+    if settings.threads > cores.available():
+        raise UsageError(f"the config asks for {settings.threads} threads; this machine has {cores.available()} cores")
+
+
+def what_to_measure(
+    spec: Spec, pool: WorkerPool, head: Side, build: Callable[[], None]
+) -> tuple[list[Group], "Quantities"]:
+    """Reads the suites. `build` is called before any of the head's code is loaded."""
+    groups = spec.select(*_inspectors(pool, head, build)).groups
+    from torchtare.metrics import registry  # This is late, so that bad input is reported without waiting for SciPy.
+
+    quantities = registry.BY_METRIC[spec.settings.metric]
+    quantities.step.check_usable(groups)
+    return groups, quantities
+
+
+def unused_acceptances(groups: list[Group], accept: tuple[str, ...]) -> list[str]:
+    unused = (text for text in accept if not any(group.matching((text,)) for group in groups))
+    return [f"'{text}' is to be accepted, and no selected row's id contains it" for text in unused]
+
+
 def _gating(plan: Plan, pair: assembly.Pair, diff: suite_diff.SuiteDiff) -> Plan:
     groups = [replace(group, accepted=group.matching(pair.accept)) for group in diff.groups]
-    unused = (text for text in pair.accept if not any(group.matching((text,)) for group in groups))
-    notes = [*pair.notes, *(f"'{text}' is to be accepted, and no selected row's id contains it" for text in unused)]
+    notes = [*pair.notes, *unused_acceptances(groups, pair.accept)]
     return replace(plan, groups=groups, removed=diff.removed, suite_changes=diff.changes, notes=plan.notes + notes)
 
 

@@ -1,14 +1,26 @@
 """The command line that repeats a run."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 
-from torchtare.model.plan import Side
+from torchtare.model.plan import BASE, HEAD, Side
 from torchtare.sides.assembly import Comparison
 from torchtare.spec.loading import Request
 
 
 def command(request: Request, comparison: Comparison | None, sides: list[Side]) -> list[str]:
     """Without `-k`. A ref becomes its commit, which means the same in the reader's clone."""
+    refs = {side.role: side.ref or getattr(comparison, side.role).source for side in sides} if comparison else {}
+    return ["torchtare", "gate" if comparison else "run", *_words(request, comparison, refs)]
+
+
+def flags_for_any_commits(request: Request, comparison: Comparison) -> list[str]:
+    """What follows the command's name, without `-k`, `--time`, `--base` and `--head`."""
+    return _words(replace(request, time=None), comparison, {BASE: None, HEAD: None})
+
+
+def _words(request: Request, comparison: Comparison | None, refs: Mapping[str, str | None]) -> list[str]:
     suites = [os.path.join(".", suite) if suite.startswith("-") else suite for suite in request.suites]
     threshold = request.overrides.threshold
     horizon = request.overrides.horizon
@@ -25,14 +37,14 @@ def command(request: Request, comparison: Comparison | None, sides: list[Side]) 
         *(("--pytest", path) for path in request.cases.pytest),
         ("--asv", request.cases.asv),
     ]
-    for side in sides if comparison else ():
-        spec = getattr(comparison, side.role)
+    for role, ref in refs.items():
+        spec = getattr(comparison, role)
         flags += [
-            (f"--{side.role}", side.ref or spec.source),
-            (f"--{side.role}-python", spec.python),
-            (f"--{side.role}-patch", spec.patch),
-            *((f"--{side.role}-env", f"{key}={value}") for key, value in spec.env),
+            (f"--{role}", ref),
+            (f"--{role}-python", spec.python),
+            (f"--{role}-patch", spec.patch),
+            *((f"--{role}-env", f"{key}={value}") for key, value in spec.env),
         ]
     words = [str(word) for flag, value in flags if value for word in (flag, value)]
     words += (f"--arg={word}" for word in request.cases.argv)  # After `--`, a report could not add `-k`.
-    return ["torchtare", "gate" if comparison else "run", *suites, *words]
+    return [*suites, *words]

@@ -229,6 +229,15 @@ class Parents:
                 self._parents.pop(launch).close()
         self.threads = threads
 
+    def end_those_in(self, folder: Path) -> None:
+        """End and forget the launches whose environment names a path in the folder, as that of a patched torch does."""
+        for launch in {*self._parents, *self._needs}:
+            if any(f"{folder}{os.sep}" in value for _, value in launch.env):
+                self._needs.pop(launch, None)
+                self._generations.pop(launch, None)
+                if launch in self._parents:
+                    self._parents.pop(launch).close()
+
     def advance(self, launch: Launch, generation: int) -> None:
         """Give each generation a parent with a memory layout of its own. Does not wait for it to start."""
         if self._generations.get(launch, 0) != generation:

@@ -70,6 +70,11 @@ class WorkerPool:
             for trunk in trunks:
                 self._branches.get(trunk, preload)
 
+    def start_over(self, obsolete: Path) -> None:
+        """Gets ready for other sides. A parent holds no side's code, so it stays unless its torch is in that folder."""
+        self._branches.close()
+        self.parents.end_those_in(obsolete)
+
     def renew(self, launch: Launch, generation: int) -> None:
         self.parents.advance(launch, generation)
 

@@ -91,7 +91,7 @@ def _paired(comparison: Comparison, sources: Sources, scratch: Path) -> Pair:
     overlays = {}
     for role, side in sides.items():
         torch = interpreters.installed_torch(role, side.launch, scratch)
-        from_git = _derived(derived, torch, base, side) if derived else None
+        from_git = _derived(derived, torch, sources.patches_start_at or str(base.ref), side) if derived else None
         # A side with no patch gets an overlay too, so that the two differ in nothing else.
         overlays[role] = Overlay(torch, scratch / f"torch-of-{role}")
         for patch in filter(None, [from_git, diffs.get(role)]):
@@ -112,18 +112,17 @@ def _launched(side: Side, spec: SideSpec, patch: patches.Patch | None, scratch: 
     return side
 
 
-def _derived(repository: Repository, torch: InstalledTorch, base: Side, side: Side) -> patches.Patch:
+def _derived(repository: Repository, torch: InstalledTorch, origin: str, side: Side) -> patches.Patch:
     """Derives the side's torch patch from a pytorch checkout.
 
-    The diff starts at the commit that the wheel was built from, if only Python files changed between that and the base.
-    Otherwise it starts at the base, and the wheel stands in for the base.
+    The diff starts at the commit that the wheel was built from, if only Python files changed between that and `origin`.
+    Otherwise it starts at `origin`, and the wheel stands in for that commit.
     """
     if torch.folder.resolve() == repository.root / "torch":
         raise UsageError(
             "the installed torch is this checkout itself, so it already holds the head's changes; "
             "install a wheel elsewhere, and name it with --base-python and --head-python"
         )
-    origin = str(base.ref)
     built_from = repository.commit(torch.commit) if torch.commit else None
     if built_from and not patches.parse("the base", repository.diff(built_from, origin)).compiled:
         origin = built_from

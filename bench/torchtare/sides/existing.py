@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +14,7 @@ from torchtare.model.workloads import AsvBenchmark, Existing, PytestTest, Script
 E = TypeVar("E", bound=Existing)
 
 _LENT_PACKAGES = ("asv_runner", "greenlet")
+_FILES_OF = "files-of-"
 _NEVER_PRIVATE = ("/dev", "/proc", "/sys")
 
 
@@ -54,7 +56,7 @@ def with_libraries(imports: Imports) -> Imports:
 
 
 def imports(usual: Imports, own_folder: str, job: Job, side: Side, sides: list[Side]) -> Imports:
-    folders = Folders(own_folder, str(Path(own_folder).with_name(f"files-of-{side.role}")))
+    folders = Folders(own_folder, str(Path(own_folder).with_name(_FILES_OF + side.role)))
     if isinstance(script := job.workload, Script):
         here = Path.cwd().resolve()
         top = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
@@ -66,6 +68,12 @@ def imports(usual: Imports, own_folder: str, job: Job, side: Side, sides: list[S
         # The interpreters that a data loader spawns would leave bytecode in the folders of the script's modules.
         usual = replace(usual, env=(*usual.env, ("PYTHONDONTWRITEBYTECODE", "1")))
     return replace(with_libraries(usual), folders=folders)
+
+
+def forget_files(scratch: Path) -> None:
+    """Removes what the workloads of each side have kept for its later processes, before other code takes its role."""
+    for folder in scratch.glob(f"{_FILES_OF}*"):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _named_folders(argv: list[str], here: Path) -> tuple[str, ...]:

@@ -93,6 +93,19 @@ def leak(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> str | N
     )
 
 
+def fell_back(base: Side, on_base: Loaded, head: Side, on_head: Loaded, working_tree: Path) -> str | None:
+    """Reports a package of the project that the base has its own copy of, and the head took from somewhere else.
+
+    Where a checked-out commit lacks a package, Python finds the working tree's copy or an installed one.
+    """
+    for package, (origin, files) in on_base.packages.items():
+        own, (found_in, _) = Path(origin, files[0]), on_head.packages.get(package, (str(head.root), ()))
+        is_the_projects = own.is_relative_to(base.root) and (working_tree / own.relative_to(base.root)).exists()
+        if is_the_projects and not Path(found_in).is_relative_to(head.root):
+            return f"the head has no '{package}' of its own, and loaded the one in {found_in}"
+    return None
+
+
 def shared_changes(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> list[str]:
     """Returns the changed modules that the side has, and took from the other because they lie beside the suite."""
     paths = (file.relative_to(owner.root) for _, file, owner in _borrowed(group, side, sides, loaded))

@@ -34,8 +34,11 @@ class Patch:
     @property
     def compiled(self) -> list[str]:
         """The files that only a build of torch could put into effect."""
-        paths = (change.path for change in self.changes)
-        return [path for path in paths if _COMPILED.fullmatch(path) and not path.startswith(_NEVER_IN_A_WHEEL)]
+        return [change.path for change in self.changes if needs_a_build(change.path)]
+
+
+def needs_a_build(path: str) -> bool:
+    return bool(_COMPILED.fullmatch(path)) and not path.startswith(_NEVER_IN_A_WHEEL)
 
 
 def read(path: Path) -> Patch:

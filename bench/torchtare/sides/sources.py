@@ -10,7 +10,7 @@ from torchtare.model.plan import BASE, HEAD, Settings, Side
 from torchtare.sides import changes, checkout, directories, git, shared_builds
 from torchtare.sides.git import Repository
 
-_SHALLOW_CLONE_MESSAGE = (
+SHALLOW_CLONE_MESSAGE = (
     "this clone is shallow: run 'git fetch --unshallow', or set 'fetch-depth: 0' on actions/checkout"
 )
 
@@ -22,6 +22,8 @@ class Sources:
         self._top = self.repository.root if self.repository else self._here
         self.in_pytorch = _is_pytorch(self._top)
         self.has_build = bool(settings.build)
+        self.patches_start_at: str | None = None
+        """The pytorch commit that the installed wheel stands in for, if that is not the base."""
         self._settings = settings
         self._scratch = scratch
 
@@ -55,12 +57,12 @@ class Sources:
         if side.directory is None and (side.ref is None or self.in_pytorch):
             return
         folder = self._top if side.ref else self._counterpart(side.root)
-        place = self._stand_in(side.role, folder)
+        place = self._stand_in(side, folder)
         if side.ref and self.repository:
             self._lend(self.repository, side)
         else:
             directories.link_both(place, side.root, folder)
-        self._stand_in(side.role, self._here).mkdir(parents=True, exist_ok=True)
+        self._stand_in(side, self._here).mkdir(parents=True, exist_ok=True)
         directories.link_surroundings(place, folder)
 
     def _lend(self, repository: Repository, side: Side) -> None:
@@ -74,8 +76,8 @@ class Sources:
         """Returns the user's folder that a directory is a version of: the whole repository, or the current folder."""
         return self._top if (root / self._here.relative_to(self._top)).is_dir() else self._here
 
-    def _stand_in(self, role: str, folder: Path) -> Path:
-        return directories.stand_in(folder, self._scratch / role)
+    def _stand_in(self, side: Side, folder: Path) -> Path:
+        return directories.stand_in(folder, self._scratch / side.role)
 
     def _named(self, role: str, typed: str) -> Side:
         repository = self.repository
@@ -92,10 +94,7 @@ class Sources:
             return self._checkout(repository, role, commit)
         if repository is None:
             raise UsageError(f"--{role} '{typed}' is not a directory, and {_no_git(self._here)}")
-        fix = _SHALLOW_CLONE_MESSAGE if repository.is_shallow() else "check its spelling, or run 'git fetch'"
-        if repository.commit(f"origin/{typed}"):
-            fix = f"did you mean 'origin/{typed}'?"
-        raise UsageError(f"--{role} '{typed}' is neither a directory nor a git ref; {fix}")
+        raise UsageError(f"--{role} '{typed}' is neither a directory nor a git ref; {how_to_find(repository, typed)}")
 
     def _directory(self, role: str, typed: str) -> Side:
         root = Path(typed).resolve()
@@ -106,27 +105,22 @@ class Sources:
             )
         around = Repository.around(root)
         side = Side(role, typed, root, self._import_path(root), revision=(around and around.commit("HEAD")) or "")
-        return side if root == self._counterpart(root) else replace(side, directory=self._stand_in(role, self._here))
+        return side if root == self._counterpart(root) else replace(side, directory=self._stand_in(side, self._here))
 
     def _merge_base(self, head: Side) -> Side:
         repository = self.repository
         if repository is None:
             raise UsageError(f"there is no default base, since {_no_git(self._here)}")
-        branch = repository.default_branch()
-        if not (branch or repository.commit("HEAD")):
+        if not (repository.default_branch() or repository.commit("HEAD")):
             (empty := self._scratch / BASE).mkdir()
             return Side(BASE, "nothing, since the repository has no commit yet", empty, self._import_path(empty))
-        commit = branch and repository.merge_base(branch, head.commit or "HEAD")
-        if not commit:
-            fix = _SHALLOW_CLONE_MESSAGE if repository.is_shallow() else "name the base with --base"
-            raise UsageError(f"found no merge base with {branch or 'main or master'}; {fix}")
-        return self._checkout(repository, BASE, commit)
+        return self._checkout(repository, BASE, default_base(repository, head.commit or "HEAD"))
 
     def _checkout(self, repository: Repository, role: str, commit: str) -> Side:
         side = Side(role, commit[:7], self._top, (), commit, repository.committed_at(commit), commit, commit)
         if self.in_pytorch:  # A pytorch commit is not checked out, because only its diff is used.
             return side
-        root, here = self._stand_in(role, self._top), self._stand_in(role, self._here)
+        root, here = self._stand_in(side, self._top), self._stand_in(side, self._here)
         checkout.write(repository, commit, root)
         return replace(side, root=root, import_path=self._import_path(here, root), directory=here)
 
@@ -134,6 +128,22 @@ class Sources:
         """Folders that do not exist stay in, since the config's `build` may make them."""
         folders = ((top / name).resolve() for top in tops for name in (".", *self._settings.source))
         return () if self.in_pytorch else tuple(dict.fromkeys(folders))
+
+
+def default_base(repository: Repository, head: str) -> str:
+    """Returns the merge base of the head and the default branch."""
+    branch = repository.default_branch()
+    if commit := branch and repository.merge_base(branch, head):
+        return commit
+    fix = SHALLOW_CLONE_MESSAGE if repository.is_shallow() else "name the base with --base"
+    raise UsageError(f"found no merge base with {branch or 'main or master'}; {fix}")
+
+
+def how_to_find(repository: Repository, typed: str) -> str:
+    """Returns advice for a ref that the repository lacks."""
+    if repository.commit(f"origin/{typed}"):
+        return f"did you mean 'origin/{typed}'?"
+    return SHALLOW_CLONE_MESSAGE if repository.is_shallow() else "check its spelling, or run 'git fetch'"
 
 
 def digest(text: str) -> str:

@@ -1,0 +1,50 @@
+"""Runs `bisect` from its flags, and shows what came of it."""
+
+import sys
+
+from torchtare.cli import actions, endings, outputs
+from torchtare.commands.bisect_planning import BisectionPlan
+from torchtare.errors import EXIT_CODES, UsageError
+from torchtare.model.bisection import Bisection
+from torchtare.model.results import Run
+from torchtare.process.pool import WorkerPool
+from torchtare.report import bisection_formats, progress
+from torchtare.report.text import say
+from torchtare.sides.assembly import Comparison
+
+
+def bisect(flags: actions.Flags, pool: WorkerPool) -> int:
+    files = _Outputs(flags["json_file"], flags["markdown_file"], flags["html_file"], flags["metric"])
+    try:
+        found = _searched(flags, pool)
+    except BaseException as error:
+        files.write_failure(error)
+        raise
+    say(bisection_formats.as_text(found), sys.stdout)
+    files.write_bisection(found)
+    return EXIT_CODES[found.outcome]
+
+
+def _searched(flags: actions.Flags, pool: WorkerPool) -> Bisection:
+    if flags["shard"]:
+        raise UsageError("bisect cannot be sharded, since each comparison depends on the last; split the rows with -k")
+    comparison = Comparison(actions._side_spec(flags, "base"), actions._side_spec(flags, "head"), flags["accept"])
+    with progress.display() as tell:
+        plan = BisectionPlan(actions._request(flags), comparison, pool)
+        from torchtare.commands import bisect as command  # Late, so that bad input does not wait for asv.
+
+        return command.bisect(plan, flags["time"], tell, endings.finish_undisturbed)
+
+
+class _Outputs(outputs.Outputs):
+    def write_bisection(self, found: Bisection) -> None:
+        if self._json:
+            outputs.write_json(self._json, bisection_formats.as_document(found))
+        self._write_markdown(bisection_formats.as_markdown(found))
+        if self._html:
+            outputs._write(self._html, bisection_formats.as_page(found))
+
+    def _write_json(self, run: Run | None) -> None:
+        """Only a failure comes here."""
+        if self._json:
+            outputs.write_json(self._json, bisection_formats.as_document(None, self._metric))

@@ -1,0 +1,115 @@
+"""What is settled before a bisection measures anything, and the plan of a gate between any two of its commits."""
+
+import functools
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from torchtare.commands import planning, repeating
+from torchtare.commands.planning import Plan
+from torchtare.errors import SetupError, UsageError
+from torchtare.model.plan import HEAD, Group, Side
+from torchtare.model.workloads import AsvBenchmark, PytestTest, Script
+from torchtare.process import building
+from torchtare.process.pool import WorkerPool
+from torchtare.sides import assembly, commits, existing, git, interpreters, sources
+from torchtare.spec.loading import Request, Spec
+
+
+class BisectionPlan:
+    """It reads the suites once, so every commit is measured by the same definition. Raises UsageError."""
+
+    def __init__(self, request: Request, comparison: assembly.Comparison, pool: WorkerPool) -> None:
+        spec = Spec(request)
+        self.settings, self.pool = spec.settings, pool
+        planning.check_threads(self.settings)
+        self._launching = _same_for_both(comparison)
+        self._checkouts = commits.Checkouts(self.settings, pool.scratch)
+        if (repository := self._checkouts.repository) is None:
+            why = git.refusal(Path.cwd()) or "this folder is in no git repository"
+            raise UsageError(f"bisect needs the commits of a git repository, and {why}")
+        self.root = repository.root
+        self.commits = commits.line(repository, comparison.base.source, comparison.head.source)
+        self._checkouts.span(self.commits[0].id, self.commits[-1].id)
+        if self._checkouts.in_pytorch:
+            commits.check_patchable(repository, self.commits)
+        self._latest: tuple[tuple[int, int], assembly.Pair] | None = None
+        self._ends = self._pair(0, len(self.commits) - 1)
+        sides = [self._ends.base, self._ends.head]
+        # A build may install packages, which a parent that started before it would not find.
+        pool.parents.keep([] if self.settings.build else [side.launch for side in sides], self.settings.threads)
+        build = functools.partial(self._build_the_ends, sides)
+        groups, self._quantities = planning.what_to_measure(spec, pool, self._ends.head, build)
+        # A budget says nothing about which commit made a row slower.
+        self._groups = [replace(each, budgets={}, accepted=each.matching(comparison.accept)) for each in groups]
+        self.command = repeating.flags_for_any_commits(request, comparison)
+        self.notes = [*self._ends.notes, *planning.unused_acceptances(groups, comparison.accept)]
+        if comparison.head.source is None and repository.edits():
+            self.notes.append("the working tree's uncommitted changes are in no commit, so they were not searched")
+
+    def key(self) -> str:
+        """A digest of what the measurements depend on, apart from the machine."""
+        files = [file for group in self._groups for file in _definition(group)]
+        contents = [file.read_bytes() for file in (*files, self._launching.patch) if file and file.is_file()]
+        torch = interpreters.installed_torch(HEAD, self._ends.head.launch, self.pool.scratch).version
+        ids, settings = [each.id for each in self.commits], replace(self.settings, time=0)
+        return sources.digest(repr((ids, self._groups, contents, settings, self._launching, torch, Path.cwd())))
+
+    def between(self, base: int, head: int) -> Plan:
+        """The plan holds until the next one is made. Raises UsageError or SetupError if a side cannot be had."""
+        pair = self._pair(base, head)
+        sides = [pair.base, pair.head]
+        if (base, head) == (0, len(self.commits) - 1):
+            self._build_the_ends(sides)
+        for side in sides:
+            self._checkouts.get_ready(side, self._build)
+        for side in sides:
+            self.pool.parents.get(side.launch)
+        groups = list(map(self._as_the_last_commit_has_it, self._groups))
+        return Plan(self.command, self.settings, self._quantities, self.pool, self.root, sides, groups)
+
+    def _pair(self, base: int, head: int) -> assembly.Pair:
+        if self._latest and self._latest[0] == (base, head):
+            return self._latest[1]
+        self._latest, folder = None, self.pool.scratch / "comparison"
+        self.pool.start_over(folder)
+        existing.forget_files(self.pool.scratch)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(exist_ok=True)
+        old, new = (replace(self._launching, source=self.commits[each].id) for each in (base, head))
+        self._latest = (base, head), assembly.assemble(assembly.Comparison(old, new), self._checkouts, folder)
+        return self._latest[1]
+
+    def _build_the_ends(self, sides: list[Side]) -> None:
+        try:
+            for side in sides:
+                self._checkouts.get_ready(side, self._build)
+        except UsageError as error:
+            raise SetupError(f"the ends of the range cannot be measured: {error}") from None
+
+    def _build(self, side: Side) -> None:
+        if self.settings.build:
+            building.build(self.settings.build, side, self.settings.build_timeout)
+
+    def _as_the_last_commit_has_it(self, group: Group) -> Group:
+        """A gate runs its head's asv benchmarks, and here each comparison has another head."""
+        if not isinstance(group.workload, AsvBenchmark):
+            return group
+        return replace(group, workload=existing.on_side(group.workload, self._ends.head))
+
+
+def _same_for_both(comparison: assembly.Comparison) -> assembly.SideSpec:
+    base, head = (
+        replace(side, source=None, env=tuple(sorted(side.env))) for side in (comparison.base, comparison.head)
+    )
+    if differing := [name for name in ("python", "patch", "env") if getattr(base, name) != getattr(head, name)]:
+        raise UsageError(
+            *(f"bisect runs every commit alike; give --base-{name} and --head-{name} the same" for name in differing)
+        )
+    return head
+
+
+def _definition(group: Group) -> list[Path]:
+    """The working tree's files that say what the group measures."""
+    own = [Path(group.workload.source)] if isinstance(group.workload, Script | PytestTest) else []
+    return [*group.named_files, *own]
