@@ -77,8 +77,29 @@ class Search:
             found, unread = self._in_pieces(_pieces(levels, moved[guide]), guide, tuple(moved))
             for signal in [each for each in moved if each not in unread]:
                 own = [each for each in found if each.signal == signal]
-                leads += _summed_up(_Lead("spread", base, head, signal, moved.pop(signal)), own)
+                leads += self._summed_up(base, head, signal, moved.pop(signal), own)
         return leads
+
+    def _summed_up(self, base: int, head: int, signal: Signal, whole: Reading, parts: list[_Lead]) -> list[_Lead]:
+        """A slowdown that no piece is to blame for becomes one range, the shortest that is known to hold it."""
+        if whole.verdict == "faster" or any(each.kind in ("culprit", "broken") for each in parts):
+            return parts
+        suspects = [each for each in parts if each.kind != "speed-up"]
+        if any(each.kind == "unfinished" for each in suspects):
+            is_narrowed = any(_accounts_for(each.reading, whole) for each in suspects)
+            return parts if is_narrowed else [_Lead("unfinished", base, head, signal, whole)]
+        doubts = [each.reading.change.high for each in suspects if each.kind == "unsure" and each.reading]
+        is_unsure = whole.verdict == "unsure" or max(doubts, default=0) >= whole.change.estimate
+        kind: Kind = "unsure" if is_unsure else "spread"
+        if suspects:
+            first, last = min(each.base for each in suspects), max(each.head for each in suspects)
+            around = suspects[0].reading
+            if len(suspects) > 1:
+                answer = self._ask(Question(first, last, (signal,))) if (first, last) != (base, head) else None
+                around = answer.readings.get(signal) if answer else None
+            if _accounts_for(around, whole):
+                return [suspects[0] if len(suspects) == 1 else _Lead(kind, first, last, signal, around)]
+        return [_Lead(kind, base, head, signal, whole)]
 
     def _rank(self, signal: Signal, reading: Reading) -> tuple[bool, bool, float]:
         """The best guide is a large slowdown that short processes can see."""
@@ -158,23 +179,9 @@ def _pieces(levels: dict[int, Interval], whole: Reading) -> list[tuple[int, int]
     return sorted(itertools.pairwise(sorted(cuts)), key=lambda piece: -_rise(levels, *piece))
 
 
-def _summed_up(whole: _Lead, parts: list[_Lead]) -> list[_Lead]:
-    """A slowdown that none of its pieces accounts for is reported for the whole stretch."""
-    assert whole.reading
-    if whole.reading.verdict == "faster" or any(each.kind in ("culprit", "broken") for each in parts):
-        return parts
-    explained = sum(_log(each.reading.change.estimate) for each in parts if each.reading)
-    kinds = {each.kind for each in parts}
-    if kinds - {"speed-up"} and _log(whole.reading.change.estimate) - explained < math.log1p(whole.reading.threshold):
-        return parts
-    if "unfinished" in kinds:
-        return [whole._replace(kind="unfinished")]
-    could_be_one = any(each.kind == "unsure" and _could_be_all(each, whole.reading) for each in parts)
-    return [whole._replace(kind="unsure") if could_be_one or whole.reading.verdict == "unsure" else whole]
-
-
-def _could_be_all(part: _Lead, whole: Reading) -> bool:
-    return part.reading is not None and part.reading.change.high >= whole.change.low
+def _accounts_for(part: Reading | None, whole: Reading) -> bool:
+    """Whether what the part leaves of the whole's slowdown is under the threshold."""
+    return part is not None and whole.change.estimate < part.change.estimate * (1 + whole.threshold)
 
 
 def _jump(levels: dict[int, Interval], piece: tuple[int, int], whole: Reading) -> float:

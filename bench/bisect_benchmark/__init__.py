@@ -1,0 +1,1 @@
+"""Measures how often `torchtare bisect` names a planted commit, and how long it takes beside one gate."""
