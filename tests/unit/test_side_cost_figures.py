@@ -77,12 +77,13 @@ def test_leaving_is_a_fixed_time_and_one_for_each_event():
 @pytest.mark.parametrize(
     ("found", "said"),
     [
-        (Compilation(2, 0, 0, 2), []),
+        (Compilation(2, 0, 0, 2, 8), []),
+        (Compilation(1, 0, 0, 1, 8), []),
         (Compilation(0, 0, 0, 0), ["runs eagerly"]),
-        (Compilation(1, 0, 0, 1), ["calls 1 of 2 graphs"]),
+        (Compilation(1, 0, 0, 1, 4), ["calls 1 of 2 graphs"]),
         (Compilation(4, 2, 1, 3), ["graph breaks", "recompiles"]),
     ],
 )
 def test_a_path_differs_from_the_baselines(found, said):
-    warnings = compile_path.differences("idle", Compilation(2, 0, 0, 2), found)
+    warnings = compile_path.differences("in 'idle'", Compilation(2, 0, 0, 2, 8), found)
     assert all(part in warning for part, warning in zip(said, warnings, strict=True))

@@ -30,7 +30,7 @@ _RISK_OF_A_PROBE = Risk(0.15, 0.15)
 def ends(plan: Plan, tell: Tell, seconds_if_slower: float) -> Answer:
     """Gates every selected row. Once a row is slower it stops after so many seconds, to leave the search some time."""
     with open_machine(plan, plan.groups) as here:
-        risk = Risk.of(plan.settings.confidence, measure._ways_to_fail(plan, here.runnable))
+        risk = Risk.of(plan.settings.confidence, measure.ways_to_fail(plan, here.runnable))
         gate = _Gate(plan, here, risk, tell)
 
         def is_enough() -> bool:
@@ -38,7 +38,7 @@ def ends(plan: Plan, tell: Tell, seconds_if_slower: float) -> Answer:
 
         stopped = gate.run(is_enough, explain=True, skip_unreached=True)
         account = TimeAccount(tell, here.context.deadline, 0, list)
-        run = measure._Results(plan, here, gate.runners, [], None, risk, account).so_far(None)
+        run = measure.Results(plan, here, gate.runners, [], None, risk, account).so_far(None)
         readings, in_short_processes = _readings(run.rows), _readings(gate.rows(with_long_runs=False))
     rest = replace(run, rows=[replace(row, accepted=row.accepted or row.regressed) for row in run.rows])
     notes = [f"{row.id} was skipped: {row.reason}" for row in run.rows if row.status == "skipped"]
@@ -129,7 +129,7 @@ class _Gate:
             raise KeyboardInterrupt
         self.ran_out = not here.context.deadline.has_time()
         if explain:
-            measure._explain(waiting, self._risk, self._tell)
+            measure.find_causes(waiting, self._risk, self._tell)
         return stopped
 
     def rows(self, *, with_long_runs: bool = True) -> list[Row]:
@@ -161,12 +161,18 @@ class _Gate:
 
 
 def _narrowed(group: Group, signals: Collection[Signal]) -> Group:
-    """A check may be about the difference from the baseline, so its row keeps that."""
+    """A check may be about the difference from the baseline, and a residue needs the state that follows `active`."""
     own = {state: [each for each in signals if each.row == group.name.row_id(state)] for state in group.selected}
     wanted = {state for state in own if own[state]}
-    if any(each.check for state in wanted for each in own[state]):
-        wanted.add(group.selected[0])
-    return replace(group, selected=tuple(state for state in group.selected if state in wanted), accepted=())
+    checks = {each.check.replace("_gpu", "") for state in wanted for each in own[state] if each.check}
+    wanted |= {group.selected[0]} if checks else set()
+    wanted |= set(group.states[-2:]) if "residue" in checks else set()
+    return replace(
+        group,
+        selected=tuple(state for state in group.selected if state in wanted),
+        accepted=(),
+        fail_on=tuple(name for name in group.fail_on if name in checks),
+    )
 
 
 def _readings(rows: Collection[Row]) -> dict[Signal, Reading]:
@@ -174,10 +180,10 @@ def _readings(rows: Collection[Row]) -> dict[Signal, Reading]:
     for row in rows:
         if row.change and row.verdict and not row.accepted:
             found[Signal(row.id)] = Reading(row.change, row.verdict, row.threshold, causes=row.causes)
+            own = {each.name: each for each in row.readings}
             for check in row.checks:
-                found[Signal(row.id, check.name)] = Reading(
-                    check.change, check.verdict, row.threshold, causes=row.causes
-                )
+                threshold = own[check.name].threshold if check.name in own else row.threshold
+                found[Signal(row.id, check.name)] = Reading(check.change, check.verdict, threshold, causes=row.causes)
     return found
 
 

@@ -40,8 +40,10 @@ class BisectionPlan:
         pool.parents.keep([] if self.settings.build else [side.launch for side in sides], self.settings.threads)
         build = functools.partial(self._build_the_ends, sides)
         groups, self._quantities = planning.what_to_measure(spec, pool, self._ends.head, build)
-        # A budget says nothing about which commit made a row slower.
-        self._groups = [replace(each, budgets={}, accepted=each.matching(comparison.accept)) for each in groups]
+        # A budget or a limit says nothing about which commit made a row slower.
+        self._groups = [
+            replace(each, budgets={}, limits={}, accepted=each.matching(comparison.accept)) for each in groups
+        ]
         self.command = repeating.flags_for_any_commits(request, comparison)
         self.notes = [*self._ends.notes, *planning.unused_acceptances(groups, comparison.accept)]
         if comparison.head.source is None and repository.edits():

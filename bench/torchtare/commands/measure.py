@@ -34,13 +34,13 @@ def measure(
     directory.prepare(settings.results)
     with open_machine(plan, groups) as here:
         # A shard cannot know what the other machines skip, so it counts every row of the whole run.
-        risk = Risk.of(settings.confidence, _ways_to_fail(plan, plan.groups if shard else here.runnable))
+        risk = Risk.of(settings.confidence, ways_to_fail(plan, plan.groups if shard else here.runnable))
         runners = [GroupRunner(group, here.context, plan.quantities) for group in groups]
         for runner in runners:
             runner.measurement.warn(runner.group.states, *filter(None, [build_warning(here.interpreters)]))
         waiting = [runner for runner in runners if runner.group.name.id not in here.obstacles]
         account = TimeAccount(tell, here.context.deadline, time.time() - plan.pool.opened, lambda: _measurable(waiting))
-        results = _Results(plan, here, runners, removed, part, risk, account)
+        results = Results(plan, here, runners, removed, part, risk, account)
         checkpoints = directory.Checkpoints(lambda: results.so_far(UNFINISHED), settings.results)
         of_bodies = bool(plan.sides[-1].bodies_changed)
         interruption = schedule.measure(
@@ -54,7 +54,7 @@ def measure(
         )
         try:
             if len(plan.sides) > 1 and not interruption:
-                _explain(waiting, risk, account.tell)
+                find_causes(waiting, risk, account.tell)
         except KeyboardInterrupt:
             interruption = schedule.INTERRUPTED
     before_storing()
@@ -73,12 +73,12 @@ def _measurable(runners: Sequence[GroupRunner]) -> list[str]:
     ]
 
 
-def _ways_to_fail(plan: Plan, groups: list[Group]) -> int:
+def ways_to_fail(plan: Plan, groups: list[Group]) -> int:
     is_gate = len(plan.sides) > 1
     return sum(quantity.ways_to_fail(group, is_gate=is_gate) for group in groups for quantity in plan.quantities)
 
 
-def _explain(runners: Sequence[GroupRunner], risk: Risk, tell: Callable[[Progress], None]) -> None:
+def find_causes(runners: Sequence[GroupRunner], risk: Risk, tell: Callable[[Progress], None]) -> None:
     """Profile the worst of the slower rows. Those that fail the gate come first, and then the largest changes."""
     slower = [
         (row.accepted, -row.change.estimate, row, runner)
@@ -94,7 +94,7 @@ def _explain(runners: Sequence[GroupRunner], risk: Risk, tell: Callable[[Progres
         profiles.explain(runner.lineup, state, added if change and change.contradicted else None)
 
 
-class _Results:
+class Results:
     """Puts a `Run` together from what the groups have measured, at any moment."""
 
     def __init__(

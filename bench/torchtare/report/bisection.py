@@ -46,7 +46,7 @@ def headline(found: Bisection) -> tuple[str, str]:
     if found.cut_short:
         parts.append(f"{found.cut_short} (run the same command to go on)")
     parts.append(f"{units.plural(found.comparisons, 'comparison')} in {found.seconds:.0f} s")
-    return findings._WORDS[found.outcome], ", ".join(parts)
+    return findings.WORDS[found.outcome], ", ".join(parts)
 
 
 def setting(found: Bisection) -> list[str]:
@@ -110,7 +110,7 @@ def causes(finding: Finding) -> dict[str, list[Cause]]:
 def _section(found: Bisection, finding: Finding) -> Section:
     base, head = found.commits[finding.base], found.commits[finding.head]
     table = [_cells(*each) for each in finding.measured]
-    grown = [(row, list(map(changes._cause_cells, own))) for row, own in causes(finding).items()]
+    grown = [(row, list(map(changes.cause_cells, own))) for row, own in causes(finding).items()]
     if finding.kind == "culprit":
         lines = [f"Reproduce: {_command(found, 'gate', base.id, head.id, finding)}"]
         if len(head.parents) > 1 and head.parents[0] == base.id:

@@ -7,7 +7,8 @@ from typing import Any
 from torchtare.model.bisection import Bisection, Finding, Reading, Signal
 from torchtare.model.plan import Metric
 from torchtare.report import bisection as words
-from torchtare.report import changes, json_report, markdown
+from torchtare.report import changes, json_report
+from torchtare.report.markdown_parts import bullets, cell, code, fence, fitted, table_lines, titled
 from torchtare.report.text import table
 
 JSON_VERSION = 1
@@ -33,14 +34,14 @@ def as_text(found: Bisection) -> str:
 def as_markdown(found: Bisection) -> str:
     """Users' text appears only inside code spans and fences."""
     outcome, tally = words.headline(found)
-    failed = (f"**Failed:** {markdown._code(row)}\n{markdown._fence(why)}" for row, why in found.ends.failures.items())
+    failed = (f"**Failed:** {code(row)}\n{fence(why)}" for row, why in found.ends.failures.items())
     blocks = [
         f"## torchtare bisect: {outcome}\n\n**{tally}**",
-        markdown._fitted(failed, 8000),
-        markdown._fitted((_section_as_markdown(found, each) for each in words.sections(found)), 35_000),
-        markdown._titled("Stepped over", markdown._bullets(words.stepped_over(found), 4000)),
-        markdown._titled("Over the whole range", _changes_as_markdown(found, words.over_the_whole_range(found), 8000)),
-        markdown._bullets([*words.setting(found), *words.notes(found)], 3000),
+        fitted(failed, 8000),
+        fitted((_section_as_markdown(found, each) for each in words.sections(found)), 35_000),
+        titled("Stepped over", bullets(words.stepped_over(found), 4000)),
+        titled("Over the whole range", _changes_as_markdown(found, words.over_the_whole_range(found), 8000)),
+        bullets([*words.setting(found), *words.notes(found)], 3000),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -51,7 +52,7 @@ def as_page(found: Bisection) -> str:
     (outcome, tally), sections = words.headline(found), words.sections(found)
     parts = [*((each.title, each.changes) for each in sections), ("the whole range", words.over_the_whole_range(found))]
     lines = [[word, f"{title}: {row}", *figures] for title, own in parts for word, row, *figures in own]
-    return page._filled(
+    return page.filled(
         outcome=outcome,
         tally=tally,
         errors=[],
@@ -116,18 +117,18 @@ def _indented(title: str, blocks: list[str]) -> str:
 
 
 def _section_as_markdown(found: Bisection, section: words.Section) -> str:
-    blocks = [f"### {section.word.capitalize()}: {markdown._code(section.title)}"]
+    blocks = [f"### {section.word.capitalize()}: {code(section.title)}"]
     blocks.append(_changes_as_markdown(found, section.changes, 3000))
     for row, lines in section.causes:
-        cells = ([kind, markdown._cell(name), at and markdown._cell(at), *rest] for kind, name, at, *rest in lines)
-        grown = markdown._fitted(markdown._table_lines(changes.CAUSES_HEADER, cells, words=3), 1500)
-        blocks += [f"Why {markdown._code(row)} is slower:", grown if lines else changes.NO_CAUSES]
-    return "\n\n".join(filter(None, [*blocks, markdown._fence("\n".join(section.lines), 4000)])) + "\n"
+        cells = ([kind, cell(name), at and cell(at), *rest] for kind, name, at, *rest in lines)
+        grown = fitted(table_lines(changes.CAUSES_HEADER, cells, words=3), 1500)
+        blocks += [f"Why {code(row)} is slower:", grown if lines else changes.NO_CAUSES]
+    return "\n\n".join(filter(None, [*blocks, fence("\n".join(section.lines), 4000)])) + "\n"
 
 
 def _changes_as_markdown(found: Bisection, lines: list[list[str]], limit: int) -> str:
-    cells = ([word, markdown._cell(row), *figures] for word, row, *figures in lines)
-    return markdown._fitted(markdown._table_lines(words.header(found), cells, words=2), limit) if lines else ""
+    cells = ([word, cell(row), *figures] for word, row, *figures in lines)
+    return fitted(table_lines(words.header(found), cells, words=2), limit) if lines else ""
 
 
 def _one_commit(found: Bisection, finding: Finding) -> dict[str, Any]:
@@ -145,14 +146,14 @@ def _figures(finding: Finding) -> dict[str, Any]:
     measured = finding.measured
     return {
         "rows": finding.rows,
-        "change": json_report._ratio(measured[0][1].change) if measured else None,
+        "change": json_report.ratio_fields(measured[0][1].change) if measured else None,
         "changes": [_reading(*each) for each in measured],
         "causes": [
-            {"row": row, **json_report._cause(each)} for row, own in words.causes(finding).items() for each in own
+            {"row": row, **json_report.cause_fields(each)} for row, own in words.causes(finding).items() for each in own
         ],
     }
 
 
 def _reading(signal: Signal, reading: Reading) -> dict[str, Any]:
-    change = json_report._ratio(reading.change)
+    change = json_report.ratio_fields(reading.change)
     return {"row": signal.row, "check": signal.check, "change": change, "verdict": reading.verdict}

@@ -37,10 +37,10 @@ def explained_rows(run: Run) -> list[Row]:
 
 
 def cause_lines(row: Row) -> list[list[str]]:
-    return [_cause_cells(cause) for cause in row.causes or ()]
+    return [cause_cells(cause) for cause in row.causes or ()]
 
 
-def _cause_cells(cause: Cause) -> list[str]:
+def cause_cells(cause: Cause) -> list[str]:
     before, after = units.count(cause.base_calls), units.count(cause.head_calls)
     return [
         _CAUSE_KINDS[cause.kind],

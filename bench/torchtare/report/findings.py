@@ -7,7 +7,7 @@ from torchtare.model.plan import BASE, HEAD
 from torchtare.model.results import GpuRecord, Row, Run
 from torchtare.report import doubts, readings, units
 
-_WORDS = {"pass": "PASS", "regression": "FAIL", "error": "ERROR", "undecided": "UNDECIDED"}
+WORDS = {"pass": "PASS", "regression": "FAIL", "error": "ERROR", "undecided": "UNDECIDED"}
 _URGENCY_ORDER = (
     "failed",
     "slower",
@@ -67,7 +67,7 @@ def headline(run: Run) -> tuple[str, str]:
         parts.append("so nothing was compared")
     elif run.not_exercised:
         parts.append(f"{units.plural(len(run.not_exercised), 'changed function')} not exercised")
-    return _WORDS[run.outcome], ", ".join([*parts, f"in {run.seconds:.0f} s"])
+    return WORDS[run.outcome], ", ".join([*parts, f"in {run.seconds:.0f} s"])
 
 
 def setting(run: Run) -> list[str]:

@@ -62,18 +62,21 @@ def _row(row: Row, together: overheads.Interaction | None) -> dict[str, Any]:
         "seconds": head.per_step.estimate if head and row.metric == "time" else None,
         "instructions": head.per_step.estimate if head and row.metric == "instructions" else None,
         "events": int(events) if events is not None and events == int(events) else events,
-        "overhead": _ratio(head.overhead if head else None),
-        "base_overhead": _ratio(base.overhead if base else None),
-        "overhead_change": _ratio(row.overhead_change),
-        "together": together and {"sum_alone": _ratio(together.sum_alone), "beyond_sum": _ratio(together.beyond_sum)},
+        "overhead": ratio_fields(head.overhead if head else None),
+        "base_overhead": ratio_fields(base.overhead if base else None),
+        "overhead_change": ratio_fields(row.overhead_change),
+        "together": together
+        and {"sum_alone": ratio_fields(together.sum_alone), "beyond_sum": ratio_fields(together.beyond_sum)},
         "per_event": _per_event(row.per_event) if row.per_event else None,
-        "total_overhead": _ratio(row.total_overhead),
+        "total_overhead": ratio_fields(row.total_overhead),
         "horizon": {"steps": row.horizon.steps, "seconds": row.horizon.seconds} if row.horizon else None,
         "budget": row.budget,
-        "residue": _ratio(row.residue),
-        "change": _ratio(row.change),
+        "residue": ratio_fields(row.residue),
+        "change": ratio_fields(row.change),
         "verdict": row.verdict,
-        "checks": [{"name": each.name, "change": _ratio(each.change), "verdict": each.verdict} for each in row.checks],
+        "checks": [
+            {"name": each.name, "change": ratio_fields(each.change), "verdict": each.verdict} for each in row.checks
+        ],
         "quantities": {each.name: _reading(each) for each in row.readings},
         "threads": row.threads,
         "tail": _tail(row.tail) if row.tail else None,
@@ -81,7 +84,7 @@ def _row(row: Row, together: overheads.Interaction | None) -> dict[str, Any]:
         "switching": _switching(row.switching) if row.switching else None,
         "host": _host(row.host) if row.host else None,
         "straggler": _straggler(row.straggler) if row.straggler else None,
-        "causes": None if row.causes is None else list(map(_cause, row.causes)),
+        "causes": None if row.causes is None else list(map(cause_fields, row.causes)),
         "accepted": row.accepted,
     }
 
@@ -116,7 +119,7 @@ def _reading(reading: Reading) -> dict[str, Any]:
         "unit": reading.unit,
         "base": values.get(BASE),
         "head": values.get(HEAD),
-        "change": _ratio(reading.change),
+        "change": ratio_fields(reading.change),
         "threshold": reading.threshold,
         "verdict": reading.verdict,
         "limit": reading.limit,
@@ -153,18 +156,18 @@ def _host(host: Enqueue) -> dict[str, Any]:
         "synchronizes": host.synchronizes,
         "bound": host.bound,
         "headroom": host.headroom,
-        "overhead": _ratio(host.overhead),
+        "overhead": ratio_fields(host.overhead),
         "hidden": host.hidden,
-        "change": _ratio(host.change),
+        "change": ratio_fields(host.change),
         "verdict": host.verdict,
     }
 
 
 def _straggler(straggler: Straggler) -> dict[str, Any]:
-    return {"rank": straggler.rank, "seconds": straggler.seconds, "ratio": _ratio(straggler.ratio)}
+    return {"rank": straggler.rank, "seconds": straggler.seconds, "ratio": ratio_fields(straggler.ratio)}
 
 
-def _cause(cause: Cause) -> dict[str, Any]:
+def cause_fields(cause: Cause) -> dict[str, Any]:
     return {
         "kind": cause.kind,
         "name": cause.name,
@@ -176,5 +179,5 @@ def _cause(cause: Cause) -> dict[str, Any]:
     }
 
 
-def _ratio(interval: Interval | None) -> dict[str, float] | None:
+def ratio_fields(interval: Interval | None) -> dict[str, float] | None:
     return {"ratio": interval.estimate, "low": interval.low, "high": interval.high} if interval else None

@@ -31,7 +31,7 @@ def render(run: Run) -> str:
     compared = list(_changes(measured))
     costs = list(_overheads(run.rows))
     plotted = list(dict.fromkeys(row.group.id for row in measured))
-    return _filled(
+    return filled(
         outcome=outcome,
         tally=tally,
         errors=run.errors,
@@ -56,10 +56,10 @@ def render(run: Run) -> str:
 
 
 def render_error(message: str) -> str:
-    return _filled(outcome="ERROR", tally="Nothing was measured", errors=[message], lists={})
+    return filled(outcome="ERROR", tally="Nothing was measured", errors=[message], lists={})
 
 
-def _filled(**parts: Any) -> str:
+def filled(**parts: Any) -> str:
     def visible(value: object) -> object:
         return harmless(value) if type(value) is str else value
 
