@@ -1,5 +1,7 @@
 """A user's project in a temporary directory, and the real command run in it."""
 
+import difflib
+import importlib.util
 import json
 import os
 import subprocess
@@ -116,10 +118,10 @@ class Project:
         self.json.unlink(missing_ok=True)
         extra = (
             ["--json", str(self.json)]
-            if args[0] in ("run", "gate", "calibrate", "merge") and "--json" not in args
+            if args[0] in ("run", "gate", "calibrate", "merge", "bisect") and "--json" not in args
             else []
         )
-        if args[0] in ("run", "gate", "calibrate") and "--horizon" not in args and not self.runs_for_long:
+        if args[0] in ("run", "gate", "calibrate", "bisect") and "--horizon" not in args and not self.runs_for_long:
             extra += ["--horizon", "0"]
         return subprocess.Popen(
             [self.command, args[0], *extra, *map(str, args[1:])],
@@ -170,3 +172,11 @@ def marked(table, mark):
     """The benchmarks that carry a mark in the output of `asv compare`."""
     cells = [[cell.strip() for cell in line.split("|")] for line in table.splitlines() if line.startswith("|")]
     return {row[5] for row in cells if row[1] == mark}
+
+
+def torch_patch(file, old_text, new_text):
+    """A diff that replaces the first `old_text` in a file of the installed torch."""
+    old = (Path(importlib.util.find_spec("torch").origin).parents[1] / file).read_text()
+    assert old_text in old
+    new = old.replace(old_text, new_text, 1)
+    return "".join(difflib.unified_diff(old.splitlines(True), new.splitlines(True), f"a/{file}", f"b/{file}"))

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from projects import torch_patch
+
 FILE = "torch/nn/modules/linear.py"
 WORKLOADS = """
     import importlib.metadata, os
@@ -46,12 +48,6 @@ def test_a_patch_to_the_installed_torch_is_gated_and_its_calls_counted(project):
     assert "it got slower with the patch to torch" in result.out
 
 
-def patch_of(old_text, new_text):
-    old = (Path(torch.__file__).parents[1] / FILE).read_text()
-    new = old.replace(old_text, new_text, 1)
-    return "".join(difflib.unified_diff(old.splitlines(True), new.splitlines(True), f"a/{FILE}", f"b/{FILE}"))
-
-
 REACHING = """
     import os
     import torch
@@ -71,7 +67,9 @@ def test_only_rows_that_call_a_patch_are_timed_and_their_processes_share_a_paren
           - {name: b, workload: 'w.py:step', params: {calls: 0}, features: [dispatch_mode]}
     """
     project.write({"s.yaml": suite, "w.py": REACHING, "torchtare.conf.yaml": "require: [dispatch_mode]"})
-    (project.root / "a.diff").write_text(patch_of("    return input\n", "    return sum(range(2000)) and input\n"))
+    (project.root / "a.diff").write_text(
+        torch_patch(FILE, "    return input\n", "    return sum(range(2000)) and input\n")
+    )
     flags = ["--head-patch", "a.diff", "--threshold", "50%", "--horizon", "2000"]
     result = project.run("gate", "s.yaml", *flags, env={"PARENTS": str(log := tmp_path / "parents")})
     assert (result.code, list(result.column("status").values())) == (1, ["ok", "skipped", "skipped"]), result
