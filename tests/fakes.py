@@ -36,6 +36,9 @@ class Program:
     """The seconds of work that are put off until the process exits."""
     luck: Callable = lambda worker: 1
     """How much slower than usual a new process is."""
+    start_up: Callable = lambda worker: 1
+    """The seconds to the end of the first step."""
+    peak_memory: Callable = lambda worker: 1e8
     events_per_step: int = 2
     skipped_work: SkippedWork = field(default=SkippedWork(0, 0, 1000))
     other_threads: float = 0
@@ -59,7 +62,7 @@ class FakeWorker:
         match request:
             case protocol.EnterSide(imports):
                 self.side = Path(imports.first[0]).name
-            case protocol.SetUp(job, states):
+            case protocol.SetUp(job, states) | protocol.StartUp(job, states):
                 self.states, self.verifying, self.seed = states, job.verifying, job.seed
                 self.feature = job.feature
                 self.luck = self.program.luck(self)
@@ -85,6 +88,11 @@ class FakeWorker:
                 return builders.piece(self.program.at_exit(self.states[-1], self.steps) * is_exit)
             case protocol.TimeSteps(steps) | protocol.RunSteps(steps):
                 return self._run(steps)
+            case protocol.StartUp():
+                self.launcher.clock.now += (seconds := self.program.start_up(self))
+                return round(seconds * 1e9), {}
+            case protocol.ReadPeakMemory():
+                return round(self.program.peak_memory(self)), None
             case protocol.FirstStep():
                 return self._run(1)
             case protocol.TimeEachStep(steps):

@@ -127,7 +127,8 @@ def _reading(series: Series, state: str, kind: _Kind) -> Reading:
     usual = statistics.geometric_mean(values.get(BASE) or [math.inf])
     threshold = max(group.threshold, kind.least_threshold, kind.least_difference / usual)
     limit, can_fail = group.limits.get(kind.asked_as), kind.asked_as in group.fail_on
-    found = Reading(kind.name, threshold, limit=limit)
+    with_torch = kind.name == "start_up" and series.measurement.programs_import_torch
+    found = Reading(kind.name, threshold, limit=limit, with_torch=with_torch)
     is_judged = _is_compared(series, state) and kind.name != "step"
     if HEAD not in values:
         return replace(
@@ -230,6 +231,7 @@ def _add_replicate(lineup: Lineup, state: str, steps: int) -> None:
     overlap = not has_time_limit and dry_run.can_overlap([lineup.dry_runs[each] for each in originals], group.timeout)
     conditions = Conditions((), lineup.leader.rhythm, random.Random(), context.deadline, overlap)
     course = programs.Course(steps, _differ_in_torch(context.sides))
+    measurement.programs_import_torch = course.with_torch
     began, done = context.deadline.now(), measurement.programs.setdefault(state, [])
     try:
         if course.with_torch:  # A parent imports torch only once.

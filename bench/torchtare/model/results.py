@@ -100,6 +100,8 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     """What got worse, or why there is no figure."""
     imports: list[GrownImport] = field(default_factory=list)
+    with_torch: bool = False
+    """Whether a start-up counts from `import torch`."""
 
     @property
     def unit(self) -> Literal["seconds", "bytes", "ratio", "count"]:

@@ -278,6 +278,7 @@ class Measurement:
     """Each replicate of whole programs, with one for each side."""
     program_steps: dict[str, int] = field(default_factory=dict)
     """The steps that each of those programs takes."""
+    programs_import_torch: bool = False
     state_after_active: str | None = None
     """The state in which a process can go on once it has left `active`, if there is one."""
     in_doubt: set[str] = field(default_factory=set)

@@ -125,6 +125,7 @@ def _reading(reading: Reading) -> dict[str, Any]:
         "limit": reading.limit,
         "standing": reading.standing,
         "notes": reading.notes,
+        "with_torch": reading.with_torch,
         "modules": [
             {"name": each.module, "imported_by": each.importer, "seconds": each.seconds, "new": each.is_new}
             for each in reading.imports

@@ -44,7 +44,7 @@ def tables(run: Run) -> Iterator[tuple[str, int, Table]]:
 def sentences(row: Row) -> Iterator[str]:
     """Says which quantities got worse, are over their limit, or were asked for and could not be measured."""
     for reading in row.readings:
-        noun = _NOUNS.get(reading.name, reading.name)
+        noun = _NOUNS.get(reading.name, reading.name) + ", with the import of torch," * reading.with_torch
         if not reading.sides:
             yield f"its {noun} was not measured: {'; '.join(reading.notes)}"
             continue

@@ -17,8 +17,13 @@ from typing import Any
 from torchtare.model.results import Interval, Row, Run, SideRecord
 from torchtare.store import files
 
-UNITS = {"time": "seconds", "instructions": "instructions"}
-"""Maps each metric to its unit in asv."""
+UNITS = {
+    **dict.fromkeys(("time", "p99", "start_up", "start_up_with_torch"), "seconds"),
+    **dict.fromkeys(("peak_memory", "peak_gpu_memory"), "bytes"),
+    "instructions": "instructions",
+    "path": "breaks and recompiles",
+}
+"""Maps each quantity that is not a ratio to its unit in asv."""
 _COLUMNS = [
     *("result", "params", "version", "started_at", "duration"),
     *("stats_ci_99_a", "stats_ci_99_b", "stats_q_25", "stats_q_75", "stats_number", "stats_repeat"),

@@ -196,6 +196,7 @@ class Reading:
     standing: Literal["over", "within", "unsure"] | None
     notes: list[str]
     imports: list[GrownImport]
+    with_torch: bool
 
 
 @dataclass

@@ -157,6 +157,7 @@ def _reading(reading: format_1.Reading) -> results.Reading:
         imports=[
             results.GrownImport(each.module, each.importer, each.seconds, each.is_new) for each in reading.imports
         ],
+        with_torch=reading.with_torch,
     )
 
 

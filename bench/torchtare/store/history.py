@@ -1,4 +1,4 @@
-"""The asv history that `asv publish` graphs: each state's time, and its overhead as a ratio."""
+"""The asv history that `asv publish` graphs: each state's time, its overhead as a ratio, and its further quantities."""
 
 import contextlib
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from pathlib import Path
 import filelock
 
 from torchtare.model.plan import HEAD
-from torchtare.model.results import Row, Run
+from torchtare.model.results import Interval, Row, Run
 from torchtare.store import asv_format
 from torchtare.store.asv_format import Point
 
@@ -68,5 +68,16 @@ def _points(row: Row, role: str, run: Run) -> Iterator[Point]:
             yield Point(*point("total_overhead"), "ratio", row, row.total_overhead)
         if row.host and row.host.overhead and role == HEAD:
             yield Point(*point("host_overhead"), "ratio", row, row.host.overhead)
+        for quantity, value in _further(row, role).items():
+            yield Point(*point(quantity), asv_format.UNITS.get(quantity, "ratio"), row, value)
     elif row.status == "failed" and not run.is_gate:  # A gate's failure may be the other side's.
         yield Point(*point(run.metric), unit, row, None)
+
+
+def _further(row: Row, role: str) -> dict[str, Interval]:
+    """A start-up that counts torch's import is a series apart, so that it does not look like a jump in the other."""
+    found = {"residue": row.residue} if row.residue and role == HEAD and row.metric == "time" else {}
+    for each in row.readings:
+        if role in each.sides and each.name != "step":
+            found[each.name + "_with_torch" * each.with_torch] = each.sides[role]
+    return found

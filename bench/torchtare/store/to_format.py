@@ -141,6 +141,7 @@ def _reading(reading: results.Reading) -> format_1.Reading:
         imports=[
             format_1.GrownImport(each.module, each.importer, each.seconds, each.is_new) for each in reading.imports
         ],
+        with_torch=reading.with_torch,
     )
 
 
