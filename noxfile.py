@@ -124,6 +124,20 @@ def fidelity(session: nox.Session) -> None:
 
 
 @nox.session
+def quantities(session: nox.Session) -> None:
+    """Gate a planted p99, peak memory and start-up. `-- --help` lists the experiments."""
+    install(session, "peers")
+    session.run("python", "-m", "quantity_benchmark", *session.posargs)
+
+
+@nox.session
+def bisections(session: nox.Session) -> None:
+    """Bisect histories with planted slowdowns. `-- --help` lists the experiments."""
+    install(session, "peers")
+    session.run("python", "-m", "bisect_benchmark", *session.posargs)
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
     """Run all tests except the slow ones. Arguments after -- go to pytest, and `-m slow` runs those."""
     install(session, "tests")

@@ -88,15 +88,19 @@ class FakeWorker:
                 return builders.piece(self.program.at_exit(self.states[-1], self.steps) * is_exit)
             case protocol.TimeSteps(steps) | protocol.RunSteps(steps):
                 return self._run(steps)
-            case protocol.StartUp():
-                self.launcher.clock.now += (seconds := self.program.start_up(self))
-                return round(seconds * 1e9), {}
-            case protocol.ReadPeakMemory():
-                return round(self.program.peak_memory(self)), None
             case protocol.FirstStep():
                 return self._run(1)
             case protocol.TimeEachStep(steps):
                 return [self._run(1).wall for _ in range(steps)]
+            case protocol.StartUp():
+                self.launcher.clock.now += (seconds := self.program.start_up(self))
+                return round(seconds * 1e9), {}
+        return self._describe(request)
+
+    def _describe(self, request):
+        match request:
+            case protocol.ReadPeakMemory():
+                return round(self.program.peak_memory(self)), None
             case protocol.CountEvents():
                 return self.program.events_per_step * self.steps if self.states == ("active",) else None
             case protocol.FindSkippedWork():

@@ -5,7 +5,8 @@ import subprocess
 from pathlib import Path
 
 import peer_benchmark
-from bisect_benchmark.trials import COMMITS, PERCENT, History, Result
+from bisect_benchmark.trials import COMMITS, PERCENT, History, Result, Trial
+from bisect_benchmark.trials import history as history_of
 from peer_benchmark import commands, planting
 
 _PACKAGE = """\
@@ -62,10 +63,10 @@ def package(history: History, number: int) -> str:
     return source + (_BREAKAGES[history.broken.index(number)] if number in history.broken else "")
 
 
-def run(folder: Path, history: History) -> Result:
+def run(folder: Path, trial: Trial) -> Result:
     """Both commands get the same flags, and a cache and a results folder of their own."""
     root, report = folder / "project", folder / "report.json"
-    commits = write(root, history)
+    commits = write(root, history_of(trial))
 
     def command(name: str) -> commands.Done:
         flags = ("--base", commits[0], "--head", commits[-1], "--results", folder / name, "--json", report)

@@ -88,7 +88,7 @@ def test_a_p99_that_has_too_few_steps_is_not_printed_and_does_not_pass(project):
 
 
 def test_a_case_names_its_threads(project):
-    text = "import torch\n\ndef serve(threads):\n    assert torch.get_num_threads() == threads\n    return torch.ones(9).sum"
+    text = "import torch\n\ndef serve(threads):\n    assert torch.get_num_threads() == threads\n    return int"
     cases = [{"name": f"n{n}", "workload": "w.py:serve", "params": {"threads": n}, "threads": n} for n in (1, 2)]
     result = project.write({"w.py": text, "s.yaml": json.dumps({"cases": cases})}).run("run", "s.yaml")
     assert (result.code, list(result.column("threads").values())) == (0, [1, 2]), result

@@ -175,7 +175,8 @@ def _open(series: Series, state: str) -> list[_Kind]:
         if len(paired.values((HEAD, state))) < _EARLY_LOOK or found.standing == "unsure":
             return True
         changes = series.changes(state, paired) if kind.asked_as in series.group.fail_on else []
-        return bool(changes) and not verdicts.change_is_decided(changes, _risk(series.risk), found.threshold)
+        risk = _risk(series.risk)
+        return bool(changes) and not verdicts.change_is_decided(changes, risk, found.threshold, _EARLY_LOOK)
 
     return list(filter(is_open, _within_reach(series, state)))
 

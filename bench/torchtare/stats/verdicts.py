@@ -26,10 +26,11 @@ def verdict(change: Interval, threshold: float, *, margin: float = 0, complete: 
     return "same" if complete and change.high < 1 + threshold else "unsure"
 
 
-def change_is_decided(ratios: Sequence[float], risk: Risk, threshold: float) -> bool:
+def change_is_decided(ratios: Sequence[float], risk: Risk, threshold: float, early_look: int = 0) -> bool:
     """A `slower` must hold at two looks running, with the processes added in between slower by themselves.
 
-    One look is enough for a slowdown whose whole interval is past twice the time that would pass.
+    One look is enough for a slowdown whose whole interval is past twice the time that would pass. `early_look` is
+    the size of a look before the usual first, which the caller has paid for out of its risk.
     """
     change = interval(ratios, risk)
     found = verdict(change, threshold)
@@ -37,7 +38,7 @@ def change_is_decided(ratios: Sequence[float], risk: Risk, threshold: float) -> 
         return True
     if found != "slower":
         return found != "unsure"
-    earlier = 0
+    earlier = early_look if early_look < len(ratios) else 0
     for size in looks():
         if size >= len(ratios):
             break
