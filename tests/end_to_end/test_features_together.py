@@ -30,6 +30,14 @@ FEATURES = """
         def active(self):
             return patch.dict(on)
 
+    class Removable(B):
+        def absent(self):
+            return patch.dict(on, b=False)
+
+    class Stuck(B):
+        def absent(self):
+            return patch.dict(on)
+
     def work():
         return step
 """
@@ -37,7 +45,7 @@ FEATURES = """
 
 def run(project, features, *flags):
     suite = f"""
-        features: {{a: 'f.py:A', b: 'f.py:B', dead: 'f.py:Dead'}}
+        features: {{a: 'f.py:A', b: 'f.py:B', dead: 'f.py:Dead', removable: 'f.py:Removable', stuck: 'f.py:Stuck'}}
         cases: [{{name: c, workload: 'f.py:work', features: {features}}}]
     """
     return project.write({"s.yaml": suite, "f.py": FEATURES}).run("run", "s.yaml", *flags)
@@ -58,6 +66,12 @@ def test_one_member_that_fires_is_no_proof_of_the_other(project):
     row = result.rows["s/c/a+dead/cpu/active"]
     assert (result.code, row["status"]) == (3, "failed"), result
     assert "'dead'" in row["reason"]
+
+
+def test_only_the_members_that_have_an_absent_state_must_fall_silent_in_it(project):
+    result = run(project, "[[a, removable], [a, stuck]]")
+    assert result.rows["s/c/a+removable/cpu/absent"]["status"] == "ok", result
+    assert "was not removed" in result.rows["s/c/a+stuck/cpu/absent"]["reason"]
 
 
 def test_a_gate_tells_a_dearer_feature_from_a_slower_workload(project):

@@ -341,9 +341,9 @@ class NoteBoundedQueues(requests.SameOnEveryRank[None]):
 
 
 class DropQueuedItems(Request[float]):
-    """Take out what the noted queues have gained. The answer is how many times that would fill them, or 0.
+    """Take out what the noted queues have gained. The answer is how many times that would fill them.
 
-    No step may follow.
+    It is 0 if none has changed in length. No step may follow.
     """
 
     def join(self, answers: list[float]) -> float:

@@ -10,6 +10,7 @@ from torchtare.errors import Explained
 from torchtare.feature import Feature, Step
 from torchtare.model.jobs import STATES, Combination, Launch
 from torchtare.model.traces import Entry
+from torchtare.taps import names
 
 
 class Together(Feature):
@@ -20,6 +21,7 @@ class Together(Feature):
     def __init__(self, combination: Combination, features: list[Feature]) -> None:
         self._members = list(zip(combination.members, features, strict=True))
         self._states = combination.states
+        self._entered = 0
         self._counted = {member.name: each for member, each in self._members if each._witness == member.states[-1]}
         self._witness = self._states[-1] if self._counted else None
         self._can_stop = all(each._can_stop for each in features)
@@ -30,9 +32,19 @@ class Together(Feature):
 
     @contextmanager
     def _state(self, state: str) -> Iterator[object]:
+        """`absent` is entered within another state to prove that it removes events. That leaves out a member that has
+        no `absent`, and its events.
+        """
         with ExitStack() as stack:
-            yielded = []
+            yielded, is_within = [], self._entered > 0
+            stack.enter_context(names.assigned(self, "_entered", self._entered + 1))
+            if is_within:
+                removed = {member.name for member, _ in self._members if state in member.states}
+                counted = {name: each for name, each in self._counted.items() if name in removed}
+                stack.enter_context(names.assigned(self, "_counted", counted))
             for index, (member, feature) in enumerate(self._members):
+                if is_within and state not in member.states:
+                    continue
                 feature._prepared = self._prepared[index] if self._prepared else None
                 yielded.append(stack.enter_context(getattr(feature, member.nearest(state))()))
             self._argv = tuple(word for _, feature in self._members for word in feature._argv)
