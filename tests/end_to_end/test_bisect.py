@@ -1,6 +1,9 @@
 """`bisect` on real repositories, with slowdowns far too large to miss."""
 
 import signal
+from pathlib import Path
+
+import torch
 
 from projects import eventually
 
@@ -99,3 +102,30 @@ def test_it_goes_on_after_an_interruption(project):
     assert (result.code, [each["commit"] for each in result.report["culprits"]]) == (1, [commits[5]]), result
     assert "it went on from an earlier run" in result.out
     assert not list(project.root.glob("results/bisect/*.json"))
+
+
+def test_in_a_pytorch_checkout_each_commit_is_a_patch_to_the_installed_torch(project):
+    name, line = "torch/nn/modules/linear.py", "        return input\n"
+    source = (Path(torch.__file__).parents[1] / name).read_text("utf-8")
+    slow = source.replace(line, "        sum(range(2000))\n" + line, 1)
+    workload = "import torch\n\ndef work():\n    layer = torch.nn.Identity()\n    return lambda: layer(1)\n"
+    good = project.write({"s.yaml": SUITE, "w.py": workload, name: source, "aten/Add.cpp": ""}).commit()
+    commits = [project.write({name: text}).commit() for text in (source + "A = 1\n", slow + "A = 1\n", slow)]
+    result = project.run("bisect", "s.yaml", "--base", good)
+    culprits = [(each["commit"], each["causes"][0]["name"]) for each in result.report["culprits"]]
+    assert (result.code, culprits) == (1, [(commits[1], "Identity.forward")]), result
+
+
+def test_a_commit_that_does_not_build_is_stepped_over(project):
+    project.write({"torchtare.conf.yaml": "build: test ! -e unbuildable"})
+    good = begin(project)
+    culprit = release(project, "slow", parse=20_000)
+    unbuildable = project.write({"unbuildable": ""}).commit()
+    (project.root / "unbuildable").unlink()
+    project.commit()
+    release(project, "tidy", parse=20_000)
+    result = project.run("bisect", "s.yaml", "--base", good)
+    assert [[each["commit"] for each in result.report[key]] for key in ("culprits", "skipped")] == [
+        [culprit],
+        [unbuildable],
+    ]

@@ -163,3 +163,22 @@ def test_compiled_code_that_stays_eager_after_a_feature_fails_a_gate(project):
     result = gate_of_a_patch(project, keys, diff)
     assert (result.code, verdicts(result.rows["s/a/profiler/cpu/active"])) == (1, {"path": "slower"}), result
     assert "compiled code runs eagerly" in result.out
+
+
+def test_a_script_and_ranks_keep_to_limits_too(project):
+    script = """
+        import torch
+        table = b"x" * 900_000_000
+        optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)])
+        for _ in range(20_000):
+            optimizer.step()
+    """
+    text = "import torch\n\ndef serve():\n    x = torch.ones(1)\n    return lambda: torch.distributed.all_reduce(x)"
+    cases = """
+        cases:
+          - {name: a, script: train.py, limits: {peak_memory: 900MB}}
+          - {name: b, workload: 'w.py:serve', ranks: 2, limits: {peak_memory: 900MB, p99: 1s}}
+    """
+    result = project.write({"train.py": script, "w.py": text, "s.yaml": cases}).run("run", "s.yaml")
+    standings = [row["quantities"]["peak_memory"]["standing"] for row in result.rows.values()]
+    assert (result.code, standings) == (1, ["over", "within"]), result

@@ -36,6 +36,9 @@ FEATURES = """
     class Bounded(Clean):
         settings = {"keep": collections.deque(maxlen=50)}
 
+    class Roomy(Clean):
+        settings = {"keep": collections.deque(maxlen=500_000)}
+
     class Shops(Clean):
         settings = {"keep": shop.spans}
 
@@ -69,7 +72,7 @@ FEATURES = """
         linear, x = torch.compile(torch.nn.Linear(2, 2), backend="eager"), torch.ones(2)
         return lambda: linear(x)
 """
-NAMES = ("Clean", "Leaking", "Bounded", "Lingering", "Exporting", "Flushing", "Fatal")
+NAMES = ("Clean", "Leaking", "Bounded", "Roomy", "Lingering", "Exporting", "Flushing", "Fatal")
 
 
 def suite(*names):
@@ -104,6 +107,11 @@ def test_a_leak_is_reported_for_each_event_and_a_bounded_buffer_is_not(result):
     assert "keeps memory" in leaking["warnings"][0]
     assert "kB/event" in result.out
     assert (bounded["memory"]["per_step"], bounded["warnings"]) == (0, [])
+
+
+def test_a_bounded_queue_that_is_far_from_full_is_no_leak(result):
+    row = active(result, "Roomy")
+    assert (row["memory"]["per_step"], row["warnings"]) == (0, [])
 
 
 def test_a_residue_is_reported(result):

@@ -143,3 +143,12 @@ def test_workers_that_do_not_fit_take_turns_whole_and_one_that_never_fits_fails_
     said = " ".join(result.rows["s/a[memory=600]/Hidden/cuda/active"]["warnings"])
     assert all(words in said for words in ("only one worker", "its power cap", "another process is using the GPU"))
     assert "out of memory" in result.rows["s/a[memory=2000]/Hidden/cuda/active"]["reason"]
+
+
+def test_peak_memory_on_the_gpu_is_judged_apart_from_the_hosts(project):
+    code = CODE.replace("memory << 20", "shop.megabytes << 20")
+    project.write({"s.yaml": suite("name: a, fail_on: [peak_memory]"), "w.py": code})
+    project.write({"shop.py": "host, megabytes = 0.0005, 100"}).commit()
+    result = run(project.write({"shop.py": "host, megabytes = 0.0005, 400"}), "gate", "s.yaml", "--base", "HEAD")
+    checks = {each["name"]: each["verdict"] for each in result.rows["s/a/cuda/plain"]["checks"]}
+    assert (result.code, checks) == (1, {"peak_memory": "same", "peak_gpu_memory": "slower"}), result
