@@ -3,6 +3,7 @@
 import signal
 from pathlib import Path
 
+import pytest
 import torch
 
 from projects import eventually
@@ -104,6 +105,7 @@ def test_it_goes_on_after_an_interruption(project):
     assert not list(project.root.glob("results/bisect/*.json"))
 
 
+@pytest.mark.slow
 def test_in_a_pytorch_checkout_each_commit_is_a_patch_to_the_installed_torch(project):
     name, line = "torch/nn/modules/linear.py", "        return input\n"
     source = (Path(torch.__file__).parents[1] / name).read_text("utf-8")

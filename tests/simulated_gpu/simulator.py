@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import os
 import time
 import types
 
@@ -83,6 +84,7 @@ def install():
         synchronize=lambda: torch._C._cuda_synchronize(),
         _sleep=lambda cycles: launch(cycles / CLOCK),
         Event=Event,
+        max_memory_allocated=lambda: ledger.held().get(os.getpid(), 0),
         mem_get_info=lambda: (ledger.free(), ledger.TOTAL),
         **dict.fromkeys(("memory_allocated", "memory_reserved", "max_memory_reserved"), lambda: 0),
     )

@@ -1,20 +1,23 @@
 """The tail, peak memory, start-up and limits in whole gates, on a fake launcher and its clock."""
 
 import random
+from dataclasses import replace
 
 import pytest
 from asv.results import iter_results
 
 import builders
 from fakes import FakeLauncher, Program
+from torchtare.metrics.programs import WholePrograms
 from torchtare.metrics.registry import BY_METRIC
 from torchtare.model import protocol
 from torchtare.model.results import GrownImport, Reading
-from torchtare.model.samples import ModuleImport
+from torchtare.model.samples import Measurement, ModuleImport, ProgramRun
 from torchtare.scheduling import schedule
 from torchtare.scheduling.group_runner import GroupRunner
 from torchtare.stats import imports
 from torchtare.stats.intervals import Risk
+from torchtare.stats.series import Series
 from torchtare.store import directory, record
 
 STEP = 0.005
@@ -102,6 +105,15 @@ def test_a_limit_holds_in_a_run_and_in_a_gate(name, value, sides):
     programs = dict.fromkeys(sides, program())
     runs = [measure(programs, limits={name: value * factor})[0] for factor in (0.9, 1.1)]
     assert [(run.outcome, readings(run)[name].standing) for run in runs] == [("regression", "over"), ("pass", "within")]
+
+
+def test_a_gpu_on_which_nothing_is_allocated_has_a_peak_that_can_be_compared():
+    group = builders.group(states=("plain",), fail_on=("peak_memory",))
+    group = replace(group, name=replace(group.name, device="cuda"))
+    pair = [ProgramRun(side, "plain", 1000, {}, peak_memory=10**8, peak_gpu_memory=0) for side in ("base", "head")]
+    measurement = Measurement(programs={"plain": [pair] * 4}, seconds_per_step={("base", "plain"): STEP})
+    row = WholePrograms().added_to(builders.row(state="plain"), Series(group, measurement, Risk.of(0.99, 1)))
+    assert [(each.name, each.verdict) for each in row.checks] == [("peak_memory", "same"), ("peak_gpu_memory", "same")]
 
 
 def test_a_new_module_stands_for_those_that_it_brings_and_small_growth_is_left_out():

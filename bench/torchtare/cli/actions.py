@@ -23,18 +23,18 @@ Flags = dict[str, Any]
 
 
 def list_rows(flags: Flags) -> int:
-    say(terminal.render_selection(planning.select(_request(flags))), sys.stdout)
+    say(terminal.render_selection(planning.select(request_of(flags))), sys.stdout)
     return EXIT_CODES["pass"]
 
 
 def measure(flags: Flags, pool: WorkerPool) -> int:
     comparison = (
-        Comparison(_side_spec(flags, "base"), _side_spec(flags, "head"), flags["accept"]) if "base" in flags else None
+        Comparison(side_spec(flags, "base"), side_spec(flags, "head"), flags["accept"]) if "base" in flags else None
     )
 
     def work() -> Run:
         with progress.display() as tell:
-            plan = planning.plan(_request(flags), comparison, pool)
+            plan = planning.plan(request_of(flags), comparison, pool)
             from torchtare.commands import measure as command  # Late, so that bad input does not wait for asv.
 
             return command.measure(plan, flags["shard"], tell, endings.finish_undisturbed)
@@ -47,7 +47,7 @@ def calibrate(flags: Flags, pool: WorkerPool) -> int:
     if json_file:
         outputs.check_writable(json_file)
     with progress.display() as tell:
-        plan = planning.plan(_request(flags | {"time": None}), None, pool)
+        plan = planning.plan(request_of(flags | {"time": None}), None, pool)
         from torchtare.commands import calibrate as command
 
         found = command.calibrate(
@@ -68,7 +68,7 @@ def trace(flags: Flags, pool: WorkerPool) -> int:
     if file := flags["perfetto"]:
         outputs.check_writable(file)
     with progress.display("building, importing torch and tracing"):
-        found = trace_command.trace(planning.plan(_request(flags), None, pool))
+        found = trace_command.trace(planning.plan(request_of(flags), None, pool))
     say(traces.as_tree(found), sys.stdout)
     if file:
         outputs.write_json(file, traces.as_perfetto(found))
@@ -111,7 +111,7 @@ def _reported(work: Callable[[], Run], flags: Flags) -> int:
     return EXIT_CODES[run.outcome]
 
 
-def _request(flags: Flags) -> Request:
+def request_of(flags: Flags) -> Request:
     if flags["step"] and not flags["script"]:
         raise UsageError("--step goes with --script; in a suite, write 'step:' in the case")
     if flags["argv"] and not (flags["script"] or flags["pytest"]):
@@ -129,5 +129,5 @@ def _request(flags: Flags) -> Request:
     )
 
 
-def _side_spec(flags: Flags, role: str) -> SideSpec:
+def side_spec(flags: Flags, role: str) -> SideSpec:
     return SideSpec(flags[role], flags[f"{role}_python"], flags[f"{role}_patch"], flags[f"{role}_env"])

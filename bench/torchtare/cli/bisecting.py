@@ -28,9 +28,9 @@ def bisect(flags: actions.Flags, pool: WorkerPool) -> int:
 def _searched(flags: actions.Flags, pool: WorkerPool) -> Bisection:
     if flags["shard"]:
         raise UsageError("bisect cannot be sharded, since each comparison depends on the last; split the rows with -k")
-    comparison = Comparison(actions._side_spec(flags, "base"), actions._side_spec(flags, "head"), flags["accept"])
+    comparison = Comparison(actions.side_spec(flags, "base"), actions.side_spec(flags, "head"), flags["accept"])
     with progress.display() as tell:
-        plan = BisectionPlan(actions._request(flags), comparison, pool)
+        plan = BisectionPlan(actions.request_of(flags), comparison, pool)
         from torchtare.commands import bisect as command  # Late, so that bad input does not wait for asv.
 
         return command.bisect(plan, flags["time"], tell, endings.finish_undisturbed)
@@ -42,7 +42,7 @@ class _Outputs(outputs.Outputs):
             outputs.write_json(self._json, bisection_formats.as_document(found))
         self._write_markdown(bisection_formats.as_markdown(found))
         if self._html:
-            outputs._write(self._html, bisection_formats.as_page(found))
+            outputs.write_text(self._html, bisection_formats.as_page(found))
 
     def _write_json(self, run: Run | None) -> None:
         """Only a failure comes here."""

@@ -42,7 +42,7 @@ class Outputs:
 
     def _write_markdown(self, text: str) -> None:
         if self._markdown:
-            _write(self._markdown, text)
+            write_text(self._markdown, text)
         if self._summary:
             job_summary.append(self._summary, text)
 
@@ -50,7 +50,7 @@ class Outputs:
         if self._html:
             from torchtare.report import page  # This is imported late, because matplotlib is slow to import.
 
-            _write(self._html, page.render_error(ending) if isinstance(ending, str) else page.render(ending))
+            write_text(self._html, page.render_error(ending) if isinstance(ending, str) else page.render(ending))
 
 
 def check_writable(path: Path) -> None:
@@ -66,10 +66,10 @@ def check_writable(path: Path) -> None:
 
 
 def write_json(path: Path, document: object) -> None:
-    _write(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
+    write_text(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
 
 
-def _write(path: Path, text: str) -> None:
+def write_text(path: Path, text: str) -> None:
     try:
         with path.open("w", encoding="utf-8") as file:
             file.write(text)

@@ -26,6 +26,8 @@ _EARLY_LOOK = 4
 """Programs are dear, so they get a look before the usual first. It takes a seventh of the risk."""
 _LONGEST_DEFAULT_SECONDS = 30
 _SHARE_OF_THE_INPUT = 0.9
+_SMALLEST_GPU_BLOCK = 2 << 20
+"""torch takes memory from the GPU in no smaller pieces."""
 
 
 class _Kind(NamedTuple):
@@ -43,11 +45,16 @@ def _p99(run: ProgramRun) -> float | None:
     return max(1, spread.p99) / 1e9 if spread and spread.steps >= FEWEST_STEPS_FOR_A_P99 else None
 
 
+def _gpu_peak(run: ProgramRun) -> float | None:
+    """A step may allocate nothing there, and a ratio needs more than zero."""
+    return None if run.peak_gpu_memory is None else max(1, run.peak_gpu_memory)
+
+
 _KINDS = (
     _Kind("step", "step", lambda run: run.step and run.step / 1e9),
     _Kind("p99", "p99", _p99, 0.2),
     _Kind("peak_memory", "peak_memory", lambda run: run.peak_memory),
-    _Kind("peak_gpu_memory", "peak_memory", lambda run: run.peak_gpu_memory and max(1, run.peak_gpu_memory)),
+    _Kind("peak_gpu_memory", "peak_memory", _gpu_peak, least_difference=_SMALLEST_GPU_BLOCK),
     _Kind("start_up", "start_up", lambda run: run.start_up / 1e9, 0.1, least_difference=0.005),
 )
 
