@@ -14,10 +14,12 @@ import torchtare
 from torchtare.api import results
 from torchtare.cli.main import commands
 from torchtare.errors import EXIT_CODES
+from torchtare.model.bisection import Answer, Bisection, Commit, Finding, Reading, Signal
 from torchtare.model.calibration import Advice, Calibration, Gate, Level
+from torchtare.model.results import Interval
 from torchtare.pytest_plugin import hooks
 from torchtare.pytest_plugin.fixture import Overhead
-from torchtare.report import calibration, json_report
+from torchtare.report import bisection_formats, calibration, json_report
 from torchtare.spec import builtin, catalogue, json_schema, schema
 from torchtare.store import record
 
@@ -107,6 +109,20 @@ def calibration_fields():
     yield from _fields(report)
 
 
+def bisection_fields():
+    commits = [Commit(f"{number}" * 40, "subject", ()) for number in range(4)]
+    causes = record.load(RECORDS / "ranks-run.json").rows[-1].causes
+    readings = {Signal("row", "p99"): Reading(Interval(2, 1.9, 2.1), "slower", 0.03, causes=causes)}
+    findings = [
+        Finding(kind, index, index + 1, readings) for index, kind in enumerate(("culprit", "broken", "speed-up"))
+    ]
+    ends = Answer(readings, {"other row": "why"})
+    found = Bisection(commits, ends, findings, {1: "why"}, 3, 1.0, 0.99, "time", [], ["note"], None)
+    report = bisection_formats.as_document(found)
+    yield f"version = {report['version']}"
+    yield from _fields(report)
+
+
 AREAS = [
     python,
     pytest_plugin,
@@ -117,6 +133,7 @@ AREAS = [
     automation,
     report_fields,
     calibration_fields,
+    bisection_fields,
 ]
 
 

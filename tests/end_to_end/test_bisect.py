@@ -89,6 +89,7 @@ def test_it_follows_a_quantity_in_fail_on(project):
     result = project.run("bisect", "s.yaml", "--base", good)
     [found] = result.report["culprits"]
     assert (result.code, found["commit"], found["changes"][0]["check"]) == (1, culprit, "peak_memory"), result
+    assert "its peak memory went from" in result.out
 
 
 def test_it_goes_on_after_an_interruption(project):

@@ -12,6 +12,7 @@ from torchtare.commands.merge import merge
 from torchtare.model.plan import Budget
 from torchtare.report import page
 from torchtare.store import record
+from torchtare.store.bisection import Journal
 from torchtare.store.files import DamagedFile
 
 FORMAT_1 = REPOSITORY / "tests" / "data" / "format-1"
@@ -69,6 +70,27 @@ def test_a_record_with_hosts_and_causes_opens_with_nothing_lost(name, field, val
     run = record.load(FORMAT_1 / name)
     assert (run.rows[-1].causes[0].kind, attrgetter(field)(run.rows[-1])) == ("function", value)
     assert holds(record.encode(run), json.loads((FORMAT_1 / name).read_text()))
+
+
+def test_a_record_with_further_quantities_and_features_together_opens_with_nothing_lost():
+    run = record.load(FORMAT_1 / "quantities-run.json")
+    *_, together, plain = run.rows
+    assert (run.outcome, together.members) == ("regression", {"a": "active", "b": "active"})
+    assert next((each.name, each.standing) for each in plain.readings) == ("p99", "within")
+    assert plain.readings[-1].imports[0].module == "heavy"
+    assert holds(record.encode(run), json.loads((FORMAT_1 / "quantities-run.json").read_text()))
+
+
+def test_the_journal_of_a_bisection_opens_with_nothing_lost(tmp_path):
+    journal, sample = Journal(tmp_path, "key"), FORMAT_1 / "bisection-journal.json"
+    journal.path.parent.mkdir()
+    shutil.copy(sample, journal.path)
+    journal.load()
+    (ends, answer), *later = journal.answers.items()
+    assert (ends.base, ends.head, len(later)) == (0, 3, 2)
+    assert [each.check for each, read in answer.readings.items() if read.verdict == "slower"] == ["start_up"]
+    journal.add(ends, answer)
+    assert holds(json.loads(journal.path.read_text()), json.loads(sample.read_text()))
 
 
 def test_a_record_with_long_runs_and_a_doubt_opens_with_nothing_lost():

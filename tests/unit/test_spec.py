@@ -331,3 +331,34 @@ def test_with_no_suite_and_no_config_the_quick_set_is_used():
     groups = planning.select(Request()).groups
     assert {group.name.feature for group in groups} == {"dispatch_trace", "fsdp_prefetch", "sync_timer"}
     assert {group.name.suite for group in planning.select(Request(suites=("fsdp",))).groups} == {"fsdp"}
+
+
+@pytest.mark.parametrize("size", ["500MB", "500 mb", "0.5GB", "500000kB", "5e8B"])
+def test_limits_are_read_as_people_type_them(size):
+    [group] = select(f"{CASE}    limits:\n      p99: 5 ms\n      peak_memory: {size}\n    fail_on: p99\n")
+    assert (group.limits, group.fail_on) == ({"p99": 0.005, "peak_memory": 5e8}, ("p99",))
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("limits: {peak_memory: 500}", "write one number and its unit"),
+        ("limits: {peak_memory: '1,5GB'}", "comma"),
+        ("limits: {p99: 5}", "p99"),
+        ("limits: {p98: 5ms}", "p99"),
+        ("limits: 5ms", "{p99: 5ms, peak_memory: 500MB}"),
+        ("fail_on: [startup]", "start_up"),
+        ("features: [[profiler, profiler]]", "combined with itself"),
+        ("features: [[]]", "an empty list"),
+    ],
+)
+def test_a_bad_limit_check_or_combination_names_its_line_and_the_fix(line, said):
+    [problem] = problems(f"{CASE}    {line}\n")
+    assert "s.yml:4" in str(problem)
+    assert said in str(problem)
+
+
+def test_a_list_of_features_is_one_group_with_every_state_that_a_member_has():
+    assert ids(select(f"{CASE}    features: [[flop_counter, module_hooks]]\n")) == [
+        f"s/a/flop_counter+module_hooks/cpu/{state}" for state in ("absent", "idle", "active")
+    ]

@@ -82,3 +82,14 @@ def test_trailers_between_the_sides_accept_as_the_flag_does(project):
     made = plan(accept=("cc",))
     assert [group.name.case for group in made.groups if group.accepted] == ["bb", "cc"]
     assert made.notes == ["'gone' is to be accepted, and no selected row's id contains it"]
+
+
+def test_a_raised_limit_and_a_dropped_check_are_listed(project):
+    before = case("a", "limits: {p99: 5ms, peak_memory: 1GB}, fail_on: [p99]") + case("b", "fail_on: [p99]")
+    project.write({"w.py": CODE, "s.yaml": f"cases:\n{before}"}).commit()
+    project.write({"s.yaml": f"cases:\n{case('a', 'limits: {p99: 9ms}, fail_on: []')}{case('b', 'fail_on: [p99]')}"})
+    assert set(plan().suite_changes) == {
+        "loosened: s/a/cpu: it no longer fails on p99",
+        "loosened: s/a/cpu: the limit on p99 went from 5ms to 9ms",
+        "loosened: s/a/cpu: the limit on peak_memory went from 1000MB to none",
+    }

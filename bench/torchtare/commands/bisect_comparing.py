@@ -14,6 +14,7 @@ from torchtare.model.bisection import Answer, Question, Reading, Signal
 from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.results import Interval, Row
 from torchtare.model.samples import Progress, Unmeasured
+from torchtare.report.readings import sentences
 from torchtare.sampling.context import OutOfTime
 from torchtare.scheduling import bisection, schedule
 from torchtare.scheduling.group_runner import GroupRunner
@@ -180,10 +181,15 @@ def _readings(rows: Collection[Row]) -> dict[Signal, Reading]:
     for row in rows:
         if row.change and row.verdict and not row.accepted:
             found[Signal(row.id)] = Reading(row.change, row.verdict, row.threshold, causes=row.causes)
-            own = {each.name: each for each in row.readings}
             for check in row.checks:
-                threshold = own[check.name].threshold if check.name in own else row.threshold
-                found[Signal(row.id, check.name)] = Reading(check.change, check.verdict, threshold, causes=row.causes)
+                own = [each for each in row.readings if each.name == check.name]
+                found[Signal(row.id, check.name)] = Reading(
+                    check.change,
+                    check.verdict,
+                    own[0].threshold if own else row.threshold,
+                    causes=row.causes,
+                    details=tuple(sentences(replace(row, readings=own))),
+                )
     return found
 
 

@@ -34,6 +34,8 @@ class Reading:
     needs_horizon: bool = False
     """Whether only the long runs showed it."""
     causes: list[Cause] | None = None
+    details: tuple[str, ...] = ()
+    """Sentences on a further quantity that got worse, which name the modules or the compile path."""
 
 
 class Question(NamedTuple):

@@ -112,7 +112,8 @@ def _section(found: Bisection, finding: Finding) -> Section:
     table = [_cells(*each) for each in finding.measured]
     grown = [(row, list(map(changes.cause_cells, own))) for row, own in causes(finding).items()]
     if finding.kind == "culprit":
-        lines = [f"Reproduce: {_command(found, 'gate', base.id, head.id, finding)}"]
+        lines = [f"{signal.row}: {said}." for signal, each in finding.measured for said in each.details]
+        lines.append(f"Reproduce: {_command(found, 'gate', base.id, head.id, finding)}")
         if len(head.parents) > 1 and head.parents[0] == base.id:
             lines.append(f"It is a merge. To look inside it: {_inside(found, head, finding)}")
         return Section("SLOWER", _named(head), lines, table, grown)

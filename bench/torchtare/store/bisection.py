@@ -29,6 +29,7 @@ class _Reading:
     threshold: float
     needs_horizon: bool
     causes: list[format_1.Cause] | None
+    details: tuple[str, ...] = ()
 
 
 @dataclass
@@ -91,6 +92,7 @@ def _stored(question: Question, answer: Answer) -> _Comparison:
             each.threshold,
             each.needs_horizon,
             None if each.causes is None else list(map(_stored_cause, each.causes)),
+            each.details,
         )
         for signal, each in answer.readings.items()
     ]
@@ -113,6 +115,7 @@ def _loaded(stored: _Comparison) -> tuple[Question, Answer]:
             each.threshold,
             each.needs_horizon,
             None if each.causes is None else [profiles.Cause(**asdict(cause)) for cause in each.causes],
+            each.details,
         )
         for each in stored.readings
     }
