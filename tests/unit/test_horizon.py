@@ -51,6 +51,12 @@ def test_identical_sides_are_the_same_after_one_long_pair_that_covers_the_horizo
     assert launcher.alive == []
 
 
+def test_a_horizon_that_was_asked_for_and_does_not_fit_gets_the_time_that_there_is():
+    run = gate(USUAL, seconds=600, horizon=values.horizon("1h"))
+    assert run.outcome == "undecided"
+    assert 60 < run.rows[0].horizon.seconds < 300
+
+
 @pytest.mark.parametrize(("step", "steps"), [(0.1, 128), (5, 6)])
 def test_the_default_is_128_long_steps_but_at_most_30_seconds(step, steps):
     slow = Program(lambda state, _: step)

@@ -217,8 +217,11 @@ def _run(lineup: Lineup, series: Series, question: Question) -> None:
     earlier, share = measurement.long_runs.get(question, []), measurement.horizon_share
     lengths = {}
     for key in question:
-        steps = lineup.leader.rhythm.whole(math.ceil(share * _whole_length(series, question, key)[0]))
-        most = math.inf if horizon.asked and share == 1 else share * _LONGEST_DEFAULT_SECONDS
+        whole_steps, whole_seconds = _whole_length(series, question, key)
+        steps = lineup.leader.rhythm.whole(math.ceil(share * whole_steps))
+        most = share * _LONGEST_DEFAULT_SECONDS
+        if horizon.asked:  # Even the least share of it may be more than there is time for.
+            most = math.inf if share == 1 else max(most, min(share * whole_seconds, context.deadline.left() / 4))
         lengths[everyone[key]] = Length(steps, share * horizon.seconds, most)
         if measurement.most_steps:
             lengths[everyone[key]] = Length(min(steps, measurement.most_steps), 0, most)
