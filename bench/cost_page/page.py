@@ -45,8 +45,8 @@ percentage.
 
 ## What time per step misses
 
-The same cases, while `active`. The tail includes the machine's own stalls, so read it against the baseline's.
-[The method](side-costs.md) says what each column means.
+The same cases, while `active`. They take too few steps for a p99, and the longest step includes the machine's own
+stalls. [The method](side-costs.md) says what each column means.
 
 {side_costs}
 
@@ -77,11 +77,8 @@ def render(run: Run) -> str:
             ),
         ),
         side_costs=_table(
-            ["Feature", "Baseline's p99", *map(str.capitalize, overheads.SIDE_COST_HEADER)],
-            (
-                [f"`{name}`", overheads.side_cost_cells(_baseline(case))[0], *overheads.side_cost_cells(case["active"])]
-                for name, case in transformers
-            ),
+            ["Feature", *map(str.capitalize, overheads.SIDE_COST_HEADER[1:])],
+            ([f"`{name}`", *overheads.side_cost_cells(case["active"])[1:]] for name, case in transformers),
             words=1,
         ),
         models=_table(

@@ -65,6 +65,7 @@ cases:
   - name: serve
     workload: workloads.py:step
     features: [{feature}]
+    horizon: 1s
     fail_on: [memory, p99, peak_memory, start_up, residue, path]
 """
 

@@ -15,7 +15,7 @@ SERVICE = """
         return len(b"x" * {bytes_to_load})
 
     def step():
-        time.sleep(0.02 if {stalls} and next(count) % 20 == 0 else 0.0005)
+        time.sleep(0.02 if {stalls} and next(count) % 80 == 0 else 0.0005)
 """
 WORKLOAD = "import service\n\ndef serve():\n    service.load()\n    return service.step\n"
 ROW = "s/a/cpu/plain"
@@ -35,9 +35,9 @@ def verdicts(row):
 
 @pytest.fixture(scope="module")
 def worse(shared_project):
-    keys = "threshold: 500%, fail_on: [p99, peak_memory, start_up]"
-    shared_project.write(service() | suite(keys) | {"heavy.py": "import time\ntime.sleep(0.7)"}).commit()
-    shared_project.write(service("import heavy", 2_000_000_000, stalls=True))
+    keys = "threshold: 150%, fail_on: [p99, peak_memory, start_up]"
+    shared_project.write(service() | suite(keys) | {"heavy.py": "import time\ntime.sleep(0.3)"}).commit()
+    shared_project.write(service("import heavy", 800_000_000, stalls=True))
     return shared_project.run("gate", "s.yaml", "--base", "HEAD", "--markdown", "r.md", "--html", "r.html")
 
 
@@ -49,13 +49,13 @@ def test_each_quantity_fails_a_gate_whose_mean_step_passes(worse):
 
 def test_the_peak_holds_memory_that_was_freed_before_the_first_step(worse):
     peak = worse.rows[ROW]["quantities"]["peak_memory"]
-    assert peak["head"]["value"] - peak["base"]["value"] == pytest.approx(2e9, rel=0.05)
+    assert peak["head"]["value"] - peak["base"]["value"] == pytest.approx(8e8, rel=0.05)
 
 
 def test_a_slower_start_names_the_module(worse):
     [first, *_] = worse.rows[ROW]["quantities"]["start_up"]["modules"]
     assert (first["name"], first["imported_by"], first["new"]) == ("heavy", "service", True)
-    assert first["seconds"] >= 0.7
+    assert first["seconds"] >= 0.3
 
 
 def test_every_report_has_the_quantities(worse, shared_project):
@@ -131,12 +131,30 @@ MODELS = """
 """
 
 
+def test_a_new_graph_break_fails_a_gate(project):
+    model = "import torch\n\ndef model(x):\n    x = x + 1\n    {}\n    return x * 2\n"
+    workload = """
+        import torch, service
+
+        def serve():
+            model, x = torch.compile(service.model, backend="eager"), torch.ones(2)
+            return lambda: model(x)
+    """
+    project.write({"service.py": model.format("pass"), "w.py": workload} | suite("fail_on: [path], threshold: 900%"))
+    project.commit()
+    project.write({"service.py": model.format("torch._dynamo.graph_break()")})
+    result = project.run("gate", "s.yaml", "--base", "HEAD")
+    assert (result.code, verdicts(result.rows[ROW])) == (1, {"path": "slower"}), result
+    assert "graph breaks: 1, against 0 on the base" in result.out
+
+
 def gate_of_a_patch(project, keys, diff, *flags):
     project.write({"s.yaml": f"cases: [{{name: a, {keys}}}]", "w.py": MODELS})
     (project.root / "a.diff").write_text(diff)
     return project.run("gate", "s.yaml", "--head-patch", "a.diff", *flags)
 
 
+@pytest.mark.slow
 def test_a_profiler_that_is_slower_to_stop_fails_a_gate(project):
     stop = "def _run_on_profiler_stop():\n"
     diff = torch_patch("torch/autograd/profiler.py", stop, stop + "    __import__('time').sleep(0.15)\n")
@@ -145,6 +163,7 @@ def test_a_profiler_that_is_slower_to_stop_fails_a_gate(project):
     assert (result.code, verdicts(result.rows["s/a/profiler/cpu/active"])["total"]) == (1, "slower"), result
 
 
+@pytest.mark.slow
 def test_a_heavy_module_that_torch_imports_fails_a_gate(project):
     line = "import functools\n"
     diff = torch_patch("torch/__init__.py", line, line + "import heavy\n")
@@ -156,6 +175,7 @@ def test_a_heavy_module_that_torch_imports_fails_a_gate(project):
     assert (start_up["modules"][0]["name"], start_up["modules"][0]["imported_by"]) == ("heavy", "torch")
 
 
+@pytest.mark.slow
 def test_compiled_code_that_stays_eager_after_a_feature_fails_a_gate(project):
     stop = "def _run_on_profiler_stop():\n"
     diff = torch_patch("torch/autograd/profiler.py", stop, stop + "    torch.compiler.set_stance('force_eager')\n")
@@ -165,6 +185,7 @@ def test_compiled_code_that_stays_eager_after_a_feature_fails_a_gate(project):
     assert "compiled code runs eagerly" in result.out
 
 
+@pytest.mark.slow
 def test_a_script_and_ranks_keep_to_limits_too(project):
     script = """
         import torch

@@ -31,7 +31,7 @@ def request(line):
     name, *args = shlex.split(line)
     # click keeps the first help option that it makes for a command, so the context needs the group's settings.
     group = main.commands.make_context("torchtare", [name])
-    return actions._request(main.commands.commands[name].make_context(name, args, parent=group).params)
+    return actions.request_of(main.commands.commands[name].make_context(name, args, parent=group).params)
 
 
 def groups(line, suite=None):

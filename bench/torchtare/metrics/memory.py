@@ -36,6 +36,8 @@ _USUAL_DRIFT_BYTES, _MOST_DRIFT_BYTES = 600, 8192
 _PLENTY_OF_BYTES = 64 << 20
 _MOST_BYTES_IN_FULL_QUEUES = 1 << 30
 """A queue that could come to hold more is bounded only in name."""
+_SPARE_BYTES_OF_A_QUEUE = 16 * 544
+"""A deque keeps up to 16 of its blocks when it shrinks."""
 _SECONDS_TO_CLEAN_UP = 2.0
 
 
@@ -116,8 +118,7 @@ def _outside_queues(participant: Participant, steps: int, in_use: int, added: in
         return Growth(steps, added)
     queued = max(0, in_use - (participant.ask(protocol.ReadMemory()) or 0))
     left = added - queued if queued * times_to_fill <= _MOST_BYTES_IN_FULL_QUEUES else added
-    # A queue keeps a few of its own blocks when it shrinks.
-    return Growth(steps, left if left > _MOST_DRIFT_BYTES else 0, has_dropped_items=True)
+    return Growth(steps, left if left > _MOST_DRIFT_BYTES + _SPARE_BYTES_OF_A_QUEUE else 0, has_dropped_items=True)
 
 
 def _has_looked(lineup: Lineup, state: str) -> bool:
