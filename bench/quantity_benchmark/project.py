@@ -78,7 +78,7 @@ def run(folder: Path, trial: Trial) -> Result:
     _write_side(folder / "base", base)
     spike = _plain_peak(folder / "base") // 4 if trial.experiment == "peak_memory" else 0
     _write_side(folder / "head", base if is_compiled else service(kind, trial.experiment, spike))
-    (folder / "suite.yaml").write_text(_SUITE.format(feature="sync_timer" * is_compiled), "utf-8")
+    (folder / "suite.yaml").write_text(_SUITE.format(feature="profiler" * is_compiled), "utf-8")
     (folder / "workloads.py").write_text("import service\n\ndef step():\n    return service.make()\n", "utf-8")
     flags = ("--base", "base", "--head", "head", "--json", report := folder / "report.json")
     cache = {"XDG_CACHE_HOME": str(folder / "cache")}
