@@ -118,7 +118,8 @@ def _outside_queues(participant: Participant, steps: int, in_use: int, added: in
         return Growth(steps, added)
     queued = max(0, in_use - (participant.ask(protocol.ReadMemory()) or 0))
     left = added - queued if queued * times_to_fill <= _MOST_BYTES_IN_FULL_QUEUES else added
-    return Growth(steps, left if left > _MOST_DRIFT_BYTES + _SPARE_BYTES_OF_A_QUEUE else 0, has_dropped_items=True)
+    drift = _MOST_DRIFT_BYTES + min(queued, _SPARE_BYTES_OF_A_QUEUE)
+    return Growth(steps, left if left > drift else 0, has_dropped_items=True)
 
 
 def _has_looked(lineup: Lineup, state: str) -> bool:
