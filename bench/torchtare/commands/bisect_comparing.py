@@ -8,6 +8,8 @@ from torchtare.commands import measure
 from torchtare.commands.machine import Machine, open_machine
 from torchtare.commands.planning import Plan
 from torchtare.commands.time_account import TimeAccount
+from torchtare.metrics.compile_path import CompilePath
+from torchtare.metrics.first_step import FirstStepCost
 from torchtare.metrics.horizon import LongRuns
 from torchtare.metrics.registry import Quantities
 from torchtare.model.bisection import Answer, Question, Reading, Signal
@@ -26,6 +28,8 @@ Tell = Callable[[Progress], None]
 
 _RISK_OF_A_PROBE = Risk(0.15, 0.15)
 """It is large because a probe that misleads costs only time."""
+_CHECKS_OF_SOME_ROWS = (FirstStepCost.name, CompilePath.name)
+"""A row lacks these where they have nothing to find: no cost fades, or nothing is compiled."""
 
 
 def ends(plan: Plan, tell: Tell, seconds_if_slower: float) -> Answer:
@@ -81,15 +85,24 @@ def answer(plan: Plan, question: Question, needing_horizon: Collection[Signal], 
             return reading is not None and bisection.is_settled(reading, either)
 
         gate.run(is_enough, explain=not either)
-        rows = {row.id: row for row in gate.rows(with_long_runs=is_long)}
-    found, failures = _readings(rows.values()), {}
+        return answer_from(gate.rows(with_long_runs=is_long), signals, gate.seconds, ran_out=gate.ran_out)
+
+
+def answer_from(rows: Collection[Row], signals: Collection[Signal], seconds: float, *, ran_out: bool) -> Answer:
+    """A signal that was not measured counts as a failure of its row, so that it clears no commit."""
+    by_id, read = {row.id: row for row in rows}, _readings(rows)
+    found, failures = {}, {}
     for signal in signals:
-        row = rows[signal.row]
+        row = by_id[signal.row]
         if row.change is None:
             failures[row.id] = row.reason or "it could not be compared"
-        elif signal not in found:  # A row has some checks only where there is something for them to find.
-            found[signal] = Reading(Interval(1, 1, 1), "unsure" if gate.ran_out else "same", row.threshold)
-    return Answer({each: found[each] for each in signals if each in found}, failures, gate.seconds, gate.ran_out)
+        elif signal in read:
+            found[signal] = read[signal]
+        elif signal.check in _CHECKS_OF_SOME_ROWS and not ran_out:
+            found[signal] = Reading(Interval(1, 1, 1), "same", row.threshold)
+        else:
+            failures[row.id] = f"its {signal.check} could not be measured"
+    return Answer(found, failures, seconds, ran_out)
 
 
 class _Gate:
