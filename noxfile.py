@@ -138,6 +138,13 @@ def bisections(session: nox.Session) -> None:
 
 
 @nox.session
+def histories(session: nox.Session) -> None:
+    """Time `torchtare report` on made-up histories of several lengths."""
+    install(session)
+    session.run("python", "-m", "history_benchmark", *session.posargs)
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
     """Run all tests except the slow ones. Arguments after -- go to pytest, and `-m slow` runs those."""
     install(session, "tests")

@@ -1,6 +1,6 @@
 name: history
 
-# Measures main, keeps the results on the branch asv-results, and publishes the site.
+# Gates each push to main, keeps the results on the branch asv-results, and publishes the site.
 # The job that runs the project's code can only read. The jobs that can write run none of it.
 on:
   push:
@@ -33,7 +33,13 @@ jobs:
             git archive origin/asv-results | tar -x -C results/asv
           fi
       - run: pip install nox
-      - run: nox -s bench -- --time 10min
+      - name: Gate the push against the commit before it, which links the two in the history
+        env:
+          BEFORE: ${{ github.event.before }}
+        run: |
+          base=$(git rev-parse --quiet --verify "$BEFORE^{commit}" || git rev-parse HEAD^)
+          # A slowdown (1) or a doubt (4) belongs in the history, so neither stops the job.
+          nox -s bench -- --base "$base" || case $? in 1 | 4) ;; *) exit 1 ;; esac
       - run: .nox/bench/bin/torchtare report
       - uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:

@@ -12,7 +12,7 @@ import torchtare
 from torchtare.commands import planning
 from torchtare.model.plan import Group
 from torchtare.spec.loading import Request
-from torchtare.store import asv_format
+from torchtare.store.asv_names import safe_name
 
 _CONFIG = os.environ.get("TORCHTARE_ASV_CONFIG", "ci")
 _TIMEOUT = 3600
@@ -35,7 +35,7 @@ def _benchmark(group: Group, state: str) -> Callable[[], float]:
         return value
 
     # asv finds a benchmark by the last part of its name, and takes a hyphen for the start of a parameter's index.
-    name = asv_format.safe_name(".".join([*group.name.parts, state])).replace("-", "~2d~")
+    name = safe_name(".".join([*group.name.parts, state])).replace("-", "~2d~")
     vars(track).update(
         benchmark_name=f"{name}.track_{quantity}",
         pretty_name=f"{row_id} {quantity}, by plain asv",

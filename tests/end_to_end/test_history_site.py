@@ -39,20 +39,15 @@ def regressions(project):
     return [each[0] for each in json.loads((project.root / "results/html/regressions.json").read_text())["regressions"]]
 
 
-def test_the_site_needs_no_network_and_shows_the_planted_regression(history):
+def test_the_served_site_needs_no_network_and_lists_only_the_planted_regression(history):
     with history.start("report", "--serve") as server:
         try:
             latest, address = (server.stdout.readline().split()[-1] for _ in range(2))
             assert address.startswith("http://127.0.0.1:")
-            assert PLANTED in regressions(history)
-            assert not any("steady" in name for name in regressions(history))
+            assert regressions(history) == [PLANTED]
+            assert "leaky" in (history.root / "results/html/regressions.xml").read_text("utf-8")
             with browsing.opened(address, allowed=address) as browser:
-                browser.wait_for_selector("text=/^1.20[0-9] ratio|^1.19[0-9] ratio/")
-                text = browser.inner_text("body")
-                assert (text.count("idle.overhead"), text.count("idle.time")) == (2, 0)
-                browser.click("header >> text=Regressions")
-                browser.wait_for_selector("table")
-                assert "leaky" in browser.inner_text("table")
+                assert "The last slowdown: suite/leaky/spans/cpu/idle by +1" in browser.inner_text("h1")
                 browser.goto(latest)
                 assert browser.inner_text("h1").startswith("torchtare: PASS")
         finally:
@@ -67,10 +62,10 @@ def test_the_projects_asv_config_sets_the_thresholds_and_a_clobbered_index_is_me
     )
     result = history.run("report")
     assert "The history of 12 commits" in result.out, result
-    assert len(regressions(history)) == 3
+    assert sorted(regressions(history)) == [PLANTED, "suite.steady~20~~3c~b~3e~~26~.spans.cpu.idle.time"]
 
 
-def test_the_site_opens_on_the_series_that_was_measured_last(project):
+def test_asvs_pages_open_on_the_series_that_was_measured_last(project):
     for torch, started in (("2.9.0", 1), ("2.13.0", 3), ("2.12.0", 2)):
         commit = project.commit()
         made = run([row()], sides={"head": side("tree", commit, torch)}, started=1e9 + started, name=torch)

@@ -106,7 +106,7 @@ def test_the_command_annotates_only_under_actions_and_ends_in_the_outcome(projec
     monkeypatch.setenv("GITHUB_ACTIONS", str(under_actions).lower())
     monkeypatch.setattr(merge, "merge", lambda *_, strict: run([GRAVE], time_allowed=10))
     flags = dict.fromkeys(("files", "strict", "json_file", "markdown_file", "html_file"))
-    assert actions.merge(flags | {"results": project.root}) == 4
+    assert actions.merge(flags | {"results": project.root, "verbose": False}) == 4
     lines = capsys.readouterr().out.splitlines()
     assert lines[0].startswith("::error ") == under_actions
     assert lines[-1].startswith("UNDECIDED  1 unsure (--time 2min")

@@ -42,7 +42,7 @@ def test_users_text_stays_text():
     page = html(run(rows, notes=[HOSTILE], errors=[HOSTILE], suite_changes=[HOSTILE], patched=[HOSTILE]))
     outside_code = re.sub(r"(?s)<code.*?</code>", "", page)
     assert [piece for piece in ("script", "@all", "href", "<em>", "<h1>", "$(") if piece in outside_code] == []
-    assert page.count("<td") == 13
+    assert page.count("<td") == 14
     assert "suite/a|b &lt;script&gt;x&lt;/script&gt; `` ``` $(id)" in page
     assert page.count("<details>") == page.count("</details>")
 

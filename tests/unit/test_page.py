@@ -49,7 +49,7 @@ def test_the_tables_hold_every_row_and_the_plots_the_most_urgent(monkeypatch):
     monkeypatch.setattr(page, "_MAX_PLOTTED_GROUPS", 1)
     text = page.render(run([row(f"case{index}", change=around(2 if index == 8 else 1)) for index in range(9)]))
     assert text.count("<svg") == 3
-    assert all(f"<td>suite/case{index}/spans/cpu/idle</td>" in text for index in range(9))
+    assert all(f">suite/case{index}/spans/cpu/idle</td>" in text for index in range(9))
     assert "SLOWER</text>" in text
     assert "The plots show the most urgent rows" in text
 
@@ -57,3 +57,24 @@ def test_the_tables_hold_every_row_and_the_plots_the_most_urgent(monkeypatch):
 def test_a_run_that_measured_nothing_says_so():
     assert "torchtare: ERROR" in page.render_error("no torch")
     assert "a &lt;b&gt;" in page.render(run([row(status="failed", reason="a <b>", sides={})]))
+
+
+def test_a_phone_shows_the_change_the_file_and_the_line_without_scrolling(tmp_path):
+    cause = Cause("function", "log_activation", "shop/observability/tracing/exporters.py", 19, 12, 24, 5e-5)
+    rows = [row("decode[batch=16,model=distilgpt2,sequence=128]", change=around(1.74), causes=[cause])]
+    with shown(tmp_path, page.render(run(rows, lost_share=0.5))) as browser:
+        browser.set_viewport_size(browsing.PHONE)
+        assert all(each in browser.inner_text("#answer") for each in ("+74.0%", "exporters.py:19", "threshold of 3%"))
+        box = browser.locator("#answer").bounding_box()
+        assert box["y"] + box["height"] < browsing.PHONE["height"]
+        assert browsing.fits_the_screen(browser)
+        assert browser.evaluate(
+            "[...document.querySelectorAll('td')].every(e => e.getBoundingClientRect().right <= 360)"
+        )
+        assert "The machine was busy" in browser.inner_text("#busy")
+
+
+def test_the_threshold_is_drawn_with_its_number_and_only_for_changes(tmp_path):
+    with shown(tmp_path, page.render(run([row(change=around(2))]))) as browser:
+        assert "The band is the threshold, 3%" in browser.text_content("#change")
+        assert [browser.locator(f"#{each} [id^=threshold]").count() for each in ("change", "overhead")] == [1, 0]

@@ -227,11 +227,11 @@ def test_a_report_rebuilds_the_index_and_never_drops_the_history(project):
     store(project, run([row()], commit=project.commit()))
     index = project.root / "results" / "asv" / "benchmarks.json"
     index.unlink()
-    assert report.publish(Request()).commits == 1
+    assert report.publish(Request(), print).commits == 1
     assert len(json.loads(index.read_text())) == 3
     index.parent.rename(project.root / "elsewhere")
     with pytest.raises(UsageError, match="shows a history"):
-        report.publish(Request())
+        report.publish(Request(), print)
     assert list((project.root / "results" / "html" / "graphs").rglob("*.json"))
 
 

@@ -9,14 +9,17 @@ from typing import Any
 from torchtare.cli import endings, outputs
 from torchtare.commands import planning
 from torchtare.commands import trace as trace_command
+from torchtare.commands.range_planning import RangePlan
 from torchtare.errors import EXIT_CODES, UsageError
 from torchtare.model.results import Run
 from torchtare.process.pool import WorkerPool
 from torchtare.report import annotations, calibration, guidance, progress, terminal, traces
+from torchtare.report import backfill as backfill_report
 from torchtare.report.text import say, say_verbatim
 from torchtare.sides.assembly import Comparison, SideSpec
+from torchtare.sides.commits import Span
 from torchtare.spec import existing
-from torchtare.spec.loading import Request
+from torchtare.spec.loading import Request, Spec
 from torchtare.spec.suites import Overrides
 
 Flags = dict[str, Any]
@@ -40,6 +43,29 @@ def measure(flags: Flags, pool: WorkerPool) -> int:
             return command.measure(plan, flags["shard"], tell, endings.finish_undisturbed)
 
     return _reported(work, flags)
+
+
+def backfill(flags: Flags, pool: WorkerPool) -> int:
+    if flags["commits"] is None:
+        raise UsageError("--every goes with --commits A..B")
+    if flags["markdown_file"] or flags["html_file"]:
+        raise UsageError(
+            "--markdown and --html show one run, and --commits makes many; use 'torchtare report' after it"
+        )
+    if flags["shard"]:
+        raise UsageError("--commits cannot be sharded; split the rows with -k")
+    if json_file := flags["json_file"]:
+        outputs.check_writable(json_file)
+    with progress.display() as tell:
+        plan = RangePlan(request_of(flags), Comparison(), pool, Span(flags["commits"], flags["every"] or 1))
+        from torchtare.commands import backfill as command
+
+        done = command.backfill(plan, tell)
+    endings.finish_undisturbed()
+    say(backfill_report.render(done), sys.stdout)
+    if json_file:
+        outputs.write_json(json_file, backfill_report.document(done))
+    return EXIT_CODES[done.outcome]
 
 
 def calibrate(flags: Flags, pool: WorkerPool) -> int:
@@ -85,7 +111,8 @@ def report(flags: Flags) -> int:
     from torchtare.cli import serving
     from torchtare.commands import report as command
 
-    folder, commits, has_run = command.publish(Request(config=flags["config"], results=flags["results"]))
+    with progress.display("reading the results") as tell:
+        folder, commits, has_run = command.publish(Request(config=flags["config"], results=flags["results"]), tell)
 
     def announce(place: str) -> None:
         say(guidance.after_report(place, commits, has_run=has_run, served=flags["serve"]), sys.stdout)
@@ -97,6 +124,16 @@ def report(flags: Flags) -> int:
     return EXIT_CODES["pass"]
 
 
+def prune(flags: Flags) -> int:
+    from torchtare.store import pruning
+
+    results = Spec(Request(config=flags["config"], results=flags["results"])).checked_settings().results
+    with progress.display("pruning"):
+        done = pruning.prune(results, flags["keep"], dry_run=flags["dry_run"])
+    say(guidance.after_prune(done, dry_run=flags["dry_run"]), sys.stdout)
+    return EXIT_CODES["error" if done.problems else "pass"]
+
+
 def _reported(work: Callable[[], Run], flags: Flags) -> int:
     files = outputs.Outputs(flags["json_file"], flags["markdown_file"], flags["html_file"], flags.get("metric", "time"))
     try:
@@ -106,7 +143,7 @@ def _reported(work: Callable[[], Run], flags: Flags) -> int:
         raise
     if os.environ.get("GITHUB_ACTIONS") == "true" and (commands := annotations.render(run)):
         say_verbatim(commands, sys.stdout)  # They come first, so that the outcome stays the last line.
-    say(terminal.render(run), sys.stdout)
+    say(terminal.render(run, verbose=flags["verbose"]), sys.stdout)
     files.write(run)
     return EXIT_CODES[run.outcome]
 

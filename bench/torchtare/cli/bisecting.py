@@ -3,7 +3,7 @@
 import sys
 
 from torchtare.cli import actions, endings, outputs
-from torchtare.commands.bisect_planning import BisectionPlan
+from torchtare.commands.range_planning import RangePlan
 from torchtare.errors import EXIT_CODES, UsageError
 from torchtare.model.bisection import Bisection
 from torchtare.model.results import Run
@@ -30,7 +30,7 @@ def _searched(flags: actions.Flags, pool: WorkerPool) -> Bisection:
         raise UsageError("bisect cannot be sharded, since each comparison depends on the last; split the rows with -k")
     comparison = Comparison(actions.side_spec(flags, "base"), actions.side_spec(flags, "head"), flags["accept"])
     with progress.display() as tell:
-        plan = BisectionPlan(actions.request_of(flags), comparison, pool)
+        plan = RangePlan(actions.request_of(flags), comparison, pool)
         from torchtare.commands import bisect as command  # Late, so that bad input does not wait for asv.
 
         return command.bisect(plan, flags["time"], tell, endings.finish_undisturbed)

@@ -40,13 +40,15 @@ def list_rows(**flags: Any) -> None:
 @commands.command(cls=options.Selecting)
 @options.selecting
 @options.measuring
+@options.backfilling
 @options.reporting(results=None)
 def run(**flags: Any) -> None:
     """Measure each feature's overhead, print it and store it."""
     with _head_start() as pool:
         from torchtare.cli import actions
 
-        sys.exit(actions.measure(flags, pool))
+        is_range = flags["commits"] is not None or flags["every"]
+        sys.exit((actions.backfill if is_range else actions.measure)(flags, pool))
 
 
 @commands.command(cls=options.Selecting)
@@ -114,6 +116,15 @@ def report(**flags: Any) -> None:
     from torchtare.cli import actions
 
     sys.exit(actions.report(flags))
+
+
+@commands.command()
+@options.pruning
+def prune(**flags: Any) -> None:
+    """Remove old raw samples and gate folders. Every point of the history stays."""
+    from torchtare.cli import actions
+
+    sys.exit(actions.prune(flags))
 
 
 @commands.command()

@@ -112,6 +112,11 @@ measuring = _together(
     ),
 )
 
+backfilling = _together(
+    click.option("--commits", metavar="A..B", help="Measure the commits after A, up to B, into the history."),
+    click.option("--every", type=click.IntRange(min=1), metavar="N", help="Measure only every Nth of those commits."),
+)
+
 calibrating = _together(
     click.option("--threshold", type=_Typed("percent", values.threshold), help="Try only this one."),
     click.option(
@@ -138,9 +143,24 @@ calibrating = _together(
 
 tracing = _together(click.option("--perfetto", type=_FILE, help="Also write it as a trace for ui.perfetto.dev."))
 
+_STORED = click.option("--results", type=click.Path(path_type=Path), metavar="DIR", help="Where the runs are stored.")
+
+pruning = _together(
+    _CONFIG,
+    _STORED,
+    click.option(
+        "--keep",
+        type=click.IntRange(min=0),
+        default=10,
+        metavar="N",
+        help="Leave the latest N runs whole. [default: 10]",
+    ),
+    click.option("--dry-run", is_flag=True, help="Say what would be removed, and remove nothing."),
+)
+
 publishing = _together(
     _CONFIG,
-    click.option("--results", type=click.Path(path_type=Path), metavar="DIR", help="Where the runs are stored."),
+    _STORED,
     click.option("--serve", is_flag=True, help="Then show it to this machine, until Ctrl-C."),
     click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: any that is free]"),
 )
@@ -158,6 +178,7 @@ def reporting(results: str | None) -> Callable[[F], F]:
             metavar="DIR",
             help="Where to store the run. [default: results]",
         ),
+        click.option("--verbose", "-v", is_flag=True, help="Print every side cost, and not only those that stand out."),
         _JSON,
         click.option("--markdown", "markdown_file", type=_FILE, help="Also write a summary for a pull request."),
         click.option("--html", "html_file", type=_FILE, help="Also write one page with plots, to attach to a job."),

@@ -8,8 +8,8 @@ from typing import Literal
 
 from torchtare.commands import bisect_comparing
 from torchtare.commands.bisect_comparing import Tell
-from torchtare.commands.bisect_planning import BisectionPlan
 from torchtare.commands.planning import Plan
+from torchtare.commands.range_planning import RangePlan
 from torchtare.errors import SetupError, UsageError
 from torchtare.model.bisection import Answer, Bisection, Question
 from torchtare.model.samples import Progress
@@ -29,7 +29,7 @@ _MORE_TIME_WORTH_A_RETRY = 1.5
 _COMPARISONS_AFTER_THE_PROBES = 3
 
 
-def bisect(plan: BisectionPlan, seconds: float | None, tell: Tell, before_reporting: Callable[[], None]) -> Bisection:
+def bisect(plan: RangePlan, seconds: float | None, tell: Tell, before_reporting: Callable[[], None]) -> Bisection:
     """`seconds` is the most to spend on all comparisons together. Raises UsageError or SetupError."""
     settings, last = plan.settings, len(plan.commits) - 1
     directory.prepare(settings.results)
@@ -130,7 +130,7 @@ class Comparisons:
 
 
 class _Measuring:
-    def __init__(self, plan: BisectionPlan, seconds_for_slower_ends: float, tell: Tell) -> None:
+    def __init__(self, plan: RangePlan, seconds_for_slower_ends: float, tell: Tell) -> None:
         self.ends = Answer()
         self._plan = plan
         self._seconds_for_slower_ends = seconds_for_slower_ends

@@ -13,6 +13,7 @@ from torchtare.model.samples import Measurement, Progress, Unmeasured
 from torchtare.scheduling import schedule
 from torchtare.scheduling.group_runner import GroupRunner
 from torchtare.spec import shards
+from torchtare.stats import costs
 from torchtare.stats.intervals import Risk
 from torchtare.stats.series import Series
 from torchtare.store import directory, machine
@@ -156,6 +157,7 @@ class Results:
             time_allowed=settings.time,
             time_spent=self._account.spent(),
             time_to_reach=self._account.time_to_reach() if ran_out else None,
+            lost_share=costs.lost_share(each for runner in self._runners for each in runner.measurement.replicates),
         )
 
     def _closed(self, runner: GroupRunner, cut_short: str | None) -> Measurement:

@@ -1,18 +1,20 @@
 """Carries out `report`."""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from torchtare.errors import SetupError, UsageError
+from torchtare.history_site import building, regressions
+from torchtare.model.samples import Progress
 from torchtare.report import page
 from torchtare.sides.git import Repository, refusal
 from torchtare.spec.loading import Request, Spec
-from torchtare.store import asv_format, record, site
+from torchtare.store import asv_format, record
 from torchtare.store.files import DamagedFile
 
 RUN_PAGE = "run.html"
-_HISTORY_FILE = "regressions.json"
 
 
 class Published(NamedTuple):
@@ -21,14 +23,14 @@ class Published(NamedTuple):
     has_run: bool
 
 
-def publish(request: Request) -> Published:
+def publish(request: Request, tell: Callable[[Progress], None]) -> Published:
     """The earlier site stays until the new one is whole."""
     results = Spec(request).checked_settings().results
-    folder, has_history = results / "html", asv_format.has_results(results / "asv")
-    latest = max(results.glob("runs/*.json"), key=lambda path: (path.name[:16], path.stat().st_mtime), default=None)
+    folder, has_history = results / "html", bool(asv_format.result_files(results / "asv"))
+    latest = next(iter(record.latest_first(results)), None)
     if not (latest or has_history):
         raise UsageError(f"no results are stored in {results}; use 'torchtare run' first, or name them with --results")
-    if folder.exists() and not any((folder / name).exists() for name in (RUN_PAGE, _HISTORY_FILE)):
+    if folder.exists() and not any((folder / name).exists() for name in (RUN_PAGE, regressions.LIST)):
         raise UsageError(f"{folder} is no report, and the report would replace it; move it away")
     repository = Repository.around(Path.cwd()) or Repository.around(results)
     if has_history and not repository and (reason := refusal(Path.cwd())):
@@ -38,16 +40,18 @@ def publish(request: Request) -> Published:
             new = Path(scratch, "html")
             new.mkdir()
             graphable = has_history and repository and repository.commit("HEAD")
-            commits = site.publish(results, repository.root, new) if repository and graphable else 0
+            commits = (
+                building.build(new, results, repository, tell, has_run=bool(latest)) if repository and graphable else 0
+            )
             if not (latest or commits):
                 raise UsageError(f"no result in {results} is of a commit here; run this inside their repository")
-            if not commits and (folder / _HISTORY_FILE).exists():
+            if not commits and (folder / regressions.LIST).exists():
                 raise UsageError(
                     f"{folder} shows a history, and no result in {results / 'asv'} is of a commit here; "
                     "run this inside their repository, or move the site away to start afresh"
                 )
             if latest:
-                text = page.render(record.load(latest))
+                text = page.render(record.load(latest), history="index.html" if commits else None)
                 for name in [RUN_PAGE] if commits else [RUN_PAGE, "index.html"]:
                     (new / name).write_text(text, "utf-8")
             if folder.exists():

@@ -352,6 +352,8 @@ class Run:
     """Where `seconds` went. A merged run has the figures of its slowest shard."""
     time_to_reach: float | None = None
     """The `--time` that should give a figure to every row, where time ran out before some had one."""
+    lost_share: float | None = None
+    """The share of the timed steps' wall time for which other work had their cores."""
 
     @property
     def time_to_decide(self) -> float | None:

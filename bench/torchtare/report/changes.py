@@ -16,13 +16,15 @@ _CAUSE_KINDS = {"function": "yours", "library": "library", "operator": "operator
 
 
 def header(run: Run) -> list[str]:
-    return ["verdict", "row", "base", "head", "change", interval_title(run)]
+    return ["verdict", "row", "base", "head", "change", interval_title(run), "threshold"]
 
 
 def cells(row: Row) -> list[str]:
     word = findings.word(row)
     times = [units.cost(row.sides[role].per_step.estimate, row) if role in row.sides else "" for role in (BASE, HEAD)]
-    change = [units.percent(row.change.estimate), units.span(row.change)] if row.change else ["", ""]
+    change = ["", "", ""]
+    if row.change:
+        change = [units.percent(row.change.estimate), units.span(row.change), units.share(row.threshold)]
     return [word.upper() if row.regressed and not row.accepted else word, row.id, *times, *change]
 
 

@@ -35,6 +35,7 @@ _CHECKS = {
     **readings.FAULTS,
 }
 _MAX_GROUPS_TO_REPRODUCE = 8
+_LOST_SHARE_OF_A_BUSY_MACHINE = 0.1
 
 
 def word(row: Row) -> str:
@@ -86,6 +87,16 @@ def setting(run: Run) -> list[str]:
         loaded = f", from which it loaded {', '.join(sorted(side.packages.values()))}" if side.packages else ""
         lines.append(f"{role}: {side.label}{'' if shared else f' ({versions[role]})'}{loaded}")
     return lines
+
+
+def busy(run: Run) -> str:
+    """Says that the machine was busy, or nothing."""
+    if run.lost_share is None or run.lost_share < _LOST_SHARE_OF_A_BUSY_MACHINE:
+        return ""
+    return (
+        f"The machine was busy: other work had the cores for {run.lost_share:.0%} of the steps' time. Absolute times "
+        "may read up to two or three times too high. Per cents come from steps that took turns, so they hold."
+    )
 
 
 def explanations(run: Run) -> list[tuple[Row, str]]:

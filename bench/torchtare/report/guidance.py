@@ -1,9 +1,10 @@
-"""What `init` and `report` say that they did, and what comes next."""
+"""What `init`, `report` and `prune` say that they did, and what comes next."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchtare.report import units
+from torchtare.store.pruning import Pruned
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,14 @@ def after_report(place: str, commits: int, *, has_run: bool, served: bool) -> st
     """Returns the message that follows `report`. `place` is a folder or an address, and ends in a slash."""
     lines = [f"The latest run: {place}run.html"] * has_run
     if commits:
-        how = "" if served else ", which 'torchtare report --serve' shows"
-        lines.append(f"The history of {units.plural(commits, 'commit')}: {place}{how}")
+        lines.append(f"The history of {units.plural(commits, 'commit')}: {place}{'' if served else 'index.html'}")
     else:
         lines.append("There is no history yet: it takes a run or a gate of a commit, in a clean git working tree.")
     return "\n".join(lines + ["Ctrl-C stops the server."] * served)
+
+
+def after_prune(done: Pruned, *, dry_run: bool) -> str:
+    what = f"the raw samples of {units.plural(done.records, 'run')} and {units.plural(done.gates, 'gate folder')}"
+    removed = f"{'Would remove' if dry_run else 'Removed'} {what}: {units.size(done.size)}."
+    summary = removed if done.records or done.gates else "There is nothing to remove."
+    return "\n".join([*(f"error: {each}" for each in done.problems), f"{summary} Every point of the history stays."])

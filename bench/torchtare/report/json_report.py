@@ -27,22 +27,27 @@ VERSION = 1
 
 def document(run: Run | None, metric: Metric = "time") -> dict[str, Any]:
     """`run` is None when the command ended before it had rows. `metric` then says what it was going to measure."""
-    together = overheads.interactions(run.rows) if run else {}
     return {
         "version": VERSION,
         "outcome": run.outcome if run else "error",
         "metric": run.metric if run else metric,
         "asv_compare": run.asv_compare if run else None,
-        "rows": [_row(row, together.get(row.id)) for row in run.rows] if run else [],
+        "rows": rows(run.rows) if run else [],
         "gpu": _gpu(run.environment) if run else None,
         "suite_changes": run.suite_changes if run else [],
         "not_exercised": run.not_exercised if run else [],
         "time_to_decide": run.time_to_decide if run else None,
         "time_to_reach": run.time_to_reach if run else None,
+        "lost_share": run.lost_share if run else None,
         "time_spent": _time_spent(run) if run and run.time_spent else None,
         # `merge` reads this field. Scripts must not rely on its contents, but every later release can merge it.
         "shard": record.encode(replace(run, samples={}, long_runs={})) if run and run.part else None,
     }
+
+
+def rows(all_rows: list[Row]) -> list[dict[str, Any]]:
+    together = overheads.interactions(all_rows)
+    return [_row(row, together.get(row.id)) for row in all_rows]
 
 
 def _row(row: Row, together: overheads.Interaction | None) -> dict[str, Any]:

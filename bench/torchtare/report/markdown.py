@@ -2,7 +2,7 @@
 
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
-from torchtare.report import changes, findings, overheads, readings, units
+from torchtare.report import answer, changes, findings, overheads, readings, units
 from torchtare.report.markdown_parts import bullets, cell, code, fence, fitted, folded, table_lines, titled
 
 LIMIT = 60_000
@@ -21,6 +21,8 @@ def render(run: Run) -> str:
     reproduction = findings.reproduction(run)
     blocks = [
         f"## torchtare: {outcome}\n\n**{tally}**",
+        answer.sentence(run, code),
+        findings.busy(run),
         "Figures are instructions, which cannot see waiting." if run.metric == "instructions" else "",
         fitted(map(fence, run.errors), 2000),
         fitted((f"**Failed:** {code(row.id)}\n{fence(str(row.reason))}" for row in failed), 8000),

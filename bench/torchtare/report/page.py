@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
-from torchtare.report import changes, doubts, findings, overheads, plots, readings, units
+from torchtare.report import answer, changes, doubts, findings, overheads, plots, readings, summary, units
 from torchtare.report.text import harmless
 
 _MAX_PLOTTED_INTERVALS, _MAX_PLOTTED_GROUPS = 80, 60
@@ -24,7 +24,8 @@ class _Case(NamedTuple):
     """Maps each feature to its plot."""
 
 
-def render(run: Run) -> str:
+def render(run: Run, history: str | None = None) -> str:
+    """`history` is the address of the site that the page is part of."""
     outcome, tally = findings.headline(run)
     rows = findings.by_urgency(run.rows)
     measured = [row for row in rows if row.status == "ok"]
@@ -34,6 +35,11 @@ def render(run: Run) -> str:
     return filled(
         outcome=outcome,
         tally=tally,
+        history=history,
+        answer=answer.sentence(run),
+        busy=findings.busy(run),
+        summary=summary.features(run),
+        side_costs=summary.side_costs(run),
         errors=run.errors,
         unmeasured=[row for row in rows if row.status != "ok"],
         change_plot=_intervals(compared, f"Head over base, with its {overheads.interval_title(run)}"),
@@ -79,9 +85,9 @@ def _changes(rows: list[Row]) -> Iterator[plots.Mark]:
     for row in rows:
         total, word = next((check for check in row.checks if check.name == "total"), None), changes.cells(row)[0]
         if total and total.verdict in ("slower", "unsure") and row.verdict not in ("slower", total.verdict):
-            yield plots.Mark(row, total.change, f"{word} (the total)")
+            yield plots.Mark(row, total.change, f"{word} (the total)", threshold=row.threshold)
         elif row.change:
-            yield plots.Mark(row, row.change, word)
+            yield plots.Mark(row, row.change, word, threshold=row.threshold)
 
 
 def _overheads(rows: list[Row]) -> Iterator[plots.Mark]:

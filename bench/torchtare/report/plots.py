@@ -46,16 +46,20 @@ class Mark(NamedTuple):
     word: str
     budget: float | None = None
     """The row's budget, as a fraction of its baseline."""
+    threshold: float | None = None
+    """It is given only where it decides the row's verdict."""
 
 
 def intervals(marks: Sequence[Mark], quantity: str) -> str:
-    """Plots each mark's interval over a band that shows its row's threshold."""
+    """Plots each mark's interval against its threshold or its budget."""
     with _styled():
         axes = _axes([mark.row.id for mark in marks])
-        for place, (row, ratio, word, budget) in enumerate(marks):
+        for place, (row, ratio, word, budget, threshold) in enumerate(marks):
             estimate, low, high = (value - 1 for value in ratio)
-            colour, down = _colour(row, word), 1 / (1 + row.threshold) - 1
-            axes.barh(place, row.threshold - down, 1, left=down, color="#e7ecf2")
+            colour = _colour(row, word)
+            if threshold is not None:
+                down = 1 / (1 + threshold) - 1
+                axes.barh(place, threshold - down, 1, left=down, color="#e7ecf2", gid=f"threshold-{place}")
             axes.plot([low, high], [place, place], color=colour, linewidth=2, marker="|", markersize=7)
             axes.plot(estimate, place, "o", color=colour, markersize=4)
             if budget is not None:
@@ -67,8 +71,10 @@ def intervals(marks: Sequence[Mark], quantity: str) -> str:
         axes.xaxis.set_major_locator(ticker.FixedLocator(_TICKS))
         axes.xaxis.set_minor_locator(ticker.NullLocator())
         axes.xaxis.set_major_formatter(lambda value, _: f"{value * 100:+,.0f}%" if value else "0")
-        budgets = "; a black bar is the budget" if any(mark.budget is not None for mark in marks) else ""
-        axes.set_xlabel(f"{quantity}. The band is the threshold{budgets}")
+        thresholds = sorted({mark.threshold for mark in marks if mark.threshold is not None})
+        ends = " to ".join(dict.fromkeys(map(units.share, thresholds[:1] + thresholds[-1:])))
+        band = f". The band is the threshold, {ends}" * bool(thresholds)
+        axes.set_xlabel(quantity + band + ". An upright bar is the budget" * any(mark.budget for mark in marks))
         return _svg(axes)
 
 

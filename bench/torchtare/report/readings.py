@@ -58,6 +58,16 @@ def sentences(row: Row) -> Iterator[str]:
             yield f"its {noun} is {_with_interval(reading)}, {standing} its limit of {_amount(reading.limit, reading)}"
 
 
+def fault(reading: Reading) -> str:
+    """Says in a few words, none of them the user's, why the quantity fails."""
+    noun = _NOUNS.get(reading.name, reading.name)
+    if reading.standing == "over" and reading.limit:
+        return f"its {noun} of {_with_interval(reading)} is over its limit of {_amount(reading.limit, reading)}"
+    if reading.unit == "count":
+        return f"its {noun} is worse"
+    return f"its {noun} grew by {units.ratio(reading.change)}, against a threshold of {units.share(reading.threshold)}"
+
+
 def _quantities(run: Run) -> Table:
     """A compile path with no break or recompile has nothing to say, unless it got worse or can fail the gate."""
     lines = [

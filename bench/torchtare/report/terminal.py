@@ -8,14 +8,15 @@ from collections import Counter
 from pathlib import Path
 
 from torchtare.model.results import Run
-from torchtare.report import changes, findings, overheads, readings, time_spent, units
+from torchtare.report import answer, changes, findings, overheads, readings, summary, time_spent, units
 from torchtare.report.text import Footnotes, table
 from torchtare.spec.loading import Selection
 
 _MAX_ROWS_NAMED = 6
 
 
-def render(run: Run) -> str:
+def render(run: Run, *, verbose: bool = False) -> str:
+    """`verbose` prints every side cost, in place of those that stand out."""
     footnotes = Footnotes()
     reproduction = findings.reproduction(run)
     commands = [
@@ -24,8 +25,9 @@ def render(run: Run) -> str:
     ]
     blocks = [
         "\n".join(findings.setting(run)),
-        *overheads.tables(run, footnotes),
-        *(f"{title}\n{table(*body, words=words)}" for title, words, body in readings.tables(run)),
+        *overheads.tables(run, footnotes, with_side_costs=verbose),
+        "" if verbose else _titled("Side costs that stand out (--verbose prints all)", summary.side_costs(run), 1),
+        *(_titled(title, body, words) for title, words, body in readings.tables(run)),
         changes.verdict_table(run, footnotes),
         str(footnotes),
         "\n".join(f"{row.id}: {sentence}." for row, sentence in findings.explanations(run)),
@@ -37,6 +39,11 @@ def render(run: Run) -> str:
         "\n".join([*(f"note: {note}" for note in run.notes), *(f"error: {error}" for error in run.errors)]),
         time_spent.at_the_end(run),
         "\n".join(filter(None, commands)),
+        findings.busy(run),
+        ""
+        if run.is_gate
+        else _titled(f"Summary, with ± at {units.share(run.confidence)} confidence", summary.features(run), 2),
+        answer.sentence(run) if run.is_gate or run.outcome != "pass" else "",
         "  ".join(findings.headline(run)),
     ]
     return "\n".join(line.rstrip() for line in "\n\n".join(filter(None, blocks)).split("\n"))
@@ -46,6 +53,10 @@ def render_selection(selection: Selection) -> str:
     ids = [group.name.row_id(state) for group in selection.groups for state in group.selected]
     features = table(["feature", ""], list(selection.features.items()), words=2)
     return "\n".join([*ids, "", units.plural(len(ids), "row"), "", *map(str.rstrip, features.split("\n"))])
+
+
+def _titled(title: str, body: overheads.Table, words: int) -> str:
+    return f"{title}\n{table(*body, words=words)}" if body[1] else ""
 
 
 def _causes(run: Run) -> list[str]:

@@ -53,8 +53,13 @@ def ratio(interval: Interval | None) -> str:
     return f"{percent(interval.estimate)} ({span(interval)})" if interval else ""
 
 
+def share(fraction: float) -> str:
+    """Formats a fraction that a user wrote, such as a threshold."""
+    return f"{fraction * 100:.10g}%"
+
+
 def budget(limit: Budget) -> str:
-    return seconds(limit.limit) if limit.in_seconds else f"{limit.limit * 100:.10g}%"
+    return seconds(limit.limit) if limit.in_seconds else share(limit.limit)
 
 
 def count(value: float) -> str:

@@ -1,4 +1,4 @@
-"""The commits of a bisection: the line from GOOD to BAD, and a checkout of each that later comparisons use again."""
+"""The commits of a range, and a checkout of each that later comparisons use again."""
 
 import contextlib
 import itertools
@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from torchtare.errors import UsageError
 from torchtare.model.bisection import Commit
@@ -15,6 +16,24 @@ from torchtare.sides.git import Repository
 
 _MOST_CHECKOUTS = 12
 """It is enough for the probes that close in on one commit among a thousand."""
+
+
+class Span(NamedTuple):
+    """What `--commits` and `--every` say."""
+
+    typed: str
+    every: int
+
+
+def within(repository: Repository, span: Span) -> list[Commit]:
+    """Returns the first parents of B that A lacks, oldest first. Thinning counts from B, so B is always among them."""
+    first, dots, last = span.typed.partition("..")
+    if not dots or last.startswith("."):
+        raise UsageError(f"--commits '{span.typed}' is not a range; write it as A..B, such as HEAD~20..HEAD")
+    first, last = (_resolved(repository, "commits", each or "HEAD") for each in (first, last))
+    if not (found := _log(repository, "--first-parent", f"{first}..{last}")):
+        raise UsageError(f"--commits '{span.typed}' holds no commit; put the earlier one first, and it is left out")
+    return found[:: span.every][::-1]
 
 
 def line(repository: Repository, good: str | None, bad: str | None) -> list[Commit]:
@@ -52,7 +71,7 @@ def check_patchable(repository: Repository, commits: list[Commit]) -> None:
 def _resolved(repository: Repository, role: str, typed: str) -> str:
     if commit := repository.commit(typed):
         return commit
-    if typed and Path(typed).is_dir():
+    if role in (BASE, HEAD) and typed and Path(typed).is_dir():
         raise UsageError(f"--{role} '{typed}' is a directory, and bisect needs a git ref; to compare two, use 'gate'")
     raise UsageError(f"--{role} '{typed}' is not a git ref; {sources.how_to_find(repository, typed)}")
 

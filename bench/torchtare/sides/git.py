@@ -97,6 +97,9 @@ class Repository:
         found = self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", ref)
         return found and self.ask("rev-parse", "--verify", "--quiet", f"{found}^{{commit}}")
 
+    def tree(self, commit: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{commit}^{{tree}}")
+
     def committed_at(self, commit: str) -> int:
         return int(self.ask("log", "-1", "--no-show-signature", "--format=%ct", commit, "--") or 0)
 

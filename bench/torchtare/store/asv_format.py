@@ -1,21 +1,22 @@
-"""Writes asv's result files, in its format 2.
+"""Reads and writes asv's result files, in its format 2.
 
 asv's own classes are not used, because they compute intervals from samples and cannot be given ours.
 """
 
 import contextlib
-import hashlib
 import html
 import math
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from torchtare.model.results import Interval, Row, Run, SideRecord
-from torchtare.store import files
+from torchtare.model.results import Environment, Interval, Row, Run, SideRecord
+from torchtare.store import asv_additions, files
+from torchtare.store.asv_additions import Additions, Change, Gate
+from torchtare.store.asv_names import digest, safe_name, title_of
 
 UNITS = {
     **dict.fromkeys(("time", "p99", "start_up", "start_up_with_torch"), "seconds"),
@@ -30,32 +31,73 @@ _COLUMNS = [
 ]
 _VERSION, _STARTED, _LOW, _HIGH = map(_COLUMNS.index, ("version", "started_at", "stats_ci_99_a", "stats_ci_99_b"))
 _OUR_FILES_GLOB = "*/????????-torchtare-*.json"
-_MAX_NAME_LENGTH = 180
 
 
 @dataclass(frozen=True)
 class Point:
     name: str
     title: str
+    """The row's id, a space and the quantity."""
     unit: str
     row: Row
     value: Interval | None
     """The measured value, or None to store a failure."""
 
 
-def safe_name(text: str, also: str = "") -> str:
-    """Encodes the text as a unique name that is safe in a file name, a URL, a table and asv's unescaped pages."""
-    name = re.sub(rf"[^A-Za-z0-9_\[\]=,.+\-{also}]", lambda found: f"~{ord(found[0]):x}~", text)
-    return name if len(name) <= _MAX_NAME_LENGTH else f"{name[: _MAX_NAME_LENGTH - 13]}~{_digest(text)[:12]}"
+class Stored(NamedTuple):
+    """A point as it is read back. The estimate of a failure is NaN, as are the ends of an interval that is missing."""
+
+    name: str
+    version: str
+    started: float
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class ResultFile:
+    """The results of one commit in one series."""
+
+    path: Path
+    commit: str
+    series: dict[str, str]
+    table: dict[str, list[Any]]
+    additions: Additions
+
+    def points(self) -> Iterator[Stored]:
+        for name, row in self.table.items():
+            try:
+                estimate, low, high = row[0], row[_LOW], row[_HIGH]
+                yield Stored(
+                    name,
+                    str(row[_VERSION]),
+                    float(row[_STARTED] or 0),
+                    float(estimate[0]) if estimate else math.nan,
+                    float(low[0]) if low else math.nan,
+                    float(high[0]) if high else math.nan,
+                )
+            except (TypeError, ValueError, KeyError, OverflowError):
+                raise files.DamagedFile(self.path, f"the result of {name} is not a number") from None
+
+    def title(self, name: str) -> str:
+        return self.additions.titles.get(name) or title_of(name)
+
+    def unit(self, name: str) -> str:
+        return UNITS.get(self.title(name).rpartition(" ")[2], "ratio")
 
 
 def invented_commit(run: Run, role: str) -> str:
     """Returns a made-up hash for code that matches no commit, so that its results never overwrite a commit's."""
-    return _digest(f"{run.id} {role}")[:40]
+    return digest(f"{run.id} {role}")[:40]
 
 
 def machine_name(run: Run) -> str:
-    return re.sub(r"^[.-]", "_", safe_name(run.environment.machine))
+    return _machine_folder(run.environment)
+
+
+def _machine_folder(about: Environment) -> str:
+    return re.sub(r"^[.-]", "_", safe_name(about.machine))
 
 
 def config(project: str) -> dict[str, Any]:
@@ -69,19 +111,27 @@ def write_config(path: Path, repository: Path | None) -> None:
     files.write(path, config(repository.name if repository else "torchtare") | places, indent=2)
 
 
-def merge(folder: Path, run: Run, side: SideRecord, commit: str, points: Sequence[Point]) -> None:
-    """Add the points to the commit's results in an asv results directory, keeping what else is there."""
-    params = _series(run, side)
-    env_name = safe_name(f"torchtare-py{params['python']}-torch{params['torch']}-{_digest(str(params))[:8]}")
+def merge(
+    folder: Path, run: Run, side: SideRecord, commit: str, points: Sequence[Point], gates: dict[str, Gate] | None = None
+) -> None:
+    """Adds the points and the gates to the commit's results in an asv results directory, keeping what else is there."""
+    params = series(run.environment, side.python, side.torch)
+    env_name = safe_name(f"torchtare-py{params['python']}-torch{params['torch']}-{digest(str(params))[:8]}")
     machine = folder / params["machine"]
-    path, index = machine / f"{commit[:8]}-{env_name}.json", folder / "benchmarks.json"
-    benchmarks = _index(folder)
-    results = _earlier_results(path)
+    path = machine / f"{commit[:8]}-{env_name}.json"
+    benchmarks = index(folder)
+    earlier = read(path) if path.exists() else ResultFile(path, commit, params, {}, Additions())
+    results, additions = earlier.table, earlier.additions
     for point in points:
-        benchmarks[point.name] = _benchmark(point.name, point.title, point.unit, point.row.version)
+        benchmarks[point.name] = benchmark(point.name, point.title, point.unit, point.row.version)
+        if title_of(point.name) != point.title:
+            additions.titles[point.name] = point.title
         result = _result(point, run)
         if point.name not in results or _supersedes(result, results[point.name]):
             results[point.name] = result
+    for base, gate in (gates or {}).items():
+        kept = additions.gates.setdefault(base, gate).changes
+        kept.update({name: new for name, new in gate.changes.items() if _is_sharper(new, kept.get(name))})
     about = run.environment
     hardware = {
         "os": about.os,
@@ -92,7 +142,7 @@ def merge(folder: Path, run: Run, side: SideRecord, commit: str, points: Sequenc
     }
     described = {key: str(value) for key, value in hardware.items()}
     files.write(machine / "machine.json", {"version": 1, "machine": params["machine"], **described})
-    files.write(index, benchmarks)
+    files.write(folder / "benchmarks.json", benchmarks)
     files.write(
         path,
         {
@@ -107,34 +157,35 @@ def merge(folder: Path, run: Run, side: SideRecord, commit: str, points: Sequenc
             "result_columns": _COLUMNS,
             "results": results,
             "durations": {},
+            asv_additions.KEY: additions.model_dump(mode="json"),
         },
     )
 
 
-def has_results(folder: Path) -> bool:
-    return any(folder.glob(_OUR_FILES_GLOB))
+def result_files(folder: Path, commit: str | None = None) -> list[Path]:
+    """Returns torchtare's files, or those of one commit. The results of a plain `asv run` are left out."""
+    return sorted(folder.glob(_OUR_FILES_GLOB.replace("????????", commit[:8]) if commit else _OUR_FILES_GLOB))
 
 
-def copy_ours(folder: Path, destination: Path) -> dict[str, str]:
-    """Copies torchtare's results, and returns the parameters of the series that was last added to.
+def read(path: Path) -> ResultFile:
+    """Raises DamagedFile for a file that would hang asv or break it."""
+    data = files.read(path, 2)
+    try:
+        places = [data["result_columns"].index(each) if each in data["result_columns"] else -1 for each in _COLUMNS]
+        is_ours = data["result_columns"] == _COLUMNS
+        table = {
+            name: row
+            if is_ours and len(row) == len(places)
+            else [row[i] if 0 <= i < len(row) else None for i in places]
+            for name, row in data["results"].items()
+        }
+        params = {key: str(value) for key, value in data["params"].items()}
+        return ResultFile(path, str(data["commit_hash"]), params, table, asv_additions.read(data, path))
+    except (KeyError, TypeError, AttributeError):
+        raise files.DamagedFile(path, "it holds no table of results") from None
 
-    The results of a plain `asv run` are left out, and benchmarks that such a run dropped from the index are listed
-    again. Raises DamagedFile for a file that would hang asv or break it.
-    """
-    listed = _index(folder)
-    tables, latest = [], []
-    for path in folder.glob(_OUR_FILES_GLOB):
-        data, copy = files.read(path, 2), destination / path.relative_to(folder)
-        files.write(copy, data)
-        files.write(copy.with_name("machine.json"), files.read(path.with_name("machine.json"), 1))
-        tables.append(_earlier_results(path))
-        latest += [(row[_STARTED] or 0, data.get("params", {})) for row in tables[-1].values()]
-    index = {name: listed.get(name) or entry for name, entry in _entries(tables).items()}
-    files.write(destination / "benchmarks.json", {"version": 2, **index})
-    return dict(max(reversed(latest), key=lambda each: each[0])[1]) if latest else {}
 
-
-def _index(folder: Path) -> dict[str, Any]:
+def index(folder: Path) -> dict[str, Any]:
     """Returns what benchmarks.json holds. A file that is damaged or gone is first rebuilt from the results."""
     path = folder / "benchmarks.json"
     with contextlib.suppress(FileNotFoundError, files.DamagedFile):
@@ -142,62 +193,19 @@ def _index(folder: Path) -> dict[str, Any]:
         entries = (entry for name, entry in listed.items() if name != "version")
         if all(isinstance(entry, dict) and entry.keys() >= {"name", "params", "unit"} for entry in entries):
             return listed
-    tables = []
-    for file in folder.glob(_OUR_FILES_GLOB):
-        with contextlib.suppress(files.DamagedFile):  # Whoever needs this file's own points reports the damage.
-            tables.append(_earlier_results(file))
-    rebuilt = {"version": 2, **_entries(tables)}
+    rebuilt = {"version": 2, **_entries(result_files(folder))}
     files.write(path, rebuilt)
     return rebuilt
 
 
-def _entries(tables: Iterable[dict[str, list[Any]]]) -> dict[str, dict[str, Any]]:
-    """Returns an entry of the index for each benchmark in the results, with the version that was measured last."""
-    rows = sorted((item for table in tables for item in table.items()), key=lambda item: item[1][_STARTED] or 0)
-    return {
-        name: _benchmark(name, name, UNITS.get(name.rpartition(".")[2], "ratio"), row[_VERSION]) for name, row in rows
-    }
+def listed_title(entry: dict[str, Any]) -> str | None:
+    """An index that the first release rebuilt has only names, and a name has no space."""
+    title = html.unescape(str(entry.get("pretty_name", "")))
+    return title if " " in title else None
 
 
-def _supersedes(new: list[Any], old: list[Any]) -> bool:
-    """A failure never replaces a result. Of two measurements of one benchmark, the narrower interval stays."""
-    return new[0] is not None and (new[_VERSION] != old[_VERSION] or _relative_width(new) <= _relative_width(old))
-
-
-def _relative_width(result: list[Any]) -> float:
-    try:
-        [estimate], [low], [high] = result[0], result[_LOW], result[_HIGH]
-        return round(float((high - low) / estimate), 9)  # Rounding errors must not decide between equal widths.
-    except (TypeError, ValueError, IndexError, ZeroDivisionError):  # The result is a failure, or has no interval.
-        return math.inf
-
-
-def _series(run: Run, side: SideRecord) -> dict[str, str]:
-    """Returns the parameters that identify a series. asv draws one line for each combination of them."""
-    about = run.environment
-    return {
-        "machine": machine_name(run),
-        "cpu": about.cpu,
-        "python": ".".join(side.python.split(".")[:2]),
-        "torch": side.torch,
-        "threads": str(about.threads),
-        "gpu": about.gpu or "none",
-        "method": str(about.method),
-    }
-
-
-def _earlier_results(path: Path) -> dict[str, list[Any]]:
-    if not path.exists():
-        return {}
-    data = files.read(path, 2)
-    try:
-        rows = {name: dict(zip(data["result_columns"], row, strict=False)) for name, row in data["results"].items()}
-    except (KeyError, TypeError, AttributeError):
-        raise files.DamagedFile(path, "it holds no table of results") from None
-    return {name: [row.get(column) for column in _COLUMNS] for name, row in rows.items()}
-
-
-def _benchmark(name: str, title: str, unit: str, version: str) -> dict[str, Any]:
+def benchmark(name: str, title: str, unit: str, version: str) -> dict[str, Any]:
+    """Returns an entry of the index."""
     return {
         "name": name,
         "pretty_name": html.escape(title),
@@ -211,6 +219,50 @@ def _benchmark(name: str, title: str, unit: str, version: str) -> dict[str, Any]
     }
 
 
+def series(about: Environment, python: str, torch: str) -> dict[str, str]:
+    """Returns the parameters that identify a series. asv draws one line for each combination of them."""
+    return {
+        "machine": _machine_folder(about),
+        "cpu": about.cpu,
+        "python": ".".join(python.split(".")[:2]),
+        "torch": torch,
+        "threads": str(about.threads),
+        "gpu": about.gpu or "none",
+        "method": str(about.method),
+    }
+
+
+def _entries(paths: Iterable[Path]) -> dict[str, dict[str, Any]]:
+    """Returns an entry of the index for each benchmark in the results, with the version that was measured last."""
+    entries: dict[str, dict[str, Any]] = {}
+    latest: dict[str, float] = {}
+    for path in paths:
+        with contextlib.suppress(files.DamagedFile):  # Whoever needs this file's own points reports the damage.
+            file = read(path)
+            for name, version, started, *_ in file.points():
+                if started >= latest.get(name, 0):
+                    latest[name] = started
+                    entries[name] = benchmark(name, file.title(name), file.unit(name), version)
+    return entries
+
+
+def _supersedes(new: list[Any], old: list[Any]) -> bool:
+    """A failure never replaces a result. Of two measurements of one benchmark, the narrower interval stays."""
+    return new[0] is not None and (new[_VERSION] != old[_VERSION] or _relative_width(new) <= _relative_width(old))
+
+
+def _is_sharper(new: Change, old: Change | None) -> bool:
+    return old is None or new.version != old.version or round(new.high / new.low, 9) <= round(old.high / old.low, 9)
+
+
+def _relative_width(result: list[Any]) -> float:
+    try:
+        [estimate], [low], [high] = result[0], result[_LOW], result[_HIGH]
+        return round(float((high - low) / estimate), 9)  # Rounding errors must not decide between equal widths.
+    except (TypeError, ValueError, IndexError, ZeroDivisionError):  # The result is a failure, or has no interval.
+        return math.inf
+
+
 def _result(point: Point, run: Run) -> list[Any]:
     identity = [[], point.row.version, round(run.started * 1000)]
     if point.value is None:
@@ -219,7 +271,3 @@ def _result(point: Point, run: Run) -> list[Any]:
     # repeat the interval.
     estimate, low, high = ([number] for number in point.value)
     return [estimate, *identity, None, low, high, low, high, [point.row.steps], [point.row.processes]]
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()

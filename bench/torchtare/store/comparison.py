@@ -12,6 +12,7 @@ from asv.config import Config
 from torchtare.model.plan import BASE, HEAD
 from torchtare.model.results import Interval, Row, Run, Verdict
 from torchtare.store import asv_format
+from torchtare.store.asv_names import safe_name
 
 _MARKS: dict[Verdict | None, str] = {"slower": "+", "faster": "-"}
 
@@ -57,7 +58,7 @@ def _commits(run: Run) -> dict[str, str]:
 
 
 def _name(row: Row) -> str:
-    return asv_format.safe_name(row.id, also="/")
+    return safe_name(row.id, also="/")
 
 
 def _half(row: Row, role: str, least_threshold: float) -> Interval:

@@ -1,16 +1,20 @@
-"""The asv history that `asv publish` graphs: each state's time, its overhead as a ratio, and its further quantities."""
+"""Adds a run to the history: a point for each quantity of each row, and a gate's paired changes."""
 
 import contextlib
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import filelock
 
-from torchtare.model.plan import HEAD
-from torchtare.model.results import Interval, Row, Run
+from torchtare.model.plan import BASE, HEAD
+from torchtare.model.results import Interval, Reading, Row, Run
+from torchtare.sides.git import Repository
 from torchtare.store import asv_format
+from torchtare.store.asv_additions import Change, Gate
 from torchtare.store.asv_format import Point
+from torchtare.store.asv_names import safe_name
 
 LOCK_FILE = ".lock"
 _SECONDS_TO_WAIT_FOR_THE_LOCK = 60.0
@@ -41,9 +45,22 @@ def add(run: Run, results: Path, repository: Path | None) -> None:
         for role, side in run.sides.items():
             commit = side.commit or asv_format.invented_commit(run, role)
             for device in sorted({row.group.device for row in run.rows}):
-                rows = (row for row in run.rows if row.group.device == device)
+                rows = [row for row in run.rows if row.group.device == device]
                 if points := [point for row in rows for point in _points(row, role, run)]:
-                    asv_format.merge(results / "asv", _as_seen_from(device, run), side, commit, points)
+                    gates = _gates(run, rows, repository) if role == HEAD else None
+                    asv_format.merge(results / "asv", _as_seen_from(device, run), side, commit, points, gates)
+
+
+def stored_points(results: Path, commit: str, series: dict[str, str]) -> set[tuple[str, str]]:
+    """Returns the title and version of each point that the commit has in a series that includes these parameters."""
+    files = map(asv_format.read, asv_format.result_files(results / "asv", commit))
+    return {
+        (file.title(point.name), point.version)
+        for file in files
+        if file.commit == commit and series.items() <= file.series.items()
+        for point in file.points()
+        if not math.isnan(point.estimate)
+    }
 
 
 def _as_seen_from(device: str, run: Run) -> Run:
@@ -51,11 +68,36 @@ def _as_seen_from(device: str, run: Run) -> Run:
     return replace(run, environment=replace(run.environment, gpu=None)) if device == "cpu" else run
 
 
+def _gates(run: Run, rows: Sequence[Row], repository: Path | None) -> dict[str, Gate]:
+    """A change belongs to two commits only if the sides differ in nothing else, such as the release of torch."""
+    base, head = run.sides.get(BASE), run.sides[HEAD]
+    if not (base and base.commit and head.commit and base.commit != head.commit):
+        return {}
+    changes = dict(change for row in rows for change in _changes(row, run))
+    if not changes or (base.python, base.torch) != (head.python, head.torch):
+        return {}
+    git = Repository.around(repository) if repository else None
+    base_tree, head_tree = (git.tree(commit) if git else None for commit in (base.commit, head.commit))
+    return {base.commit: Gate(base_tree=base_tree, head_tree=head_tree, changes=changes)}
+
+
+def _changes(row: Row, run: Run) -> Iterator[tuple[str, Change]]:
+    """Each change is stored under the name of the benchmark that it is the change of."""
+    if row.change and row.verdict:
+        yield _name(row, run.metric), Change(*row.change, row.threshold, row.verdict, row.version)
+    for each in row.readings:
+        if each.change and each.verdict and each.unit in ("seconds", "bytes") and each.name != "step":
+            yield _name(row, _quantity(each)), Change(*each.change, each.threshold, each.verdict, row.version)
+
+
+def _name(row: Row, quantity: str) -> str:
+    # asv's pages group by dots, and take a slash for part of their own address.
+    return safe_name(".".join([*row.group.parts, row.state, quantity]))
+
+
 def _points(row: Row, role: str, run: Run) -> Iterator[Point]:
     def point(quantity: str) -> tuple[str, str]:
-        # asv's pages group by dots, and take a slash for part of their own address.
-        parts = [*row.group.parts, row.state, quantity]
-        return asv_format.safe_name(".".join(parts)), f"{row.id} {quantity}"
+        return _name(row, quantity), f"{row.id} {quantity}"
 
     unit = asv_format.UNITS[run.metric]
     if figures := row.sides.get(role):
@@ -75,9 +117,13 @@ def _points(row: Row, role: str, run: Run) -> Iterator[Point]:
 
 
 def _further(row: Row, role: str) -> dict[str, Interval]:
-    """A start-up that counts torch's import is a series apart, so that it does not look like a jump in the other."""
     found = {"residue": row.residue} if row.residue and role == HEAD and row.metric == "time" else {}
     for each in row.readings:
         if role in each.sides and each.name != "step":
-            found[each.name + "_with_torch" * each.with_torch] = each.sides[role]
+            found[_quantity(each)] = each.sides[role]
     return found
+
+
+def _quantity(reading: Reading) -> str:
+    """A start-up that counts torch's import is a series apart, so that it does not look like a jump in the other."""
+    return reading.name + "_with_torch" * reading.with_torch

@@ -21,6 +21,11 @@ def load(path: Path) -> Run:
     return decode(files.read(path, format_1.VERSION), path)
 
 
+def latest_first(results: Path) -> list[Path]:
+    """An id begins with the second in which its run started."""
+    return sorted(results.glob("runs/*.json"), key=lambda path: (path.name[:16], path.stat().st_mtime), reverse=True)
+
+
 def encode(run: Run) -> dict[str, Any]:
     return {"version": format_1.VERSION, **_FORMAT.dump_python(to_format.convert(run), mode="json")}
 

@@ -1,4 +1,4 @@
-"""What is settled before a bisection measures anything, and the plan of a gate between any two of its commits."""
+"""What is settled before a range of commits is measured, and the plan for any one or two of them."""
 
 import functools
 import shutil
@@ -16,10 +16,13 @@ from torchtare.sides import assembly, commits, existing, git, interpreters, sour
 from torchtare.spec.loading import Request, Spec
 
 
-class BisectionPlan:
+class RangePlan:
     """It reads the suites once, so every commit is measured by the same definition. Raises UsageError."""
 
-    def __init__(self, request: Request, comparison: assembly.Comparison, pool: WorkerPool) -> None:
+    def __init__(
+        self, request: Request, comparison: assembly.Comparison, pool: WorkerPool, span: commits.Span | None = None
+    ) -> None:
+        """The range is the comparison's, from its base to its head, unless `span` gives one."""
         spec = Spec(request)
         self.settings, self.pool = spec.settings, pool
         planning.check_threads(self.settings)
@@ -27,35 +30,36 @@ class BisectionPlan:
         self._checkouts = commits.Checkouts(self.settings, pool.scratch)
         if (repository := self._checkouts.repository) is None:
             why = git.refusal(Path.cwd()) or "this folder is in no git repository"
-            raise UsageError(f"bisect needs the commits of a git repository, and {why}")
+            raise UsageError(f"{'--commits' if span else 'bisect'} needs the commits of a git repository, and {why}")
         self.root = repository.root
-        self.commits = commits.line(repository, comparison.base.source, comparison.head.source)
+        ends = comparison.base.source, comparison.head.source
+        self.commits = commits.within(repository, span) if span else commits.line(repository, *ends)
         self._checkouts.span(self.commits[0].id, self.commits[-1].id)
         if self._checkouts.in_pytorch:
             commits.check_patchable(repository, self.commits)
         self._latest: tuple[tuple[int, int], assembly.Pair] | None = None
-        self._ends = self._pair(0, len(self.commits) - 1)
-        sides = [self._ends.base, self._ends.head]
+        self._ends = self._pair(len(self.commits) - 1 if span else 0, len(self.commits) - 1)  # A span may begin broken.
+        self.last, sides = self._ends.head, [self._ends.base, self._ends.head]
         # A build may install packages, which a parent that started before it would not find.
         pool.parents.keep([] if self.settings.build else [side.launch for side in sides], self.settings.threads)
         build = functools.partial(self._build_the_ends, sides)
         groups, self._quantities = planning.what_to_measure(spec, pool, self._ends.head, build)
         # A budget or a limit says nothing about which commit made a row slower.
-        self._groups = [
+        self.groups = [
             replace(each, budgets={}, limits={}, accepted=each.matching(comparison.accept)) for each in groups
         ]
         self.command = repeating.flags_for_any_commits(request, comparison)
         self.notes = [*self._ends.notes, *planning.unused_acceptances(groups, comparison.accept)]
-        if comparison.head.source is None and repository.edits():
+        if not span and comparison.head.source is None and repository.edits():
             self.notes.append("the working tree's uncommitted changes are in no commit, so they were not searched")
 
     def key(self) -> str:
         """A digest of what the measurements depend on, apart from the machine."""
-        files = [file for group in self._groups for file in _definition(group)]
+        files = [file for group in self.groups for file in _definition(group)]
         contents = [file.read_bytes() for file in (*files, self._launching.patch) if file and file.is_file()]
         torch = interpreters.installed_torch(HEAD, self._ends.head.launch, self.pool.scratch).version
         ids, settings = [each.id for each in self.commits], replace(self.settings, time=0)
-        return sources.digest(repr((ids, self._groups, contents, settings, self._launching, torch, Path.cwd())))
+        return sources.digest(repr((ids, self.groups, contents, settings, self._launching, torch, Path.cwd())))
 
     def between(self, base: int, head: int) -> Plan:
         """The plan holds until the next one is made. Raises UsageError or SetupError if a side cannot be had."""
@@ -63,11 +67,17 @@ class BisectionPlan:
         sides = [pair.base, pair.head]
         if (base, head) == (0, len(self.commits) - 1):
             self._build_the_ends(sides)
+        return self._plan(sides)
+
+    def alone(self, commit: int) -> Plan:
+        return self._plan([self._pair(commit, commit).head])
+
+    def _plan(self, sides: list[Side]) -> Plan:
         for side in sides:
             self._checkouts.get_ready(side, self._build)
         for side in sides:
             self.pool.parents.get(side.launch)
-        groups = list(map(self._as_the_last_commit_has_it, self._groups))
+        groups = list(map(self._as_the_last_commit_has_it, self.groups))
         return Plan(self.command, self.settings, self._quantities, self.pool, self.root, sides, groups)
 
     def _pair(self, base: int, head: int) -> assembly.Pair:

@@ -1,0 +1,1 @@
+"""The static site of the history: pages of our own, with asv's beside them."""

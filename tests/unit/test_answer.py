@@ -1,0 +1,94 @@
+"""The first sentence of a report, and the summary that ends a run."""
+
+from dataclasses import replace
+
+import pytest
+
+from builders import around, piece, row, run
+from torchtare.model.plan import HEAD, Budget
+from torchtare.model.profiles import Cause
+from torchtare.model.results import Check, Doubt, Interval, Memory, Reading, Switching, Tail
+from torchtare.model.samples import Process, Usage
+from torchtare.report import answer, markdown, terminal
+from torchtare.stats import costs
+
+IDLE = "suite/case/spans/cpu/idle"
+SAME = around(1)
+CAUSES = [Cause("operator", "aten::std", None, None, 0, 8, 1e-5), Cause("function", "span", "shop.py", 19, 1, 2, 1e-5)]
+P99 = Reading("p99", 0.1, {"base": around(0.001), HEAD: around(0.002)}, around(2), "slower")
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (
+            [row("small", change=around(1.1)), row(change=around(1.74), causes=CAUSES)],
+            f"{IDLE} is slower by +74.0% (+72.3 .. +75.7%), against a threshold of 3%, from span at shop.py:19, "
+            "and 1 other row fails too.",
+        ),
+        (
+            [row(limit=Budget(0.01, False), budget="over")],
+            f"{IDLE} adds +10.0% (+8.9 .. +11.1%), over its budget of 1%",
+        ),
+        ([row(change=SAME, checks=[Check("total", around(2), "slower")])], "puts off until the end, by +100%"),
+        ([row(change=SAME, checks=[Check("p99", around(2), "slower")], readings=[P99])], "its p99 grew by +100%"),
+        ([row(readings=[replace(P99, limit=0.001, standing="over")])], "is over its limit of 1.00 ms"),
+        (
+            [row(status="failed", reason="Traceback\nKeyError: 1", sides={})],
+            f"{IDLE} could not be measured: KeyError: 1",
+        ),
+        ([row(change=around(1.1, 0.5), doubt=Doubt(True, 1))], f"{IDLE} is undecided at +10.0%"),
+        ([row(change=SAME)], "No row is slower by the threshold of 3%."),
+        ([row(change=around(1.02, 0.03))], "No row was shown to be slower by the threshold of 3%, and 1 row stayed"),
+        ([row(change=around(2), accepted=True)], "which was accepted."),
+        (
+            [row(), row(state="active", overhead=2)],
+            "2 rows were measured, and suite/case/spans/cpu/active adds the most",
+        ),
+    ],
+)
+def test_the_sentence_says_what_failed_by_how_much_and_where(rows, expected):
+    assert expected in answer.sentence(run(rows))
+
+
+def test_the_sentence_leads_the_summary_and_closes_the_terminals_report():
+    gate = run([row(change=around(2), causes=CAUSES)])
+    assert markdown.render(gate).split("\n\n")[2].startswith(f"`{IDLE}` is slower by +100%")
+    assert terminal.render(gate).split("\n\n")[-2] == answer.sentence(gate)
+
+
+def test_a_run_ends_with_a_line_for_each_feature():
+    rows = [row(state="absent"), row(overhead=1.02), row(state="active", overhead=2, total_overhead=around(3))]
+    _, header, line = terminal.render(run(rows)).split("\n\n")[-2].split("\n")
+    assert " ".join(header.split()) == "feature case baseline idle per event active per event with exit"
+    assert " ".join(line.split()) == "spans suite/case 1.00 ms +2.0% ±1.0 1.63 µs +100% ±2.0 41.7 µs +200% ±3.0"
+
+
+USUAL = {"tail": Tail(0.002, 0.003, 1000), "memory": Memory(0, None), "switching": Switching(1e-4, 1e-4, None, None)}
+
+
+@pytest.mark.parametrize(
+    ("costly", "title"),
+    [
+        ({"tail": Tail(0.03, 0.04, 1000)}, "p99 step longest"),
+        ({"memory": Memory(5000, 400)}, "memory kept"),
+        ({"switching": Switching(1e-4, 1e-4, 5e-4, None)}, "leave"),
+        ({"residue": around(1.2)}, "residue"),
+    ],
+)
+def test_only_a_side_cost_that_stands_out_is_printed(costly, title):
+    usual = USUAL | {"residue": Interval(1.05, 0.9, 1.2)}
+    quiet = run([row(state="absent", **USUAL), row(state="active", **usual)])
+    assert ("p99 step" in terminal.render(quiet), "p99 step" in terminal.render(quiet, verbose=True)) == (False, True)
+    text = terminal.render(run([row(state="absent", **USUAL), row(state="active", **usual | costly)]))
+    _, header, line = text[text.index("Side costs") :].split("\n\n")[0].split("\n")
+    assert (header.split(), line.split()[0]) == (["row", *title.split()], "suite/case/spans/cpu/active")
+
+
+@pytest.mark.parametrize(("own_seconds", "is_busy"), [(0.5, True), (0.99, False)])
+def test_a_busy_machine_is_named(own_seconds, is_busy):
+    cpu = round(own_seconds * 1e9)
+    share = costs.lost_share([[Process(HEAD, "idle", [piece(1, usage=Usage(cpu, cpu, 10**9 - cpu, 0))])]])
+    for render in (terminal.render, markdown.render):
+        assert ("other work had the cores for 50%" in render(run([row()], lost_share=share))) == is_busy
+        assert ("busy" in render(run([row()], lost_share=share))) == is_busy
