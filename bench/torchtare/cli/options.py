@@ -178,7 +178,7 @@ def reporting(results: str | None) -> Callable[[F], F]:
             metavar="DIR",
             help="Where to store the run. [default: results]",
         ),
-        click.option("--verbose", "-v", is_flag=True, help="Print every side cost, and not only those that stand out."),
+        click.option("--verbose", is_flag=True, help="Print every side cost, and not only those that stand out."),
         _JSON,
         click.option("--markdown", "markdown_file", type=_FILE, help="Also write a summary for a pull request."),
         click.option("--html", "html_file", type=_FILE, help="Also write one page with plots, to attach to a job."),
