@@ -152,6 +152,13 @@ class Project:
         return [each for each in everything if (each.info["environ"] or {}).get(MARK) == str(self.root)]
 
 
+def on_the_simulated_gpu(project, *args, **env):
+    card = project.root.parent / "card"
+    card.mkdir(exist_ok=True)
+    simulated = {"PYTHONPATH": str(REPOSITORY / "tests/simulated_gpu"), "SIMULATED_GPU": str(card)}
+    return project.run(*args, env=simulated | env)
+
+
 def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():

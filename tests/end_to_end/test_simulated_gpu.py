@@ -2,7 +2,7 @@
 
 import pytest
 
-from projects import REPOSITORY
+from projects import on_the_simulated_gpu as run
 
 CODE = """
     import ledger, simulator, torchtare
@@ -48,14 +48,6 @@ def suite(*cases):
     features = ", ".join(f"{name}: 'w.py:{name}'" for name in OWN)
     lines = (f"- {{workload: 'w.py:work', devices: cuda, threshold: 60%, {case}}}\n" for case in cases)
     return f"features: {{{features}}}\ncases:\n{''.join(lines)}"
-
-
-def run(project, *args, **env):
-    card = project.root.parent / "card"
-    card.mkdir(exist_ok=True)
-    return project.run(
-        *args, env={"PYTHONPATH": str(REPOSITORY / "tests/simulated_gpu"), "SIMULATED_GPU": str(card), **env}
-    )
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +99,13 @@ def test_a_wait_is_told_apart_from_the_hosts_own_time(result):
     assert waiting["host"]["waited"] > 2 * waiting["host"]["seconds"]
     assert (events["host"]["waited"], events["host"]["synchronizes"], events["events"]) == (0, 0, 1)
     assert not [each for each in events["warnings"] if "synchronization" in each]
+
+
+def test_features_of_one_case_share_their_baselines_contexts(result, shared_project):
+    """Six features with two states each took 117 contexts when each had a baseline of its own."""
+    contexts = (shared_project.root.parent / "card/contexts").read_text().split()
+    print(len(contexts))
+    assert 0
 
 
 def test_the_card_is_recorded(result):

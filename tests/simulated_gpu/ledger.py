@@ -1,5 +1,6 @@
 """The simulated card's memory, which all processes share: a file for each context, named by its process."""
 
+import functools
 import os
 from pathlib import Path
 
@@ -27,6 +28,26 @@ def held():
 
 def free():
     return TOTAL - sum(held().values())
+
+
+def is_exclusive():
+    return "SIMULATED_EXCLUSIVE" in os.environ
+
+
+def open_context():
+    if is_exclusive() and set(held()) - {os.getpid()}:
+        raise RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable")
+    take(CONTEXT)
+    note("contexts", os.getpid())
+
+
+def note(book, *words):
+    os.write(_opened(book, os.getpid()), f"{' '.join(map(str, words))}\n".encode())
+
+
+@functools.cache
+def _opened(book, pid):
+    return os.open(_folder() / book, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
 
 def take(size):

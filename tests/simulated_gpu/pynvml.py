@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import ledger
 
 NVML_CLOCK_SM, NVML_CLOCK_MEM = 1, 2
+NVML_COMPUTEMODE_EXCLUSIVE_PROCESS = 3
 
 
 class NVMLError(Exception):
@@ -23,6 +24,7 @@ globals().update(
     nvmlSystemGetDriverVersion=lambda: "580.1",
     nvmlDeviceGetMemoryInfo=lambda handle: SimpleNamespace(free=ledger.free()),
     nvmlDeviceGetClockInfo=lambda handle, kind: {NVML_CLOCK_SM: 1500, NVML_CLOCK_MEM: 2600}[kind],
+    nvmlDeviceGetComputeMode=lambda handle: NVML_COMPUTEMODE_EXCLUSIVE_PROCESS * ledger.is_exclusive(),
     nvmlDeviceGetMaxClockInfo=lambda handle, kind: 1980,
     nvmlDeviceGetCurrentClocksThrottleReasons=lambda handle: int(os.environ.get("SIMULATED_TROUBLE", "1")),
     nvmlDeviceGetComputeRunningProcesses=_processes,

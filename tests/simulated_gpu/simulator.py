@@ -1,10 +1,12 @@
 """An asynchronous device with known costs, behind the parts of torch.cuda that torchtare uses. Times are seconds."""
 
 import collections
-import functools
 import os
+import statistics
+import sys
 import time
 import types
+from pathlib import Path
 
 import ledger
 import torch
@@ -13,19 +15,28 @@ from torch.cuda import _gpu_trace
 QUEUE = 8
 """The launches that can be pending. The next one blocks the host, as a real driver's thousandth or so does."""
 CLOCK = 3e9
+OPERATIONS_IN_A_SECOND = 4e13
+L2_BYTES = 4 << 20
+NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 
-_ends = collections.deque([0.0], maxlen=QUEUE)
+_ends = collections.defaultdict(lambda: collections.deque([0.0], maxlen=QUEUE))
+"""When the pending kernels end, for each device that has a context."""
+_state = types.SimpleNamespace(driver_started_in=None, is_cold=False)
 
 
 def spin(seconds):
     _until(time.monotonic() + seconds)
 
 
-def launch(seconds):
-    _context()
-    if len(_ends) == QUEUE:
-        _until(_ends[0])
-    _ends.append(max(time.monotonic(), _ends[-1]) + seconds)
+def launch(seconds, device=0, when_cold=0):
+    """The kernel takes `when_cold` longer if the L2 cache has been flushed since the last such kernel."""
+    ends = _context(device)
+    if len(ends) == QUEUE:
+        _until(ends[0])
+    start = max(time.monotonic(), ends[-1])
+    ends.append(start + seconds + when_cold * _state.is_cold)
+    _state.is_cold &= not when_cold
+    ledger.note("kernels", start, ends[-1], os.getpid())
 
 
 def read_back():
@@ -34,9 +45,17 @@ def read_back():
     wait_unseen()
 
 
-def wait_unseen():
+def wait_unseen(device=0):
     """As a blocking launch waits: inside the driver, where torch sees none either."""
-    _until(_ends[-1])
+    _until(_context(device)[-1])
+
+
+def compile_for_the_device():
+    """Inductor starts its pool for any CUDA input, unless that has the size 1."""
+    from torch._inductor import config
+
+    if config.compile_threads > 1:
+        raise RuntimeError("a new interpreter would now import torch on the timed core")
 
 
 def _until(instant):
@@ -44,15 +63,31 @@ def _until(instant):
         pass
 
 
-@functools.cache
-def _context():
-    ledger.take(ledger.CONTEXT)
+def _start_the_driver():
+    _state.driver_started_in = _state.driver_started_in or os.getpid()
+    return 2
 
 
-def _synchronize():
-    _context()
+def _is_available():
+    """NVML answers without the driver, and slowly, since the count is not kept until CUDA has started."""
+    if os.environ.get(NVML_CHECK) == "1":
+        spin(0.01 * (not _ends))
+        return True
+    return torch._C._cuda_getDeviceCount() > 0
+
+
+def _context(device):
+    if _state.driver_started_in not in (None, os.getpid()):
+        raise RuntimeError("Cannot re-initialize CUDA in forked subprocess")
+    if not _ends:
+        _start_the_driver()
+        ledger.open_context()
+    return _ends[device]
+
+
+def _synchronize(device=0):
     _gpu_trace.DeviceSynchronizationCallbacks.fire_callbacks()
-    wait_unseen()
+    wait_unseen(device)
 
 
 class Event:
@@ -60,7 +95,7 @@ class Event:
         self._at = 0
 
     def record(self):
-        self._at = max(time.monotonic(), _ends[-1])
+        self._at = max(time.monotonic(), _context(0)[-1])
 
     def query(self):
         return time.monotonic() >= self._at
@@ -73,18 +108,68 @@ class Event:
         return 1000 * (end._at - self._at)
 
 
+class Tensor:
+    """It can only be cleared, which evicts the L2 cache if it is large enough, or multiplied by a square one."""
+
+    def __init__(self, *sizes):
+        self._size = self.nbytes = sizes[0]
+
+    def zero_(self):
+        launch(0.002)
+        _state.is_cold = self.nbytes > L2_BYTES
+
+    def __matmul__(self, other):
+        launch(2 * self._size**3 / OPERATIONS_IN_A_SECOND)
+
+
+def _on_the_device_too(make):
+    def made(*sizes, **options):
+        return Tensor(*sizes) if str(options.get("device")).startswith("cuda") else make(*sizes, **options)
+
+    return made
+
+
+def _do_bench(step, **options):
+    """As Triton's, it flushes the cache before each call and gives the mean milliseconds between two events."""
+    pairs = [(Event(), Event()) for _ in range(20)]
+    for start, end in pairs:
+        Tensor(64 * L2_BYTES).zero_()
+        start.record()
+        step()
+        end.record()
+    return statistics.fmean(start.elapsed_time(end) for start, end in pairs)
+
+
+def install_triton():
+    sys.modules["triton"] = types.ModuleType("triton")
+    sys.modules["triton.testing"] = types.SimpleNamespace(do_bench=_do_bench)
+
+
 def install():
-    properties = types.SimpleNamespace(name="Simulated GPU", uuid="0", total_memory=ledger.TOTAL)
-    vars(torch._C).update(_cuda_synchronize=_synchronize, _activate_gpu_trace=lambda: None)
+    properties = types.SimpleNamespace(
+        name="Simulated GPU", uuid="0", total_memory=ledger.TOTAL, L2_cache_size=L2_BYTES
+    )
+    torch.__path__.append(str(Path(__file__).with_name("parts_of_torch")))
+    torch.backends.cuda.is_built = lambda: True
+    vars(torch).update(empty=_on_the_device_too(torch.empty), randn=_on_the_device_too(torch.randn))
+    vars(torch._C).update(
+        _cuda_synchronize=_synchronize,
+        _activate_gpu_trace=lambda: None,
+        _cuda_getDeviceCount=_start_the_driver,
+        _cuda_getCurrentRawStream=None,
+        _cuda_hasPrimaryContext=_ends.__contains__,
+    )
     vars(torch.cuda).update(
-        is_available=lambda: True,
-        device_count=lambda: 1,
-        set_device=lambda device: None,
+        is_available=_is_available,
+        is_initialized=lambda: bool(_ends),
+        device_count=lambda: int(os.environ.get("SIMULATED_DEVICES", "1")),
+        current_device=lambda: 0,
         get_device_properties=lambda device: properties,
-        synchronize=lambda: torch._C._cuda_synchronize(),
+        synchronize=lambda device=0: torch._C._cuda_synchronize(device),
         _sleep=lambda cycles: launch(cycles / CLOCK),
         Event=Event,
-        max_memory_allocated=lambda: ledger.held().get(os.getpid(), 0),
+        max_memory_allocated=lambda device=None: 0 if device else ledger.held().get(os.getpid(), 0),
         mem_get_info=lambda: (ledger.free(), ledger.TOTAL),
+        **dict.fromkeys(("set_device", "manual_seed_all"), lambda _: None),
         **dict.fromkeys(("memory_allocated", "memory_reserved", "max_memory_reserved"), lambda: 0),
     )

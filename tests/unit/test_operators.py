@@ -32,6 +32,9 @@ def test_they_are_those_of_key_averages(device):
     got = shares(ran.kineto_results.events(), STEPS)
 
     assert {"aten::addmm", "AddmmBackward0", "twice", "ProfilerStep*"} <= {spot.name for spot in got}
+    if device == "cuda":  # Some releases of torch credit a kernel to CUPTI's own events too.
+        table = [each for each in table if each.key.startswith("aten::")]
+        got = {spot: share for spot, share in got.items() if spot.name.startswith("aten::")}
     assert {(spot.name, spot.kind == "label"): share.calls * STEPS for spot, share in got.items()} == pytest.approx(
         {(each.key, each.is_user_annotation): each.count for each in table}
     )
@@ -68,7 +71,17 @@ def test_a_kernel_counts_for_its_operator_and_its_launch_for_itself():
         event("cudaLaunchKernel", 30, 20, number=70, link=2, threads=(4711, 4711)),
         event("aten::matmul", 0, 100, number=1),
         event("aten::mm", 10, 70, number=2),
-    ) == {"aten::matmul": 30, "aten::mm": 9050, "cudaLaunchKernel": 20}
+    ) == {"aten::matmul": 30, "aten::mm": 9050, "cudaLaunchKernel": 20, "stray": 9000}
+
+
+def test_neither_an_event_of_cuptis_own_nor_a_launch_with_the_same_number_takes_an_operators_kernel():
+    assert nanoseconds(
+        event("cuLaunchKernel", 0, 5, number=2),
+        event("triton_add", 400, 700, number=2, device=DeviceType.CUDA),
+        event("aten::mm", 10, 70, number=2),
+        event("Activity Buffer Request", 20, 30, number=2),
+        event("gemm", 500, 9000, number=70, link=2, device=DeviceType.CUDA),
+    ) == {"aten::mm": 9040, "Activity Buffer Request": 30, "cuLaunchKernel": 5, "triton_add": 700}
 
 
 def test_only_what_ran_inside_a_call_in_its_thread_is_taken_out_of_it():

@@ -128,7 +128,7 @@ def _execute(arguments: list[str], scratch: Path, quiet: bool) -> tuple[ending.E
         output.open("wb") as table,
         subprocess.Popen(
             [sys.executable, "-m", "torchtare", *arguments],
-            env=os.environ | {"PYTHONIOENCODING": "utf-8", ending.VARIABLE: str(ending_file)},
+            env=_outside_any_job() | {"PYTHONIOENCODING": "utf-8", ending.VARIABLE: str(ending_file)},
             stdin=subprocess.DEVNULL,
             stdout=table,
             stderr=subprocess.PIPE,
@@ -159,3 +159,8 @@ def _forward_progress(process: subprocess.Popen[str], quiet: bool) -> str:
         process.communicate()
         raise
     return "".join(lines)
+
+
+def _outside_any_job() -> dict[str, str]:
+    """A program under torchrun may call us on one rank alone, so the command must not wait for the others."""
+    return {name: value for name, value in os.environ.items() if name != "TORCHELASTIC_RUN_ID"}

@@ -30,14 +30,12 @@ def list_rows(flags: Flags) -> int:
     return EXIT_CODES["pass"]
 
 
-def measure(flags: Flags, pool: WorkerPool) -> int:
-    comparison = (
-        Comparison(side_spec(flags, "base"), side_spec(flags, "head"), flags["accept"]) if "base" in flags else None
-    )
+def measure(flags: Flags, pool: WorkerPool, agree: Callable[[planning.Plan], planning.Plan] = lambda own: own) -> int:
+    """`agree` settles the plan with the other processes of a job."""
 
     def work() -> Run:
         with progress.display() as tell:
-            plan = planning.plan(request_of(flags), comparison, pool)
+            plan = agree(planning.plan(request_of(flags), comparison_of(flags), pool))
             from torchtare.commands import measure as command  # Late, so that bad input does not wait for asv.
 
             return command.measure(plan, flags["shard"], tell, endings.finish_undisturbed)
@@ -157,7 +155,9 @@ def request_of(flags: Flags) -> Request:
         suites=flags["suites"],
         config=flags["config"],
         keywords=flags["keywords"],
-        overrides=Overrides(flags["devices"], flags.get("threshold"), flags.get("horizon"), flags["features"]),
+        overrides=Overrides(
+            flags["devices"], flags.get("threshold"), flags.get("horizon"), flags["features"], flags.get("job_size", 1)
+        ),
         time=flags.get("time"),
         strict=flags.get("strict", False),
         results=flags.get("results"),
@@ -166,5 +166,11 @@ def request_of(flags: Flags) -> Request:
     )
 
 
-def side_spec(flags: Flags, role: str) -> SideSpec:
+def comparison_of(flags: Flags) -> Comparison | None:
+    if "base" not in flags:
+        return None
+    return Comparison(_side_spec(flags, "base"), _side_spec(flags, "head"), flags["accept"])
+
+
+def _side_spec(flags: Flags, role: str) -> SideSpec:
     return SideSpec(flags[role], flags[f"{role}_python"], flags[f"{role}_patch"], flags[f"{role}_env"])

@@ -28,7 +28,7 @@ def bisect(flags: actions.Flags, pool: WorkerPool) -> int:
 def _searched(flags: actions.Flags, pool: WorkerPool) -> Bisection:
     if flags["shard"]:
         raise UsageError("bisect cannot be sharded, since each comparison depends on the last; split the rows with -k")
-    comparison = Comparison(actions.side_spec(flags, "base"), actions.side_spec(flags, "head"), flags["accept"])
+    comparison = actions.comparison_of(flags) or Comparison()
     with progress.display() as tell:
         plan = RangePlan(actions.request_of(flags), comparison, pool)
         from torchtare.commands import bisect as command  # Late, so that bad input does not wait for asv.

@@ -29,7 +29,7 @@ def guarded() -> Iterator[None]:
     _escape_unencodable_output()
     try:
         if sys.platform == "win32":
-            raise UsageError("torchtare forks its workers, which Windows cannot do; use WSL")
+            raise UsageError("torchtare freezes its workers with signals, which Windows lacks; use WSL")
         _on_ending_signals(_interrupt)
         yield
     except SystemExit as finished:

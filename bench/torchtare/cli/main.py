@@ -1,10 +1,11 @@
 """The commands. Each imports the engine only when it runs, so that `--help` is quick."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -44,11 +45,12 @@ def list_rows(**flags: Any) -> None:
 @options.reporting(results=None)
 def run(**flags: Any) -> None:
     """Measure each feature's overhead, print it and store it."""
+    if flags["commits"] is None and not flags["every"]:
+        _measure(flags)
     with _head_start() as pool:
         from torchtare.cli import actions
 
-        is_range = flags["commits"] is not None or flags["every"]
-        sys.exit((actions.backfill if is_range else actions.measure)(flags, pool))
+        sys.exit(actions.backfill(flags, pool))
 
 
 @commands.command(cls=options.Selecting)
@@ -58,10 +60,7 @@ def run(**flags: Any) -> None:
 @options.reporting(results=None)
 def gate(**flags: Any) -> None:
     """Measure two versions of the code side by side, and fail if the head is slower."""
-    with _head_start() as pool:
-        from torchtare.cli import actions
-
-        sys.exit(actions.measure(flags, pool))
+    _measure(flags)
 
 
 @commands.command(cls=options.Selecting)
@@ -144,13 +143,30 @@ def schema(kind: str) -> None:
     click.echo(json_schema.text(kind), nl=False)
 
 
+def _measure(flags: dict[str, Any]) -> NoReturn:
+    from torchtare.process.link import Seat
+
+    seat = Seat.taken_from(os.environ)
+    with _head_start() as pool:
+        from torchtare.cli import actions
+
+        if seat:
+            from torchtare.cli import torchrun
+
+            sys.exit(torchrun.take_part(seat, flags, pool))
+        sys.exit(actions.measure(flags, pool))
+
+
 @contextlib.contextmanager
 def _head_start() -> Iterator["WorkerPool"]:
     """Opens the pool and starts a parent at once, because importing torch takes longer than planning does."""
+    from torchtare.process.link import Seat
     from torchtare.process.pool import open_pool
 
+    if Seat.taken_from(os.environ):
+        raise click.UsageError("only 'gate', and 'run' without --commits, can span a job; start this without torchrun")
     with open_pool() as pool:
-        pool.parents.get(Launch())
+        pool.warm_up(Launch())
         yield pool
 
 

@@ -81,6 +81,6 @@ def _lack(group: Group, found: Interpreter) -> str | None:
         return "NCCL runs only on GPUs"
     if world and world.backend not in found.backends:
         return f"this build of torch {found.torch} has no {world.backend} backend"
-    if world and world.backend == "nccl" and found.gpu and world.size > found.gpu.count:
+    if world and world.backend == "nccl" and found.gpu and group.local_processes > found.gpu.count:
         return f"NCCL needs a GPU for each of {world.size} ranks, and there are {found.gpu.count}"
     return None

@@ -59,6 +59,8 @@ def measure(
         except KeyboardInterrupt:
             interruption = schedule.INTERRUPTED
     before_storing()
+    if interruption and plan.pool.agents:
+        interruption = plan.pool.agents.link.failure or interruption
     account.tell(Progress("", "storing the results", len(waiting), len(waiting)))
     plan.pool.parents.close()  # Storing the samples of many rows needs the memory that the parents hold.
     return directory.store(results.so_far(interruption), settings.results, plan.repository)

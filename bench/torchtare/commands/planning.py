@@ -1,5 +1,6 @@
 """Everything that is settled before anything is measured. Raises UsageError."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -42,6 +43,7 @@ class Plan:
 def select(request: Request) -> Selection:
     spec = Spec(request)
     with open_pool() as pool:
+        pool.configure(spec.settings, ())
         return spec.select(*_inspectors(pool, Sources(spec.settings, pool.scratch).head(None), lambda: None))
 
 
@@ -53,10 +55,9 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     sources = Sources(settings, pool.scratch)
     pair = assembly.assemble(comparison, sources, pool.scratch) if comparison else None
     sides = [pair.base, pair.head] if pair else [sources.head(None)]
-    # A build may install packages, which a parent that started before it would not find.
-    pool.parents.keep([] if settings.build else [side.launch for side in sides], settings.threads)
+    pool.configure(settings, [side.launch for side in sides])
     # Builds wait until something needs them, so that a typo in a suite is reported at once.
-    build = functools.cache(lambda: _build(settings, sides, sources))
+    build = functools.cache(lambda: _build(settings, sides, sources, in_a_job=request.overrides.job_size > 1))
     groups, quantities = what_to_measure(spec, pool, sides[-1], build)
     repository = sources.repository.root if sources.repository else None
     made = Plan(repeating.command(request, comparison, sides), settings, quantities, pool, repository, sides, groups)
@@ -65,7 +66,7 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
         made = _gating(made, pair, suite_diff.compare(spec, groups, pair.twin, *_inspectors(pool, pair.base, build)))
     build()
     for side in sides:
-        pool.parents.get(side.launch)
+        pool.warm_up(side.launch)
     return made
 
 
@@ -109,10 +110,11 @@ def _inspectors(pool: WorkerPool, side: Side, build: Callable[[], None]) -> tupl
     return signature, collect
 
 
-def _build(settings: Settings, sides: list[Side], sources: Sources) -> None:
+def _build(settings: Settings, sides: list[Side], sources: Sources, *, in_a_job: bool) -> None:
     """Builds once in each source folder, and then makes the working directories. A shared folder is the head's."""
     if settings.build:
         for side in {side.root: side for side in sides}.values():
-            building.build(settings.build, side, settings.build_timeout)
+            with building.one_at_a_time(side) if in_a_job else contextlib.nullcontext():
+                building.build(settings.build, side, settings.build_timeout)
     for side in sides:
         sources.furnish(side)

@@ -40,8 +40,7 @@ class RangePlan:
         self._latest: tuple[tuple[int, int], assembly.Pair] | None = None
         self._ends = self._pair(len(self.commits) - 1 if span else 0, len(self.commits) - 1)  # A span may begin broken.
         self.last, sides = self._ends.head, [self._ends.base, self._ends.head]
-        # A build may install packages, which a parent that started before it would not find.
-        pool.parents.keep([] if self.settings.build else [side.launch for side in sides], self.settings.threads)
+        pool.configure(self.settings, [side.launch for side in sides])
         build = functools.partial(self._build_the_ends, sides)
         groups, self._quantities = planning.what_to_measure(spec, pool, self._ends.head, build)
         # A budget or a limit says nothing about which commit made a row slower.
@@ -76,7 +75,7 @@ class RangePlan:
         for side in sides:
             self._checkouts.get_ready(side, self._build)
         for side in sides:
-            self.pool.parents.get(side.launch)
+            self.pool.warm_up(side.launch)
         groups = list(map(self._as_the_last_commit_has_it, self.groups))
         return Plan(self.command, self.settings, self._quantities, self.pool, self.root, sides, groups)
 

@@ -44,6 +44,9 @@ def explain(lineup: Lineup, state: str, added_in_long_runs: float | None = None)
     a few steps may well miss such a cost, and must not blame whatever small thing it finds in its place.
     """
     measurement, group, (head, base) = lineup.measurement, lineup.group, lineup.participants((state,))
+    if lineup.gpu_capacity and lineup.gpu_capacity.most < 2:
+        measurement.warn((state,), "it was not profiled: the GPU has no room for both sides at once")
+        return
     overlap = dry_run.can_overlap([lineup.dry_runs[base], lineup.dry_runs[head]], group.timeout)
     slowdown = _slowdown(lineup, base, head)
     try:

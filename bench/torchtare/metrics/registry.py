@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from torchtare.metrics.compile_path import CompilePath
+from torchtare.metrics.device import DeviceTime
 from torchtare.metrics.doubt import RemainingDoubt
 from torchtare.metrics.event_cost import EventCost
 from torchtare.metrics.first_step import FirstStepCost
@@ -62,6 +63,7 @@ BY_METRIC: dict[Metric, Quantities] = {
             KeptMemory(),
             CompilePath(),
             HostTime(),
+            DeviceTime(),
             Stragglers(),
             TailTime(),
             EventCost(),

@@ -36,7 +36,10 @@ class Stragglers(Quantity):
 
     def added_to(self, row: Row, series: Series) -> Row:
         found = suspect(series.measurement.replicates, row.state, series.risk)
-        return replace(row, straggler=found if found and found.ratio.low > 1 else None)
+        if not (found and found.ratio.low > 1):
+            return row
+        machines = series.group.machines
+        return replace(row, straggler=replace(found, machine=machines[found.rank] if machines else None))
 
 
 def suspect(replicates: Sequence[Replicate], state: str, risk: Risk) -> Straggler | None:

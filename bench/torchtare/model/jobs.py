@@ -207,10 +207,26 @@ class World(NamedTuple):
 
     backend: str
     size: int
+    spans_the_job: bool = False
+    """Whether each process of a torchrun job holds one of its ranks. Otherwise one process starts them all."""
 
     @property
     def is_real(self) -> bool:
         return self.backend != FAKE
+
+
+class JobStore(NamedTuple):
+    """Where the ranks of a torchrun job meet, and one rank's place on its machine."""
+
+    host: str
+    port: int
+    prefix: str
+    local_rank: int
+    local_size: int
+
+
+Rendezvous = str | JobStore
+"""The ranks that one process has started meet in a file."""
 
 
 @dataclass(frozen=True)
@@ -230,8 +246,13 @@ class Job:
     seed: int = 0
     """The seed of the random number generators. The processes of one replicate share it."""
     rank: int = 0
-    rendezvous: str | None = None
-    """The file in which real ranks meet."""
+    rendezvous: Rendezvous | None = None
+    cold_l2: bool = False
+    """Whether the GPU's L2 cache is flushed before each step."""
+
+    @property
+    def local_rank(self) -> int:
+        return self.rendezvous.local_rank if isinstance(self.rendezvous, JobStore) else self.rank
 
 
 @dataclass(frozen=True)

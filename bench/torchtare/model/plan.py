@@ -1,5 +1,6 @@
 """What to measure, how, and on which code."""
 
+import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -9,9 +10,12 @@ from torchtare.model.jobs import Declaration, FeatureSource, Launch, Reference, 
 BASE = "base"
 HEAD = "head"
 Metric = Literal["time", "instructions"]
-CHECKS = ("memory", "host", "p99", "peak_memory", "start_up", "residue", "path")
+CHECKS = ("memory", "host", "p99", "peak_memory", "start_up", "residue", "path", "device")
 """The quantities that can fail a gate, besides its metric."""
 USUAL_CHECKS = ("memory",)
+START_METHODS = ("fork", "spawn")
+USUAL_START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+"""On macOS, system libraries that torch loads do not survive a fork."""
 
 
 @dataclass(frozen=True)
@@ -109,14 +113,26 @@ class Group:
     """The most seconds or bytes that each of these quantities may reach, in every state."""
     threads: int | None = None
     """The case's own number of torch's threads."""
+    cold_l2: bool = False
+    machines: tuple[str, ...] = ()
+    """The host name of each rank, where they span a job."""
 
     @property
     def processes(self) -> int:
         """The number of processes in one worker, which is more than one only with real ranks."""
         return self.world.size if self.world and self.world.is_real else 1
 
+    @property
+    def spans_the_job(self) -> bool:
+        return bool(self.world and self.world.spans_the_job)
+
+    @property
+    def local_processes(self) -> int:
+        """Those of them that this process starts."""
+        return 1 if self.spans_the_job else self.processes
+
     def cores_wanted(self, threads: int) -> int:
-        return (self.cores or self.threads or threads) * self.processes
+        return (self.cores or self.threads or threads) * self.local_processes
 
     def matching(self, texts: tuple[str, ...]) -> tuple[str, ...]:
         """The states whose row's id contains any of the texts."""
@@ -147,6 +163,7 @@ class Settings:
     lanes: int
     metric: Metric
     share_imports: bool = True
+    start_method: str = USUAL_START_METHOD
 
 
 @dataclass(frozen=True)

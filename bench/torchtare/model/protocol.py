@@ -16,6 +16,7 @@ from torchtare.model.jobs import (
     Job,
     Loaded,
     Reference,
+    Rendezvous,
     Signature,
     Survey,
     Watched,
@@ -50,11 +51,14 @@ class DescribeInterpreter(requests.SameOnEveryRank[Interpreter]):
 
 
 @dataclass(frozen=True)
-class CompareOutputs(requests.SameOnEveryRank[str | None]):
+class CompareOutputs(Request[str | None]):
     """Say how the outputs that two `FirstStep` requests saved differ, if they do."""
 
     expected: str
     actual: str
+
+    def join(self, answers: list[str | None]) -> str | None:
+        return next(filter(None, answers), None)
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,7 @@ class SetUp(requests.SameOnEveryRank[None]):
     job: Job
     states: tuple[str, ...]
 
-    def for_rank(self, rank: int, rendezvous: str) -> "SetUp":
+    def for_rank(self, rank: int, rendezvous: Rendezvous) -> "SetUp":
         return replace(self, job=replace(self.job, rank=rank, rendezvous=rendezvous))
 
 
@@ -125,7 +129,7 @@ class StartUp(Request[tuple[int, dict[str, ModuleImport]]]):
     with_torch: bool
     """Whether the parent's `import torch` is added."""
 
-    def for_rank(self, rank: int, rendezvous: str) -> "StartUp":
+    def for_rank(self, rank: int, rendezvous: Rendezvous) -> "StartUp":
         return replace(self, job=replace(self.job, rank=rank, rendezvous=rendezvous))
 
     def join(self, answers: list[tuple[int, dict[str, ModuleImport]]]) -> tuple[int, dict[str, ModuleImport]]:
@@ -223,6 +227,18 @@ class TimeEachStep(Request[list[int]]):
 class TimeHost(requests.OneForEachRank[Host]):
     is_timed = True
     steps: int
+
+
+@dataclass(frozen=True)
+class TimeDevice(Request[list[int]]):
+    """The answer has the GPU's own nanoseconds for each step that it could run with no wait for the host."""
+
+    is_timed = True
+    steps: int
+    seconds_per_step: float
+
+    def join(self, answers: list[list[int]]) -> list[int]:
+        return max(answers, key=lambda each: sum(each) / max(1, len(each))) if all(answers) else []
 
 
 @dataclass(frozen=True)

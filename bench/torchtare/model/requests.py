@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+from torchtare.model.jobs import Rendezvous
 from torchtare.model.samples import Slice
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ class Request(ABC, Generic[T]):
     def join(self, answers: list[T]) -> T:
         """Make one answer of two or more ranks' answers."""
 
-    def for_rank(self, rank: int, rendezvous: str) -> "Request[T]":
+    def for_rank(self, rank: int, rendezvous: Rendezvous) -> "Request[T]":
         return self
 
 

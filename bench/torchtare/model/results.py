@@ -156,6 +156,8 @@ class Straggler:
     rank: int
     seconds: float
     ratio: Interval
+    machine: str | None = None
+    """Its host name, where the ranks span a job."""
 
 
 @dataclass(frozen=True)

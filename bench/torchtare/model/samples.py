@@ -124,6 +124,8 @@ class Process:
     """The turns that measure the residue. The process that left `active` has them, and so has its control."""
     hosts: list[Host] = field(default_factory=list)
     """The host's own time, for each rank."""
+    device: list[int] = field(default_factory=list)
+    """The GPU's own time for each of some steps."""
 
     @property
     def steps(self) -> int:

@@ -4,12 +4,15 @@ import contextlib
 import os
 import select
 import sys
+import tempfile
 import time
+
+import filelock
 
 from torchtare.errors import UsageError
 from torchtare.model.plan import Side
 from torchtare.process.kept import KeptCommand
-from torchtare.sides import git
+from torchtare.sides import git, sources
 
 _MOST_BYTES_KEPT = 1 << 16
 _LINES_SHOWN = 20
@@ -41,6 +44,12 @@ def build(command: str, side: Side, timeout: float) -> None:
             what += f"; that side has no {folder.relative_to(side.root)}, so the command ran in an empty folder"
         last = printed.decode(errors="replace").splitlines()[-_LINES_SHOWN:]
         raise UsageError("\n".join([f"the config's build {what}", *last]).strip())
+
+
+def one_at_a_time(side: Side) -> filelock.BaseFileLock:
+    """The ranks of a job that are on one machine share its working tree, and each of them builds there."""
+    name = f"torchtare-{os.getuid()}-build-{sources.digest(str(side.root))}.lock"
+    return filelock.FileLock(os.path.join(tempfile.gettempdir(), name))
 
 
 def _last_bytes(descriptor: int, deadline: float) -> bytes:

@@ -1,6 +1,7 @@
 """Chooses the cores that timed workers take turns on."""
 
 import contextlib
+import math
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,23 @@ _LOAD_SAMPLE_SECONDS = 0.05
 
 
 def available() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that can be busy at once. A container may see many, and be throttled when it uses more than a few."""
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, int(min(visible, quota())))
+
+
+def quota(root: Path = Path("/")) -> float:
+    """Returns the cores' worth of time that this process's control group, and each one above it, allows."""
+    groups, found = root / "sys/fs/cgroup", math.inf
+    with contextlib.suppress(OSError):
+        own = [Path(line.split(":", 2)[2].lstrip("/")) for line in (root / "proc/self/cgroup").read_text().splitlines()]
+        for folder in {above for each in own for above in (each, *each.parents)}:
+            first_version = [groups / "cpu" / folder / f"cpu.cfs_{name}_us" for name in ("quota", "period")]
+            for files in ([groups / folder / "cpu.max"], first_version):
+                with contextlib.suppress(OSError, ValueError):  # No limit is "max", or -1.
+                    allowed, period = (int(word) for file in files for word in file.read_text().split())
+                    found = min(found, allowed / period) if allowed > 0 else found
+    return found
 
 
 @contextlib.contextmanager
@@ -23,7 +40,7 @@ def claim(count: int) -> Iterator[list[int]]:
     if not hasattr(os, "sched_getaffinity"):
         yield []
         return
-    allowed = os.sched_getaffinity(0)
+    allowed, count = os.sched_getaffinity(0), min(count, available())
     load = dict(enumerate(psutil.cpu_percent(interval=_LOAD_SAMPLE_SECONDS, percpu=True)))
     ranked = sorted(allowed, key=lambda core: (load.get(core, 0), -core))
     free: list[int] = []
@@ -42,7 +59,7 @@ def borrow(own: Sequence[int], count: int) -> Iterator[list[int]]:
 
     Another run can still claim a borrowed core, and has it to itself once this loan ends.
     """
-    lanes = list(own[:1])
+    lanes, count = list(own[:1]), min(count, available() - 1)
     with contextlib.ExitStack() as locks:
         for core in sorted(os.sched_getaffinity(0)) if own else ():
             if len(lanes) <= count and _physical(core) not in map(_physical, lanes):

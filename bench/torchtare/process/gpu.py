@@ -43,6 +43,10 @@ class GpuMonitor:
         info = self._read(pynvml.nvmlDeviceGetMemoryInfo)
         return int(info.free) if info else self._gpu.memory
 
+    def is_exclusive(self) -> bool:
+        """Whether the card takes only one process at a time."""
+        return bool(self._read(pynvml.nvmlDeviceGetComputeMode) == pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS)
+
     def troubles(self, ours: int) -> list[str]:
         """Warnings about throttling and about strangers on the GPU, read just after a turn.
 

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from torchtare.model.jobs import Launch, Library, Preload
+from torchtare.model.jobs import Launch, Library, Preload, World
 from torchtare.model.protocol import Request
 
 T = TypeVar("T")
@@ -72,12 +72,12 @@ class Launcher(Protocol):
         launch: Launch,
         timeout: float,
         cores: Sequence[int] = (),
-        ranks: int | None = None,
+        ranks: World | None = None,
         preload: Preload | None = None,
     ) -> AbstractContextManager[Worker]:
         """Start a worker that has imported torch and nothing of a side. It is killed when the context ends.
 
-        It is pinned to the cores, if any are given. With `ranks` it is a process group of that size. It has also
+        It is pinned to the cores, if any are given. With `ranks` it is that process group. It has also
         imported those libraries of `preload` that a fork can inherit.
         """
 

@@ -1,6 +1,7 @@
 """Starts, shares and ends the warm parent processes that workers are forked from."""
 
 import contextlib
+import itertools
 import os
 import signal
 import socket
@@ -10,7 +11,6 @@ import time
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
-from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from typing import Any
 import psutil
 
 from torchtare.errors import SetupError
+from torchtare.model import descriptors
 from torchtare.model.jobs import BYTECODE_FOLDER, Launch, Library, OwnCode
 from torchtare.process import valgrind
 from torchtare.process.kept import KeptCommand, how_it_ended
@@ -83,8 +84,6 @@ class Parent:
         env = {
             **os.environ,
             "OMP_NUM_THREADS": str(threads),
-            # Lets an import ask whether there is a GPU without starting the driver, which forks cannot inherit.
-            "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
             BYTECODE_FOLDER: str(bytecode or ""),
             **(valgrind.environment(log.parent) if launch.counted else {}),
             **dict(launch.env),
@@ -136,6 +135,19 @@ class Parent:
             pid = self._ask("fork", str(log), str(stacks), cores, handle=theirs.fileno())
             return pid, Connection(ours.detach())
 
+    def become_a_worker(self, log: Path, stacks: Path, cores: list[int]) -> tuple[int, Connection]:
+        """Like `fork`, but this process is the worker, and answers as a parent no more."""
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            pid = self._ask("become_a_worker", str(log), str(stacks), cores, handle=theirs.fileno())
+            return pid, Connection(ours.detach())
+
+    def own_exit_code(self) -> int:
+        """Ends this process, unless it is ending by itself."""
+        code = self._process.exit_code(_SECONDS_TO_EXIT)
+        self.close()
+        return -signal.SIGKILL if code is None else code
+
     def exit_code(self, pid: int) -> int:
         return int(self._ask("end", pid))
 
@@ -170,7 +182,7 @@ class Parent:
         with self._lock, contextlib.suppress(EOFError, OSError):
             self._connection.send((method, args))
             if handle is not None:
-                reduction.send_handle(self._connection, handle, 0)  # Only Windows needs the receiver's id.
+                descriptors.send(self._connection, handle)
             deadline = time.monotonic() + _SECONDS_TO_IMPORT_TORCH
             while self.alive and time.monotonic() < deadline:
                 self.check_for_stop()
@@ -203,7 +215,7 @@ class Parents:
         self.stopping = threading.Event()
         self._lock = threading.Lock()
         self._scratch = scratch
-        self._started = 0
+        self._numbers = itertools.count(1)
         self._parents: dict[Launch, Parent] = {}
         self._generations: dict[Launch, int] = {}
 
@@ -240,16 +252,22 @@ class Parents:
 
     def advance(self, launch: Launch, generation: int) -> None:
         """Give each generation a parent with a memory layout of its own. Does not wait for it to start."""
-        if self._generations.get(launch, 0) != generation:
+        if self.generation(launch) != generation:
             self._generations[launch] = generation
             self._start(launch)
+
+    def generation(self, launch: Launch) -> int:
+        return self._generations.get(launch, 0)
+
+    def unshared(self, launch: Launch) -> Parent:
+        """Starts a process that the caller has to close."""
+        log = self._scratch / f"parent-{next(self._numbers)}.log"
+        return Parent.start(launch, self.threads, log, self.stopping, self._bytecode)
 
     def _start(self, launch: Launch) -> None:
         if launch in self._parents:
             self._parents[launch].close()
-        self._started += 1
-        log = self._scratch / f"parent-{self._started}.log"
-        self._parents[launch] = Parent.start(launch, self.threads, log, self.stopping, self._bytecode)
+        self._parents[launch] = self.unshared(launch)
         self._parents[launch].preload(self.needs(launch))
 
     def close(self) -> None:

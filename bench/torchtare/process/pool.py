@@ -1,4 +1,4 @@
-"""The launcher for Linux: it forks workers from parents that have already imported torch."""
+"""The launcher. It forks workers from parents that have already imported torch, or else spawns them."""
 
 import contextlib
 import itertools
@@ -9,13 +9,17 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from torchtare.model.jobs import Launch, Library, Preload
+from torchtare.model import messages
+from torchtare.model.jobs import Launch, Library, Preload, World
+from torchtare.model.plan import USUAL_START_METHOD, Settings
 from torchtare.process import cores as core_locks
 from torchtare.process import scratch as scratch_folders
 from torchtare.process.branches import Branches
 from torchtare.process.launcher import Worker
-from torchtare.process.parents import Parents
-from torchtare.process.ranks import Ranks
+from torchtare.process.parents import Parent, Parents
+from torchtare.process.ranks import JobRanks, Ranks
+from torchtare.process.remote import Agents
+from torchtare.process.spawned import Spawned
 from torchtare.process.workers import ForkedWorker
 from torchtare.sides import caches
 
@@ -29,6 +33,20 @@ class WorkerPool:
         self.scratch = scratch
         self.opened = time.time()
         self._numbers = itertools.count()
+        self._spawns = USUAL_START_METHOD == "spawn"
+        self.agents: Agents | None = None
+        """The other processes of a torchrun job, if this is its rank 0."""
+
+    def configure(self, settings: Settings, launches: Collection[Launch]) -> None:
+        """Ends any parent that was started ahead of the settings, unless it suits them and one of the launches."""
+        self._spawns = settings.start_method == "spawn"
+        # A build may install packages, which a parent that started before it would not find.
+        self.parents.keep(() if settings.build or self._spawns else launches, settings.threads)
+
+    def warm_up(self, launch: Launch) -> None:
+        """Begins to import torch for the launch's workers, and returns at once."""
+        if not self._spawns:
+            self.parents.get(launch)
 
     @property
     def threads(self) -> int:
@@ -40,28 +58,46 @@ class WorkerPool:
         launch: Launch,
         timeout: float,
         cores: Sequence[int] = (),
-        ranks: int | None = None,
+        ranks: World | None = None,
         preload: Preload | None = None,
     ) -> Iterator[Worker]:
-        trunk, needs = self.parents.get(launch), None if launch.bare else self.parents.needs(launch)
-        parent = self._branches.get(trunk, preload) if preload else trunk
+        if ranks and ranks.spans_the_job:
+            assert self.agents
+            order = messages.Open(0, launch, timeout, len(cores), preload, self.parents.generation(launch))
+            with self.agents.workers(order) as remote, self.processes(launch, timeout, [list(cores)], preload) as local:
+                yield JobRanks(local, remote, self.agents, timeout)
+        else:
+            with self.processes(launch, timeout, _shared_out(cores, ranks.size if ranks else 1), preload) as local:
+                yield Ranks(local, [str(self.file("rendezvous"))] * len(local), timeout) if ranks else local[0]
 
-        def foresee(libraries: tuple[Library, ...]) -> None:
-            libraries = tuple(each for each in libraries if not each.is_torch)
-            if preload and libraries and not preload.libraries:  # The next worker will want what this one imports.
-                self._branches.foresee(trunk, preload._replace(libraries=libraries))
-
-        def forked(share: list[int]) -> ForkedWorker:
-            return ForkedWorker(parent, self.file("log"), share, timeout, needs, foresee)
-
+    @contextlib.contextmanager
+    def processes(
+        self, launch: Launch, timeout: float, shares: list[list[int]], preload: Preload | None
+    ) -> Iterator[list[ForkedWorker]]:
+        """Starts a process on each share of the cores."""
         with contextlib.ExitStack() as stack:
-            processes = [
-                stack.enter_context(contextlib.closing(forked(each))) for each in _shared_out(cores, ranks or 1)
-            ]
-            yield Ranks(processes, str(self.file("rendezvous")), timeout) if ranks else processes[0]
+            parents: list[Parent | Spawned]
+            if self._spawns:
+                unshared = (stack.enter_context(contextlib.closing(self.parents.unshared(launch))) for _ in shares)
+                parents, needs, preload = list(map(Spawned, unshared)), None, None
+            else:
+                trunk, needs = self.parents.get(launch), None if launch.bare else self.parents.needs(launch)
+                parents = [self._branches.get(trunk, preload) if preload else trunk] * len(shares)
+
+            def foresee(libraries: tuple[Library, ...]) -> None:
+                libraries = tuple(each for each in libraries if not each.is_torch)
+                if preload and libraries and not preload.libraries:  # The next worker will want what this one imports.
+                    self._branches.foresee(trunk, preload._replace(libraries=libraries))
+
+            started = (
+                ForkedWorker(parent, self.file("log"), share, timeout, needs, foresee)
+                for parent, share in zip(parents, shares, strict=True)
+            )
+            yield [stack.enter_context(contextlib.closing(each)) for each in started]
 
     def wait_until_ready(self, launches: Collection[Launch], preload: Preload | None = None) -> None:
-        trunks = [self.parents.get(launch) for launch in launches]  # All are started before any is awaited.
+        # All are started before any is awaited.
+        trunks = [] if self._spawns else [self.parents.get(launch) for launch in launches]
         for trunk in trunks:
             trunk.wait_until_ready()
             if preload and preload.libraries:
@@ -76,7 +112,8 @@ class WorkerPool:
         self.parents.end_those_in(obsolete)
 
     def renew(self, launch: Launch, generation: int) -> None:
-        self.parents.advance(launch, generation)
+        if not self._spawns:  # Each spawned worker has a layout of its own.
+            self.parents.advance(launch, generation)
 
     def wait_for_ended_workers(self) -> None:
         self.parents.reap()

@@ -3,25 +3,28 @@
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
-from multiprocessing import connection
 from typing import TypeVar, cast
 
-from torchtare.model.jobs import Library
+from torchtare.errors import SetupError
+from torchtare.model.jobs import Library, Rendezvous
 from torchtare.model.protocol import At, Request, TimeSteps
 from torchtare.model.samples import Slice
 from torchtare.process.launcher import Failed, hung
 from torchtare.process.parents import POLL_SECONDS
+from torchtare.process.remote import Agents, RemoteWorker
 from torchtare.process.workers import ForkedWorker, exit_together
 
 T = TypeVar("T")
 
 _SECONDS_FOR_A_RANK_TO_WAKE = 0.0005
 """Ranks begin a timed request at an agreed instant. A feature would count a barrier among its events."""
+_MOST_STACKS = 16
 
 
 class Ranks:
-    def __init__(self, workers: Sequence[ForkedWorker], rendezvous: str, timeout: float) -> None:
-        self._workers = workers
+    def __init__(self, local: Sequence[ForkedWorker], rendezvous: Sequence[Rendezvous], timeout: float) -> None:
+        self._local = local
+        self._workers: Sequence[ForkedWorker | RemoteWorker] = local
         self._rendezvous = rendezvous
         self._timeout = timeout
 
@@ -33,9 +36,9 @@ class Ranks:
     def ask(self, request: Request[T], timeout: float | None = None) -> T:
         if isinstance(request, TimeSteps) and request.at_least:
             return cast(T, self._lasting(request.steps, request.at_least))
-        requests = [request.for_rank(rank, self._rendezvous) for rank in self._ranks]
+        requests = [request.for_rank(rank, self._rendezvous[rank]) for rank in self._ranks]
         if request.is_timed:
-            instant = time.monotonic() + _SECONDS_FOR_A_RANK_TO_WAKE * (1 + len(requests))
+            instant = time.monotonic() + self._lead()
             requests = [At(instant, each) for each in requests]
         try:
             answers = self._gather(requests, timeout or self._timeout)
@@ -46,11 +49,17 @@ class Ranks:
         return request.join(answers) if len(answers) > 1 else answers[0]
 
     def run_freely_on(self, cores: Sequence[int]) -> None:
-        for worker in self._workers:
+        for worker in self._local:
             worker.run_freely_on(cores)
 
     def exit(self, timeout: float) -> int:
-        return exit_together(self._workers, timeout)
+        return exit_together(self._local, timeout)
+
+    def _lead(self) -> float:
+        return _SECONDS_FOR_A_RANK_TO_WAKE * (1 + len(self._workers))
+
+    def _name(self, rank: int) -> str:
+        return f"rank {rank}"
 
     @property
     def _ranks(self) -> range:
@@ -72,14 +81,13 @@ class Ranks:
             with self._blaming(rank):
                 worker.post(requests[rank])
         while pending := [rank for rank in self._ranks if rank not in values]:
-            connection.wait([self._workers[rank].fileno() for rank in pending], POLL_SECONDS)
             for rank in pending:
                 with self._blaming(rank):
-                    if reply := self._workers[rank].collect(0):
+                    if reply := self._workers[rank].collect(POLL_SECONDS if rank == pending[0] else 0):
                         values[rank] = self._workers[rank].value_of(reply)
             if len(values) < len(self._workers) and time.monotonic() > deadline:
-                stacks = (f"rank {rank}:\n{self._workers[rank].stack()}" for rank in self._ranks if rank not in values)
-                raise hung(timeout, *stacks)
+                late = [rank for rank in self._ranks if rank not in values][:_MOST_STACKS]
+                raise hung(timeout, *(f"{self._name(rank)}:\n{self._workers[rank].stack()}" for rank in late))
         return [values[rank] for rank in self._ranks]
 
     @contextlib.contextmanager
@@ -91,4 +99,34 @@ class Ranks:
             time.sleep(POLL_SECONDS)
             deaths = ((other, worker.death()) for other, worker in enumerate(self._workers) if worker.has_died())
             rank, cause = next(deaths, (rank, error))
-            raise Failed(f"rank {rank}: {cause}") from None
+            raise Failed(f"{self._name(rank)}: {cause}") from None
+
+
+class JobRanks(Ranks):
+    """Ranks that span a torchrun job. The first is this process's own, and agents run the others."""
+
+    def __init__(
+        self, local: Sequence[ForkedWorker], remote: Sequence[RemoteWorker], agents: Agents, timeout: float
+    ) -> None:
+        """Waits until every agent has started its worker. Raises SetupError if one could not."""
+        super().__init__(local, agents.meeting_places(), timeout)
+        self._workers, self._remote, self._agents = [*local, *remote], remote, agents
+        for rank, worker in enumerate(remote, 1):
+            try:
+                worker.result()
+            except Failed as error:
+                raise SetupError(f"{self._name(rank)}: {error}") from None
+
+    def run_freely_on(self, cores: Sequence[int]) -> None:
+        """The cores are those of one machine, and all ranks have to be treated alike."""
+
+    def exit(self, timeout: float) -> int:
+        for worker in self._remote:
+            worker.let_exit(timeout)
+        return max(super().exit(timeout), *(int(worker.result()) for worker in self._remote))
+
+    def _lead(self) -> float:
+        return self._agents.lead()
+
+    def _name(self, rank: int) -> str:
+        return self._agents.link.names.get(rank, "rank 0")

@@ -17,6 +17,7 @@ from torchtare.model.protocol import Exit, Reply, Request
 from torchtare.process.kept import how_it_ended
 from torchtare.process.launcher import Ended, Failed, Skipped, hung
 from torchtare.process.parents import POLL_SECONDS, Parent, tail
+from torchtare.process.spawned import Spawned
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ _MOST_LOG_BYTES = 1 << 20
 class ForkedWorker:
     def __init__(
         self,
-        parent: Parent,
+        parent: Parent | Spawned,
         log: Path,
         cores: list[int],
         timeout: float,
@@ -67,7 +68,7 @@ class ForkedWorker:
         self._runs_freely = True
         with contextlib.suppress(psutil.Error):
             worker = psutil.Process(self._pid)
-            for process in () if self._death else (worker, *worker.children(recursive=True)):
+            for process in () if self._death or not cores else (worker, *worker.children(recursive=True)):
                 with contextlib.suppress(psutil.Error, OSError):  # A thread or a child may end at any moment.
                     for thread in process.threads():
                         os.sched_setaffinity(thread.id, cores)
@@ -132,9 +133,6 @@ class ForkedWorker:
             self._parent.preload(self._needs)
         return reply.value
 
-    def fileno(self) -> int:
-        return self._connection.fileno()
-
     def close(self) -> None:
         if not self._death:
             self._signal_group(signal.SIGKILL)
@@ -178,7 +176,7 @@ class ForkedWorker:
 
     def _signal_group(self, number: int) -> None:
         if not self._death:  # Once the worker is reaped, its id may belong to another process.
-            with contextlib.suppress(ProcessLookupError):
+            with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies.
                 os.killpg(self._pid, number)
 
 

@@ -1,5 +1,6 @@
 """A run in sentences, for the terminal and for Markdown alike."""
 
+import re
 import shlex
 from collections import Counter
 
@@ -185,7 +186,9 @@ def _straggler(row: Row) -> str | None:
     if (found := row.straggler) is None:
         return None
     longer = f"{units.seconds(found.seconds)} longer than the others', or {units.ratio(found.ratio)}"
-    return f"rank {found.rank} is a straggler: its own part of a step takes {longer}"
+    # These sentences go into Markdown as they are, and another machine chose the name.
+    place = " on " + re.sub(r"[^\w.\-]", "?", found.machine) if found.machine else ""
+    return f"rank {found.rank}{place} is a straggler: its own part of a step takes {longer}"
 
 
 def _blame_torch(row: Row, run: Run) -> str | None:

@@ -170,7 +170,12 @@ def _host(host: Enqueue) -> dict[str, Any]:
 
 
 def _straggler(straggler: Straggler) -> dict[str, Any]:
-    return {"rank": straggler.rank, "seconds": straggler.seconds, "ratio": ratio_fields(straggler.ratio)}
+    return {
+        "rank": straggler.rank,
+        "seconds": straggler.seconds,
+        "ratio": ratio_fields(straggler.ratio),
+        "machine": straggler.machine,
+    }
 
 
 def cause_fields(cause: Cause) -> dict[str, Any]:

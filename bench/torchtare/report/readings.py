@@ -16,6 +16,7 @@ FAULTS = {
     "start_up": "slower to start",
     "residue": "more residue",
     "path": "worse compile path",
+    "device": "device slower",
 }
 """The word for a row that fails on each quantity."""
 _NOUNS = {
@@ -26,6 +27,7 @@ _NOUNS = {
     "start_up": "start-up",
     "residue": "residue",
     "path": "compile path",
+    "device": "time on the device",
 }
 _STANDINGS = {"over": "OVER", "within": "within", "unsure": "unsure of"}
 _VERDICTS = {"slower": "worse", "faster": "better"}

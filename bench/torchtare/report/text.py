@@ -10,7 +10,7 @@ import click
 from tabulate import tabulate
 
 _COLOURS = {"PASS": "green", "UNDECIDED": "yellow"}
-_ALARMS = "FAIL|FAILED|ERROR|SLOWER|SLOWER AT EXIT|OVER BUDGET|MORE MEMORY|HOST SLOWER"
+_ALARMS = "FAIL|FAILED|ERROR|SLOWER|SLOWER AT EXIT|OVER BUDGET|MORE MEMORY|HOST SLOWER|DEVICE SLOWER"
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 """Matches control characters other than tab and newline, line and paragraph separators, and surrogates."""
 

@@ -1,4 +1,4 @@
-"""Keeps no more workers alive than a GPU has memory for. Each holds a CUDA context, frozen or not."""
+"""Keeps no more workers alive than a GPU has room for. Each holds a CUDA context, frozen or not."""
 
 import random
 import re
@@ -10,13 +10,16 @@ from torchtare.sampling.participants import Participant, ParticipantFailed, shuf
 T = TypeVar("T")
 
 _USABLE_SHARE = 0.9
-_OUT_OF_MEMORY = re.compile("out of memory|OutOfMemoryError|_STATUS_ALLOC_FAILED|CUBLAS_STATUS_NOT_INITIALIZED")
+_NO_ROOM = re.compile(
+    "out of memory|OutOfMemoryError|_STATUS_ALLOC_FAILED|CUBLAS_STATUS_NOT_INITIALIZED|busy or unavailable"
+)
+"""The last is the answer of a card in exclusive-process mode."""
 
 
 class GpuCapacity:
-    def __init__(self, free: int, left_by_each: Iterable[int]) -> None:
+    def __init__(self, free: int, left_by_each: Iterable[int], *, is_exclusive: bool = False) -> None:
         """Takes the bytes that were free with no worker, and those that each worker left free when it ran alone."""
-        self.most = max(1, int(_USABLE_SHARE * free / max(1, free - min(left_by_each))))
+        self.most = 1 if is_exclusive else max(1, int(_USABLE_SHARE * free / max(1, free - min(left_by_each))))
         self.warning: str | None = None
 
     def replicate(
@@ -31,13 +34,13 @@ class GpuCapacity:
             try:
                 done += sample(batch)
             except ParticipantFailed as broken:
-                if len(batch) == 1 or not _OUT_OF_MEMORY.search(str(broken.error)):
+                if len(batch) == 1 or not _NO_ROOM.search(str(broken.error)):
                     raise
                 self.most = len(batch) // 2
                 return self.replicate(participants, draw, sample)
         if self.most < len(participants):
             how = "one worker, so whole processes" if self.most == 1 else f"{self.most} workers, so sets of them"
-            self.warning = f"the GPU has memory for only {how} ran one after another, which is noisier"
+            self.warning = f"the GPU has room for only {how} ran one after another, which is noisier"
         return done
 
 

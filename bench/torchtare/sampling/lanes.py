@@ -17,7 +17,7 @@ def opened(setup: Setup, wanted: int) -> Iterator[list[list[int]]]:
     context = setup.context
     if (more := min(wanted, context.lanes) - 1) > 0:
         with context.launcher.borrow_cores(context.cores, more) as borrowed:
-            yield [[core] for core in borrowed]
+            yield [[core] for core in borrowed] or [[]]
     else:
         yield [setup.cores]
 

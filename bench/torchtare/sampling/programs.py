@@ -57,7 +57,8 @@ def run(
         if not course.steps:
             each.ask(protocol.CleanUp())
             return begun
-        each.run_freely_on(lane)
+        if each.setup.job.device == "cpu":  # On a GPU, a program that has finished must not run beside the next.
+            each.run_freely_on(lane)
         return _stepped(each, begun, course.steps, pacing.warm_up(each.pace, conditions.rhythm, warm_up), conditions)
 
     with contextlib.ExitStack() as stack:

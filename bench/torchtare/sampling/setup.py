@@ -82,7 +82,7 @@ class Setup:
             launcher.wait_for_ended_workers()
         with contextlib.ExitStack() as stack:
             caches = stack.enter_context(launcher.folder()) if self.group.first_step else None
-            ranks = world.size if world and world.is_real else None
+            ranks = world if world and world.is_real else None
             launch = self.launch(*states, counted=counted)
             imports = replace(self.imports, swapped=self._swapped)
             if not isinstance(self.job.workload, Reference):
@@ -95,12 +95,17 @@ class Setup:
             yield worker
 
 
+def on_each_machine(context: RunContext, group: Group, side: Side) -> contextlib.AbstractContextManager[Worker]:
+    """A worker that runs no workload. Where the group spans machines, each has a process, since they share no files."""
+    return context.launcher.worker(side.launch, group.timeout, (), group.world if group.spans_the_job else None)
+
+
 def ready(context: RunContext, group: Group, side: Side) -> Setup:
     """Raises Failed or Skipped."""
     imports = isolation.imports(group, side, context.sides)
     survey = Survey({PLAIN: Launch()})
     if group.feature:
-        with context.launcher.worker(side.launch, group.timeout) as worker:
+        with on_each_machine(context, group, side) as worker:
             worker.ask(protocol.EnterSide(imports))
             survey = worker.ask(protocol.SurveyFeature(group.feature))
     name = group.name
@@ -110,7 +115,7 @@ def ready(context: RunContext, group: Group, side: Side) -> Setup:
     if not isinstance(workload, Reference):
         workload, params = existing.to_run(workload, side, context.sides), {}
     job = Job(workload, params, group.feature, name.device, group.threads or context.launcher.threads, group.world)
-    setup = Setup(context, group, side, imports, replace(job, extra=side.extra), survey)
+    setup = Setup(context, group, side, imports, replace(job, extra=side.extra, cold_l2=group.cold_l2), survey)
     return _built(setup) if survey.prepares else setup
 
 

@@ -114,6 +114,8 @@ class GroupRunner:
             effort=Effort(seconds, brief and not self.needs_fresh_parents),
         )
         if len(party) > 1:
+            for runner in party:
+                conditions = runner.lineup.watching_the_gpu(conditions, len(dry_runs))
             return baselines.sample(sampler, list(dry_runs), conditions, phases)
         return [lineup.within_the_gpu(sampler, party[self], conditions)]
 
@@ -145,11 +147,16 @@ def _can_share(party: _Party) -> bool:
     """More processes than usual are alive at once, so they have to be small and keep to themselves."""
     for runner in party:
         group = runner.group
-        takes_turns = runner.measurement.metric == "time" and not group.first_step and group.name.device == "cpu"
+        takes_turns = runner.measurement.metric == "time" and not group.first_step
         if runner.needs_fresh_parents or not takes_turns:
             return False
-    timeout = min(runner.group.timeout for runner in party)
-    return baselines.are_alike(list(party.values())) and dry_run.can_overlap(list(_dry_runs(party).values()), timeout)
+    if not baselines.are_alike(list(party.values())):
+        return False
+    dry_runs = list(_dry_runs(party).values())
+    if rooms := [capacity.most for runner in party if (capacity := runner.lineup.gpu_capacity)]:
+        # They take turns all the same, and sharing saves contexts. Half of the room is kept in reserve.
+        return 2 * len(dry_runs) <= min(rooms) and not any(each.io_in_steps for each in dry_runs)
+    return dry_run.can_overlap(dry_runs, min(runner.group.timeout for runner in party))
 
 
 def _received(outcome: Future[list[Replicate]], party: _Party) -> list[Replicate]:

@@ -38,6 +38,10 @@ class _Entry(NamedTuple):
     """The folder that a command locks while it may use the entry."""
 
 
+def location() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "torchtare").resolve()
+
+
 def folder(kind: str) -> Path | None:
     """Returns a lasting folder for files that may each be deleted at any time, or None if there can be none."""
     try:
@@ -106,7 +110,7 @@ def _hash(file: Path) -> str | None:
 
 
 def _root() -> Path:
-    return _opened(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "torchtare").resolve())
+    return _opened(location())
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchtare.errors import UsageError, suggest
-from torchtare.model.plan import Group, Metric, Settings
+from torchtare.model.plan import USUAL_START_METHOD, Group, Metric, Settings
 from torchtare.spec import builtin, document, existing
 from torchtare.spec.problems import Place
 from torchtare.spec.schema import Config
@@ -64,7 +64,7 @@ class Spec:
                 results = path.parent / Path(self._config.results).expanduser()
             if not self._config.devices:
                 self._place.complain("an empty list gives no rows; name a device or remove the key", "devices")
-        config = self._config
+        config, start_method = self._config, self._config.start_method or USUAL_START_METHOD
         self.settings = Settings(
             confidence=config.confidence,
             time=request.time or config.time,
@@ -78,7 +78,8 @@ class Spec:
             build_timeout=config.build_timeout,
             lanes=config.lanes,
             metric=request.metric,
-            share_imports=config.share_imports,
+            share_imports=config.share_imports and start_method == "fork",
+            start_method=start_method,
         )
 
     def checked_settings(self) -> Settings:

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from torchtare.model.jobs import BACKENDS, STATES
-from torchtare.model.plan import CHECKS, USUAL_CHECKS, Budget, Horizon
+from torchtare.model.plan import CHECKS, START_METHODS, USUAL_CHECKS, Budget, Horizon
 from torchtare.spec import catalogue, values
 from torchtare.spec.document import Mapping
 
@@ -92,6 +92,11 @@ _Name = Annotated[str, BeforeValidator(values.name), WithJsonSchema(_TEXT)]
 _Dotted = Annotated[str, BeforeValidator(values.dotted), WithJsonSchema(_TEXT)]
 _Target = Annotated[_Text, WithJsonSchema(_like(":", "workloads.py:name", "package.module:name"))]
 _Count = Annotated[int, BeforeValidator(values.count), WithJsonSchema(_COUNT)]
+_Ranks = Annotated[
+    int | Literal["all"],
+    BeforeValidator(values.ranks),
+    WithJsonSchema({"anyOf": [*_COUNT["anyOf"], {"enum": ["all"]}]}),
+]
 _Duration = Annotated[float, BeforeValidator(values.duration), WithJsonSchema(_TIME)]
 _Size = Annotated[float, BeforeValidator(values.size), WithJsonSchema(_SIZE)]
 _Horizon = Annotated[
@@ -197,7 +202,7 @@ class Case(Section):
         default=[], description="Built-in features, or the suite's own. A list inside it is those features at once"
     )
     devices: _Devices | None = Field(default=None, description="Default: the config's")
-    ranks: _Count | None = Field(default=None, description="The size of the process group")
+    ranks: _Ranks | None = Field(default=None, description="The size of the process group, or all of a torchrun job")
     backend: Annotated[str, _one_of(BACKENDS)] | None = Field(
         default=None, description="The process group's backend. Default: gloo on a CPU, nccl on a GPU"
     )
@@ -224,6 +229,9 @@ class Case(Section):
     timeout: _Duration = Field(default=120.0, description="The limit for set-up or any one step. Default: 2min")
     horizon: _Horizon | None = Field(
         default=None, description="The steps, or the time, that each state runs in one go. Default: the config's"
+    )
+    cold_l2: _Boolean = Field(
+        default=False, description="Whether a GPU's L2 cache is flushed before each step, off the clock. Default: false"
     )
     check_output: _Boolean = Field(
         default=True, description="Whether the step's output must be equal across states. Default: true"
@@ -267,6 +275,9 @@ class Config(Section):
     lanes: _Count = Field(default=2, description="The most replicates to run at once. Default: 2")
     share_imports: _Boolean = Field(
         default=True, description="Whether installed libraries are imported once for all workers. Default: true"
+    )
+    start_method: Annotated[str, _one_of(START_METHODS)] | None = Field(
+        default=None, description="How workers start. Default: fork on Linux, and spawn elsewhere"
     )
     machine: _Name | None = Field(default=None, description="asv's name for this machine. Default: from the hardware")
     source: Annotated[list[_Text], _Listed] = Field(

@@ -31,6 +31,8 @@ class Overrides:
     horizon: Horizon | None = None
     features: tuple[str, ...] = ()
     """Features to add to every case."""
+    job_size: int = 1
+    """What `ranks: all` stands for."""
 
 
 class SuiteReader:
@@ -143,13 +145,12 @@ class SuiteReader:
         horizon = self._flags.horizon or case.horizon or self._config.horizon or DEFAULT_HORIZON
         for feature, device, *values in itertools.product(features, devices, *entry.params.values()):
             params = dict(zip(entry.params, values, strict=True))
-            world = _world(case, device)
+            world, cold_l2 = _world(case, device, self._flags.job_size), case.cold_l2 and device == "cuda"
             definition = (*entry.definition, world and world.size, case.period, case.slice, case.cores)
             # Unset options stay out of the hash, so that stored histories keep their versions.
             backend = world and world.is_real and world.backend
-            further = filter(
-                None, [feature.definition, first_step, backend, case.threads and f"{case.threads} threads"]
-            )
+            options = [case.threads and f"{case.threads} threads", cold_l2 and "cold", case.ranks == "all" and "job"]
+            further = filter(None, [feature.definition, first_step, backend, *options])
             version = hashlib.sha256(repr((*definition, *further)).encode()).hexdigest()
             self.groups.append(
                 Group(
@@ -172,14 +173,17 @@ class SuiteReader:
                     fail_on=tuple(self._config.fail_on if case.fail_on is None else case.fail_on),
                     limits=case.limits,
                     threads=case.threads,
+                    cold_l2=cold_l2,
                     horizon=horizon if horizon.steps and not first_step else None,
                     tolerates_doubt="unsure" in self._config.model_fields_set and self._config.unsure == "warn",
                 )
             )
 
 
-def _world(case: Case, device: str) -> World | None:
+def _world(case: Case, device: str, job_size: int) -> World | None:
     usual = "nccl" if device == "cuda" else "gloo"
+    if case.ranks == "all":
+        return World(case.backend or usual, job_size, spans_the_job=job_size > 1)
     return World(case.backend or usual, case.ranks or 1) if case.ranks or case.backend else None
 
 
@@ -197,12 +201,23 @@ def _limits(place: Place, case: Case) -> dict[str, float]:
     return limits
 
 
-def _check_settings(place: Place, case: Case) -> None:
-    if (case.ranks or 1) > MAX_REAL_RANKS and case.backend != FAKE:
-        fix = "write 'backend: fake', and one process will stand for one of them"
-        place.complain(f"real ranks all run on this machine, and their limit is {MAX_REAL_RANKS}; {fix}", "ranks")
+def _check_ranks(place: Place, case: Case) -> None:
+    if case.ranks == "all":
+        if case.backend == FAKE or not case.workload:
+            place.complain("'all' needs a 'workload' and a real backend; write a number", "ranks")
+    elif (case.ranks or 1) > MAX_REAL_RANKS and case.backend != FAKE:
+        fix = "write 'all' and use torchrun, or write 'backend: fake', and one process will stand for one of them"
+        place.complain(
+            f"these ranks would all run on this machine, and their limit is {MAX_REAL_RANKS}; {fix}", "ranks"
+        )
     if case.backend == "nccl" and case.devices == ["cpu"]:
         place.complain("NCCL runs only on GPUs; write 'backend: gloo' or 'devices: cuda'", "backend")
+
+
+def _check_settings(place: Place, case: Case) -> None:
+    _check_ranks(place, case)
+    if case.cold_l2 and (case.devices == ["cpu"] or case.measure == "first_step"):
+        place.complain("only the later steps on a GPU have an L2 cache to flush; remove it", "cold_l2")
     for key in ("period", "slice"):
         if case.measure == "first_step" and key in case.model_fields_set:
             place.complain(f"'{key}' is about later steps, and only the first is measured; remove it", key)

@@ -197,6 +197,14 @@ def count(value: object) -> int:
     return int(typed)
 
 
+def ranks(value: object) -> int | str:
+    if (typed := text(value)).lower() == "all":
+        return "all"
+    if not re.fullmatch(_INTEGER, typed) or int(typed) < 1:
+        raise ValueError(f"'{typed}' is not a count; write a whole number, 1 or more, or 'all' for a torchrun job")
+    return int(typed)
+
+
 def choice(value: object, valid: tuple[str, ...]) -> str:
     typed = text(value)
     if typed.lower() not in valid:

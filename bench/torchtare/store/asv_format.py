@@ -19,7 +19,7 @@ from torchtare.store.asv_additions import Additions, Change, Gate
 from torchtare.store.asv_names import digest, safe_name, title_of
 
 UNITS = {
-    **dict.fromkeys(("time", "p99", "start_up", "start_up_with_torch"), "seconds"),
+    **dict.fromkeys(("time", "device", "p99", "start_up", "start_up_with_torch"), "seconds"),
     **dict.fromkeys(("peak_memory", "peak_gpu_memory"), "bytes"),
     "instructions": "instructions",
     "path": "breaks and recompiles",

@@ -68,6 +68,7 @@ class Process:
     spread: Spread | None = None
     afterwards: list[Slice] = field(default_factory=list)
     hosts: list[HostSample] = field(default_factory=list)
+    device: list[int] = field(default_factory=list)
 
 
 @dataclass
@@ -151,6 +152,7 @@ class Straggler:
     rank: int
     seconds: float
     ratio: Interval
+    machine: str | None = None
 
 
 @dataclass

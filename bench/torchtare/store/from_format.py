@@ -194,7 +194,9 @@ def _host(host: format_1.Host) -> results.Enqueue:
 
 
 def _straggler(straggler: format_1.Straggler) -> results.Straggler:
-    return results.Straggler(rank=straggler.rank, seconds=straggler.seconds, ratio=_interval(straggler.ratio))
+    return results.Straggler(
+        rank=straggler.rank, seconds=straggler.seconds, ratio=_interval(straggler.ratio), machine=straggler.machine
+    )
 
 
 def _cause(cause: format_1.Cause) -> profiles.Cause:
@@ -238,6 +240,7 @@ def _process(process: format_1.Process) -> samples.Process:
         spread=_spread(process.spread) if process.spread else None,
         afterwards=list(map(_slice, process.afterwards)),
         hosts=list(map(_host_sample, process.hosts)),
+        device=process.device,
     )
 
 

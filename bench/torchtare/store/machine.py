@@ -1,9 +1,11 @@
 """Describes what a run ran on."""
 
+import contextlib
 import importlib.metadata
 import os
 import platform
 import re
+from pathlib import Path
 
 import psutil
 from asv.util import get_cpu_info
@@ -20,7 +22,7 @@ Raise it when new times stop being comparable with old ones, which starts a new 
 
 
 def environment(settings: Settings, gpu: Gpu | None, card: GpuRecord | None) -> Environment:
-    cpu, cores = get_cpu_info() or platform.machine(), os.cpu_count() or 1
+    cpu, cores = get_cpu_info() or arm_model(Path("/proc/cpuinfo")), os.cpu_count() or 1
     hardware = re.sub(r"\((R|TM)\)|@.*", "", cpu)
     return Environment(
         # The default is not the host name, because a CI runner has a new one for every job.
@@ -36,3 +38,11 @@ def environment(settings: Settings, gpu: Gpu | None, card: GpuRecord | None) -> 
         method=METHOD,
         gpu_record=card,
     )
+
+
+def arm_model(cpuinfo: Path) -> str:
+    """On Arm the kernel gives no model name, only the numbers of the maker and of the design."""
+    numbers = []
+    with contextlib.suppress(OSError):
+        numbers = re.findall(r"(?m)^CPU (?:implementer|part)\s*: (\w+)", cpuinfo.read_text("utf-8"))
+    return " ".join([platform.machine(), *dict.fromkeys(numbers)])

@@ -173,7 +173,9 @@ def _host(host: results.Enqueue) -> format_1.Host:
 
 
 def _straggler(straggler: results.Straggler) -> format_1.Straggler:
-    return format_1.Straggler(rank=straggler.rank, seconds=straggler.seconds, ratio=_interval(straggler.ratio))
+    return format_1.Straggler(
+        rank=straggler.rank, seconds=straggler.seconds, ratio=_interval(straggler.ratio), machine=straggler.machine
+    )
 
 
 def _cause(cause: profiles.Cause) -> format_1.Cause:
@@ -211,6 +213,7 @@ def _process(process: samples.Process) -> format_1.Process:
         spread=_spread(process.spread) if process.spread else None,
         afterwards=list(map(_slice, process.afterwards)),
         hosts=list(map(_host_sample, process.hosts)),
+        device=process.device,
     )
 
 

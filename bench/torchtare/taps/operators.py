@@ -3,6 +3,7 @@
 That method makes a full record of each event first, which takes many times as long as the step did.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +13,9 @@ from torch.autograd.profiler_util import _filter_name, _rewrite_name
 
 from torchtare.model.profiles import Share, Spot
 from torchtare.taps.profiles import Event, name_of
+
+_RUNTIME_CALL = re.compile(r"(cuda|cu|hip)[A-Z]")
+"""Such a call is numbered by CUPTI, so its id can be that of an unrelated operator."""
 
 
 @dataclass(slots=True)
@@ -54,22 +58,25 @@ def _threads(events: Iterable[Event]) -> list[list[_Call]]:
     operators: dict[int, tuple[_Call, int]] = {}
     apart = []
     # Kernels, and the runtime's calls that launch them, link to an operator and so come after the operators.
-    for event in sorted(events, key=lambda each: each.linked_correlation_id()):
+    for event in sorted(events, key=lambda each: (each.linked_correlation_id(), each.start_ns(), -each.duration_ns())):
         name, link, start, took = name_of(event), event.linked_correlation_id(), event.start_ns(), event.duration_ns()
         if _filter_name(name) or event.is_hidden_event():
             continue
         call = _Call(name, event.is_user_annotation(), start, start + took, took)
         operator, thread = operators.get(link, (None, event.start_thread_id()))
         if event.device_type() != DeviceType.CPU:
-            if operator:
+            if operator and not call.is_label:
                 operator.own += took
+            elif not call.is_label:  # A replay of a graph, or a launch by Triton, has no operator.
+                apart.append([call])
         elif event.is_async() or event.start_thread_id() != event.end_thread_id():
             call.own = 0
             apart.append([call])
         else:
             threads[thread].append(call)
-            if not link and event.correlation_id():
-                operators[event.correlation_id()] = call, thread
+            if not link and event.correlation_id() and not _RUNTIME_CALL.match(name):
+                # CUPTI's own events, such as a request for a buffer, carry the id of the operator around them.
+                operators.setdefault(event.correlation_id(), (call, thread))
     return [*threads.values(), *apart]
 
 

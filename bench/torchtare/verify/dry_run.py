@@ -147,15 +147,14 @@ def _run(setup: Setup, states: tuple[str, ...], keep_output: bool) -> DryRun:
             seen = _steady(setup, worker, states, began + sum(worker.libraries.values()))
         io_in_steps = worker.ask(protocol.UsedIo())
         by_member = _by_member(setup, worker)
-        calls = {}
-        if setup.side.watched:
-            first = setup.group.first_step
-            calls = _calls_in_first_step(setup, states[-1]) if first else _calls(setup, worker, seen.pace)
+        calls = _calls(setup, worker, seen.pace) if setup.side.watched and not setup.group.first_step else {}
         more, loaded = worker.ask(protocol.ListensToMore()), worker.ask(protocol.DescribeLoaded())
         notes = [*seen.notes, *worker.ask(protocol.ReadNotes())]
         waits = _synchronizing(setup, worker, seen.pace) if len(states) == 1 else None
         worker.ask(protocol.CleanUp())
         only_computes, used_io = seen.pace.alone and not seen.waited, io_at_first or worker.ask(protocol.UsedIo())
+    if setup.side.watched and setup.group.first_step:
+        calls = _calls_in_first_step(setup, states[-1])
     fades = len(states) == 1 and fading.fades(setup, states[0], seen.pace, first_cost, compiled=loaded.compiled)
     notes += [fading.WARNING] * fades
     found = DryRun(

@@ -36,7 +36,6 @@ class Lineup:
         self.needs_fresh_parents = False
         """Whether its workers come from several parents, each of which hands a bias of its own to all its forks."""
         self._must_fire = True
-        self._gpu_capacity: GpuCapacity | None = None
 
     @property
     def leader(self) -> Setup:
@@ -147,22 +146,30 @@ class Lineup:
         conditions: Conditions,
     ) -> list[T]:
         """Sample the participants. On a GPU that happens in batches that fit its memory, while the GPU is watched."""
-        group, gpu = self.group, self.context.gpu
-        if gpu is None or group.name.device != "cuda":
+        if (capacity := self.gpu_capacity) is None:
             return sample(participants, conditions)
-        if self._gpu_capacity is None:
-            self.context.launcher.wait_for_ended_workers()
-            self._gpu_capacity = GpuCapacity(gpu.free(), (each.loaded.gpu_free or 0 for each in self.dry_runs.values()))
-
-        def watched(batch: Sequence[Participant]) -> list[T]:
-            def watch() -> None:
-                self.measurement.warn(group.states, *gpu.troubles(len(batch) * group.processes))
-
-            return sample(batch, replace(conditions, after_each_round=watch))
-
-        done = self._gpu_capacity.replicate(participants, conditions.draw, watched)
-        self.measurement.warn(group.states, *filter(None, [self._gpu_capacity.warning]))
+        done = capacity.replicate(
+            participants, conditions.draw, lambda batch: sample(batch, self.watching_the_gpu(conditions, len(batch)))
+        )
+        self.measurement.warn(self.group.states, *filter(None, [capacity.warning]))
         return done
+
+    @functools.cached_property
+    def gpu_capacity(self) -> GpuCapacity | None:
+        """It is None for a group on the CPU. Read it only once the group has been verified."""
+        if (gpu := self.context.gpu) is None or self.group.name.device != "cuda":
+            return None
+        self.context.launcher.wait_for_ended_workers()
+        left = (each.loaded.gpu_free or 0 for each in self.dry_runs.values())
+        return GpuCapacity(gpu.free(), left, is_exclusive=gpu.is_exclusive())
+
+    def watching_the_gpu(self, conditions: Conditions, workers: int) -> Conditions:
+        def watch() -> None:
+            conditions.after_each_round()
+            if (gpu := self.context.gpu) and self.group.name.device == "cuda":
+                self.measurement.warn(self.group.states, *gpu.troubles(workers * self.group.local_processes))
+
+        return replace(conditions, after_each_round=watch)
 
     def learn_length(self, broken: ParticipantFailed) -> bool:
         """Returns True if the failure is a script's end that was not known of. Later processes then stay within it."""

@@ -14,6 +14,8 @@ from torchtare.sides import existing, isolation
 from torchtare.verify import dry_run
 
 Problem = Failed | Skipped | SetupError
+_REPEATS_OF_AN_OUTPUT_ON_A_GPU = 5
+"""An output that falls on either side of the tolerance at random then fails under one run in 2,000."""
 
 
 class BrokenSetup(Failed):
@@ -111,7 +113,7 @@ class _Checks:
 
     def _check_cores(self) -> None:
         group, had = self._group, len(self._setup.cores)
-        if group.processes > 1 and 0 < had < (wanted := group.cores_wanted(self._setup.job.threads)):
+        if group.local_processes > 1 and 0 < had < (wanted := group.cores_wanted(self._setup.job.threads)):
             self._warn(f"its {group.processes} ranks want {wanted} cores and share {had}, so they queue", *group.states)
 
     def _check_events(self) -> None:
@@ -161,7 +163,7 @@ class _Checks:
         (first, reference), *others = self._dry_runs.items()
         for state, done in others:
             if difference := self._difference(reference.output, done.output):
-                if self._difference(reference.output, dry_run.first_output(self._setup, first)):
+                if not self._always_differs(first, state):
                     message = "the step's output differs from one run to the next, so states were not compared"
                     self._warn(message, *self._group.states)
                     return
@@ -170,10 +172,20 @@ class _Checks:
                     "if that is meant, set 'check_output: false'"
                 )
 
+    def _always_differs(self, first: str, other: str) -> bool:
+        """Many kernels are not deterministic, and an output near the tolerance then agrees with itself now and then."""
+
+        def differs(state: str) -> bool:
+            return bool(self._difference(self._dry_runs[first].output, dry_run.first_output(self._setup, state)))
+
+        if self._group.name.device == "cpu":
+            return not differs(first)
+        return all(not differs(first) and differs(other) for _ in range(_REPEATS_OF_AN_OUTPUT_ON_A_GPU))
+
     def _difference(self, expected: Path | None, actual: Path | None) -> str | None:
         if expected is None:
             return None
-        with self._setup.context.launcher.worker(self._setup.side.launch, self._group.timeout) as worker:
+        with setup.on_each_machine(self._setup.context, self._group, self._setup.side) as worker:
             return worker.ask(protocol.CompareOutputs(str(expected), str(actual)))
 
     def _warn(self, warning: str, *states: str) -> None:

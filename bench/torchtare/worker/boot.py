@@ -32,12 +32,20 @@ if __name__ == "__main__":
 
     from torchtare.worker.probes import imports
 
+    # This lets an import ask whether there is a GPU without starting the driver, which forks cannot inherit.
+    nvml_check = "PYTORCH_NVML_BASED_CUDA_CHECK"
+    users_choice = os.environ.get(nvml_check)
+    os.environ[nvml_check] = "1"
+
     with imports.timed(imports.OF_TORCH):
         importlib.import_module("torch")
 
     from torchtare.worker import parent
 
     work = parent.serve(int(descriptor))
+    # With it on, every `Adam.step` would ask NVML for the devices, which a program's does not.
+    del os.environ[nvml_check]
+    os.environ.update({} if users_choice is None else {nvml_check: users_choice})
     try:
         work()
     except BaseException:  # The controller has gone, and no exit handler should run.

@@ -1,4 +1,4 @@
-"""A freshly forked worker: it sets its process up and then answers the controller's requests."""
+"""A new worker: it sets its process up and then answers the controller's requests."""
 
 import faulthandler
 import itertools
@@ -19,12 +19,12 @@ from torchtare.worker.loading import HARNESS
 _MOST_LOG_BYTES = 1 << 20
 
 
-def serve(descriptor: int, log: str, stacks: str, one_core: bool) -> None:
+def serve(descriptor: int, log: str, stacks: str, one_core: bool, *, is_forked: bool) -> None:
     """Returns only when the worker is asked to exit as a program does."""
     # Features and profilers write to descriptors 1 and 2, so requests travel on one of their own.
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
-    output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    output = os.open(log, os.O_RDWR | os.O_CREAT | os.O_APPEND)
     os.dup2(output, 1)
     os.dup2(output, 2)
     faulthandler.enable(output)
@@ -32,7 +32,7 @@ def serve(descriptor: int, log: str, stacks: str, one_core: bool) -> None:
     faulthandler.register(signal.SIGUSR2, os.open(stacks, os.O_WRONLY | os.O_CREAT | os.O_APPEND))
     sys.dont_write_bytecode = True  # The user's tree stays as it was.
     _ballast = _shuffle_heap()
-    handlers, watch = Handlers(one_core), None
+    handlers, watch = Handlers(one_core, is_forked=is_forked), None
     while True:
         request = connection.recv()
         if os.fstat(output).st_size > _MOST_LOG_BYTES:
@@ -59,6 +59,7 @@ def _answer(handlers: Handlers, request: Request[Any]) -> Reply:
     known = len(sys.modules)
     try:
         value = HANDLERS[type(request)](handlers, request)  # This saves a frame under the step.
+        handlers.wait_for_the_device()
     except Skip as skip:
         return Reply("skip", str(skip) or "no reason was given")
     except Explained as error:

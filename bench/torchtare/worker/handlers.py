@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import platform
 import sys
 import threading
@@ -69,13 +70,22 @@ class Handlers:
     _compiler: compilation.Watch
     _queues: queues.BoundedQueues
 
-    def __init__(self, one_core: bool) -> None:
+    def __init__(self, one_core: bool, *, is_forked: bool) -> None:
+        self._is_forked = is_forked
         self._account = clock.Account.if_sound() if one_core else None
         self._undrained = 0
         self._returned = unrun.Returned()
         self._program = clock.ProgramClock()
         self._memory_at_first: int | None = None
-        self._inherited_memory = resident.peak()
+        self._inherited_memory = resident.peak() if is_forked else 0
+        self._sizes_the_compilers_pool = compilation.POOL_SIZE not in os.environ
+        if self._sizes_the_compilers_pool:
+            compilation.size_pool(1)
+
+    def wait_for_the_device(self) -> None:
+        """This follows every request, so that no kernel of a frozen worker runs in another's turn."""
+        if hasattr(self, "_subject"):
+            self._subject.synchronize()
 
     def answer(self, request: Request[T]) -> T:
         handler: _Handler[T] = HANDLERS[type(request)]
@@ -98,7 +108,7 @@ class Handlers:
 
     @_handles(protocol.EnterSide)
     def _enter_side(self, request: protocol.EnterSide) -> None:
-        if request.imports.maps_libraries:
+        if request.imports.maps_libraries and self._is_forked:
             resident.map_the_parents_files()
         if request.imports.swapped:
             swapping.swap(request.imports.swapped)
@@ -107,6 +117,8 @@ class Handlers:
     @_handles(protocol.UseEmptyCaches)
     def _use_empty_caches(self, request: protocol.UseEmptyCaches) -> None:
         compilation.keep_caches_in(request.folder)
+        if self._sizes_the_compilers_pool:  # Compiling is what is timed, so it gets the pool that a program would.
+            compilation.size_pool(None)
 
     @_handles(protocol.ReadSignature)
     def _read_signature(self, request: protocol.ReadSignature) -> Signature:
@@ -237,6 +249,12 @@ class Handlers:
         self._drain_after(host.own + host.waited)
         return [host]
 
+    @_handles(protocol.TimeDevice)
+    def _time_device(self, request: protocol.TimeDevice) -> list[int]:
+        times = waits.on_the_device(self._subject.step, request.steps, request.seconds_per_step)
+        self._drain_after(round(request.steps * request.seconds_per_step * 1e9))
+        return times
+
     @_handles(protocol.RunSteps)
     def _run_steps(self, request: protocol.RunSteps) -> None:
         self._time(self._subject.step, request.steps)
@@ -310,7 +328,7 @@ class Handlers:
 
     @_handles(protocol.ReadPeakMemory)
     def _read_peak_memory(self, request: protocol.ReadPeakMemory) -> tuple[int, int | None]:
-        return resident.peak(), torch.cuda.max_memory_allocated() if self._subject.device.type == "cuda" else None
+        return resident.peak(), self._subject.gpus.peak_memory() if self._subject.gpus else None
 
     @_handles(protocol.NoteBoundedQueues)
     def _note_bounded_queues(self, request: protocol.NoteBoundedQueues) -> None:

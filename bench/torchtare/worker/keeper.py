@@ -22,8 +22,8 @@ _PR_SET_CHILD_SUBREAPER = 36
 _SECONDS_TO_WAIT_FOR_THE_KILLED = 1.0
 
 
-def adopt_orphans() -> None:
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+def adopt_orphans(adopts: bool = True) -> None:
+    _prctl(_PR_SET_CHILD_SUBREAPER, adopts)
 
 
 def die_with_parent() -> None:

@@ -173,6 +173,8 @@ def _places(spec: ModuleSpec | None) -> list[Path]:
 
 
 def _held() -> set[tuple[str, str]]:
+    if sys.platform != "linux":  # Threads cannot be listed there, so nothing counts as harmless.
+        return {("unknown", str(time.monotonic_ns()))}
     held = {("descriptor", name) for name in os.listdir("/proc/self/fd")}
     for thread in Path("/proc/self/task").iterdir():
         with contextlib.suppress(OSError):  # The thread has just ended.

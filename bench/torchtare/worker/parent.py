@@ -6,21 +6,20 @@ It never runs an operator or touches CUDA, since neither an OpenMP pool nor a CU
 import contextlib
 import functools
 import gc
-import importlib
 import os
 import signal
 import sys
 from collections.abc import Callable, Collection
-from multiprocessing import reduction
 from multiprocessing.connection import Connection
 from typing import NoReturn, cast
 
+from torchtare.model import descriptors
 from torchtare.model.jobs import Library, OwnCode
-from torchtare.worker import child, keeper, libraries
+from torchtare.worker import child, keeper, libraries, preloading
 
 
 class _Forked(BaseException):
-    """Takes a new process out of its parent's frames, and carries what it is to do instead."""
+    """Takes a process out of its parent's frames, and carries what it is to do instead."""
 
 
 def serve(descriptor: int) -> Callable[[], None]:
@@ -47,14 +46,13 @@ def _answer(descriptor: int) -> NoReturn:
     connection = Connection(descriptor)
     parent = _Parent(connection)
     keeper.adopt_orphans()
-    own_id = os.getpid()
     try:
         with contextlib.suppress(EOFError, ConnectionError):
             while True:
                 method, args = connection.recv()
                 connection.send(getattr(parent, method)(*args))
     finally:
-        if os.getpid() == own_id:  # Each fork passes through here too.
+        if not connection.closed:  # Whatever has taken on another role passes through here too, and has closed it.
             keeper.end_descendants()
     os._exit(0)
 
@@ -66,10 +64,7 @@ class _Parent:
 
     def preload(self, modules: list[str]) -> None:
         """Import parts of torch that workers need, such as Dynamo, which takes seconds each time."""
-        for module in modules:
-            # Some entries of sys.modules cannot be imported by name. A worker that needs one makes it again.
-            with contextlib.suppress(Exception):
-                importlib.import_module(module)
+        preloading.import_what_leaves_cuda_alone(modules)
 
     def import_library(self, library: Library, own: OwnCode, refused: set[str]) -> None:
         if self._spoiled_by is None and not libraries.preload(library, own, refused):
@@ -81,7 +76,7 @@ class _Parent:
 
     def branch(self, log: str) -> int:
         """Fork another parent, which can import libraries that this one must not have."""
-        descriptor = reduction.recv_handle(self._connection)
+        descriptor = descriptors.receive(self._connection)
         gc.freeze()
         if (pid := os.fork()) == 0:
             try:
@@ -100,7 +95,7 @@ class _Parent:
         return pid
 
     def fork(self, log: str, stacks: str, cores: list[int]) -> int:
-        descriptor = reduction.recv_handle(self._connection)
+        descriptor = descriptors.receive(self._connection)
         gc.freeze()  # Or the child's first full collection copies every page.
         anywhere = os.sched_getaffinity(0) if cores else ()
         _pin(cores)  # The worker inherits them, and the fork itself disturbs no other lane.
@@ -112,11 +107,19 @@ class _Parent:
                 keeper.die_with_parent()
             except BaseException:
                 os._exit(0)
-            raise _Forked(functools.partial(child.serve, descriptor, log, stacks, one_core=len(cores) == 1))
+            raise _Forked(functools.partial(child.serve, descriptor, log, stacks, len(cores) == 1, is_forked=True))
         os.setpgid(pid, pid)  # Here as well, so that the group exists by the time the controller signals it.
         os.close(descriptor)
         _pin(anywhere)
         return pid
+
+    def become_a_worker(self, log: str, stacks: str, cores: list[int]) -> NoReturn:
+        descriptor = descriptors.receive(self._connection)
+        _pin(cores)
+        keeper.adopt_orphans(False)  # The keeper does that. Here an orphan would count as a child of the workload.
+        self._connection.send(os.getpid())
+        self._connection.close()
+        raise _Forked(functools.partial(child.serve, descriptor, log, stacks, len(cores) == 1, is_forked=False))
 
     def end(self, pid: int) -> int:
         """Kill the worker's process group. Returns its exit code, negative for a signal."""

@@ -10,6 +10,7 @@ import ctypes
 import os
 import shutil
 import struct
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,7 +29,7 @@ _LARGEST_FILE_TO_COPY, _MOST_BYTES_TO_COPY, _MOST_FILES_TO_COPY = 16 << 20, 128 
 
 def enter(folders: Folders) -> Path | None:
     """Returns the copy of the working directory that the process has moved to, if it had to."""
-    if _can_overlay(folders):
+    if sys.platform == "linux" and _can_overlay(folders):
         overlay(folders, "layers")
         return None
     return work_in_a_copy(folders)
@@ -130,7 +131,7 @@ def _copy(folder: Path, place: Path) -> list[Path]:
 def _forbid_writing(folders: list[Path], scratch: Path) -> bool:
     """Returns False where there is no Landlock. It can only allow, so it allows all that lies beside the folders."""
     libc = _libc()
-    if (version := libc.syscall(_CREATE_RULESET, None, 0, 1)) < 1:
+    if sys.platform != "linux" or (version := libc.syscall(_CREATE_RULESET, None, 0, 1)) < 1:
         return False
     rights = _RIGHTS_TO_WRITE[min(version, max(_RIGHTS_TO_WRITE))]
     rules = _checked(libc.syscall(_CREATE_RULESET, struct.pack("Q", rights), 8, 0))

@@ -6,12 +6,11 @@ import os
 import torch
 from torch import distributed
 
-from torchtare.model.jobs import BACKENDS, FAKE, Job
+from torchtare.model.jobs import BACKENDS, FAKE, Job, JobStore
 
 _COLLECTIVE_TIMEOUT = datetime.timedelta(days=1)
 """This is long because a rank may stay frozen between its turns, and the controller has a timeout of its own."""
-_LOOPBACK_ENV = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "NCCL_RAS_ENABLE": "0"}
-"""NCCL's health service (RAS) is off, because it would take a frozen rank for a dead one."""
+_LOOPBACK_ENV = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 
 
 def backends() -> tuple[str, ...]:
@@ -21,22 +20,29 @@ def backends() -> tuple[str, ...]:
 
 
 def join(job: Job, device: torch.device) -> None:
-    """Real ranks meet in a file, since the server of torch's TCP store listens on every interface."""
+    """Ranks on one machine meet in a file, since the server of torch's TCP store listens on every interface."""
     assert job.world
-    backend, size = job.world
+    backend, size, _ = job.world
     if backend == FAKE:
         from torch.testing._internal.distributed.fake_pg import FakeStore
 
         distributed.init_process_group(FAKE, store=FakeStore(), rank=0, world_size=size)
         return
-    from torch._C._distributed_c10d import FileStore
+    from torch._C._distributed_c10d import FileStore, PrefixStore, Store, TCPStore
 
     assert job.rendezvous
-    os.environ.update(_LOOPBACK_ENV)
-    os.environ.update(RANK=str(job.rank), LOCAL_RANK=str(job.rank), WORLD_SIZE=str(size), LOCAL_WORLD_SIZE=str(size))
+    store: Store
+    if isinstance(place := job.rendezvous, JobStore):
+        store, local_size = PrefixStore(place.prefix, TCPStore(place.host, place.port)), place.local_size
+    else:
+        store, local_size = FileStore(place, size), size
+        os.environ.update(_LOOPBACK_ENV)
+    places = {"RANK": job.rank, "LOCAL_RANK": job.local_rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": local_size}
+    os.environ.update({name: str(number) for name, number in places.items()})
+    os.environ["NCCL_RAS_ENABLE"] = "0"  # NCCL's health service would take a frozen rank for a dead one.
     distributed.init_process_group(
         backend,
-        store=FileStore(job.rendezvous, size),
+        store=store,
         rank=job.rank,
         world_size=size,
         timeout=_COLLECTIVE_TIMEOUT,

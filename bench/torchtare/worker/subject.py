@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from torchtare.feature import Feature, Skip, Step, StepWithSetUp
-from torchtare.model.jobs import PLAIN, Combination, Declaration, FeatureSource, Job, Reference
+from torchtare.model.jobs import PLAIN, Combination, Declaration, FeatureSource, Job, Reference, Rendezvous
 from torchtare.worker import clock, devices, process_group
 from torchtare.worker.declared import Declared
 from torchtare.worker.existing import kinds, script
@@ -37,6 +37,7 @@ class Subject:
     def __init__(self, loader: Loader, job: Job, states: tuple[str, ...]) -> None:
         torch.set_num_threads(job.threads)
         self.device = devices.chosen(job)
+        self.gpus = devices.Gpus() if self.device.type == "cuda" else None
         self._loader, self.job = loader, job
         self._states, self._clean_up = ExitStack(), ExitStack()
         self._new_feature()
@@ -79,8 +80,8 @@ class Subject:
             raise Skip("it uses the GPU, whose work a row on the CPU would not time; pass --device cuda")
 
     def synchronize(self) -> None:
-        if self.device.type == "cuda":
-            torch.cuda.synchronize()
+        if self.gpus:
+            self.gpus.synchronize()
 
     def leave(self) -> int:
         """Leaves the state, and returns the nanoseconds that this took."""
@@ -151,6 +152,9 @@ class Subject:
 
     def _wrap(self) -> None:
         self.step = self._bare_step
+        if self.gpus and self.job.cold_l2:
+            flushed = self._without_its_events(self.gpus.after_a_flush(self.step, self.device))
+            self.step = clock.with_set_up_off_the_clock(flushed, self.synchronize)
         if self.state != PLAIN:
             self.step = _checked(self.feature.wrap(self.step), "the feature's wrap()")
         if self.job.extra is not None:
@@ -167,13 +171,13 @@ def _checked(step: Any, source: str) -> Step:
     return checked
 
 
-def _with_extra(step: Step, share: float, rendezvous: str | None) -> Step:
+def _with_extra(step: Step, share: float, rendezvous: Rendezvous | None) -> Step:
     """Slows the step down by a known share, for calibration.
 
     At a share of 0.05, every twentieth call runs the step twice. Which call that is varies between workers, but the
     ranks of one worker agree on it, so that their collectives still match.
     """
-    owed = random.Random(rendezvous).random()
+    owed = random.Random(rendezvous and str(rendezvous)).random()
 
     def slowed() -> object:
         nonlocal owed

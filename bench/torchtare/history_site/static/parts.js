@@ -92,6 +92,7 @@ const QUANTITIES = {
   host_overhead: "overhead on the host",
   time: "time per step",
   instructions: "instructions per step",
+  device: "time on the device",
   p99: "p99 step",
   peak_memory: "peak memory",
   peak_gpu_memory: "peak GPU memory",

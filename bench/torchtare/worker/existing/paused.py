@@ -6,10 +6,10 @@ profiler and its modes for each thread, and only the main thread may handle sign
 
 import contextlib
 import contextvars
+import os
 import sys
 import traceback
 from collections.abc import Callable
-from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -51,5 +51,5 @@ def last_output() -> list[str]:
     sys.stdout.flush()
     sys.stderr.flush()
     with contextlib.suppress(OSError):
-        return Path("/proc/self/fd/2").read_text(errors="replace").strip().splitlines()[-_LINES_OF_OUTPUT:]
+        return os.pread(2, os.fstat(2).st_size, 0).decode(errors="replace").strip().splitlines()[-_LINES_OF_OUTPUT:]
     return []

@@ -8,6 +8,19 @@ from typing import Any
 from torchtare.model.jobs import Compilation
 
 _CACHE_VARIABLES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "CUDA_CACHE_PATH")
+POOL_SIZE = "TORCHINDUCTOR_COMPILE_THREADS"
+
+
+def size_pool(size: int | None) -> None:
+    """Sets how many processes Inductor compiles in. With None it decides by the cores that this process has.
+
+    It decides when it is imported, which may have been in the unpinned parent. With more than one, any CUDA input
+    starts a pool, whose interpreter then imports torch on the timed core.
+    """
+    os.environ.pop(POOL_SIZE, None)
+    os.environ.update({POOL_SIZE: str(size)} if size else {})
+    if config := sys.modules.get("torch._inductor.config"):
+        config.compile_threads = config.decide_compile_threads()  # type: ignore[attr-defined]
 
 
 def keep_caches_in(folder: str) -> None:

@@ -6,13 +6,14 @@ import ctypes
 import mmap
 import os
 import resource
+import sys
 from pathlib import Path
 
 _ENTRY_BYTES, _PRESENT = 8, 1 << 63
 
 
 def peak() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def map_the_parents_files() -> None:

@@ -1,0 +1,60 @@
+"""The script that carries a process's messages through torchrun's store: relay.py DESCRIPTOR.
+
+It is a process of its own because a call to the store can block for ever once a link is cut, and cannot be interrupted.
+Each rank has a queue in the store. A frame starts with a rank: the receiver's on the way in, and then the sender's.
+`process/link.py` is the other end.
+"""
+
+import datetime
+import os
+import queue
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any
+
+RANK_BYTES = 4
+_STORE_TIMEOUT = datetime.timedelta(days=1)
+"""The other end keeps the time."""
+
+
+def _relay(connection: Connection) -> None:
+    from torch._C._distributed_c10d import PrefixStore
+    from torch.distributed.rendezvous import rendezvous
+
+    whole, rank, _ = next(rendezvous("env://", timeout=_STORE_TIMEOUT))
+    prefix = f"torchtare/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
+    sending, receiving = (PrefixStore(prefix, each) for each in (whole, whole.clone()))
+    frames: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def push() -> None:
+        frame = frames.get()
+        receiver = int.from_bytes(frame[:RANK_BYTES], "big")
+        sending.queue_push(str(receiver), rank.to_bytes(RANK_BYTES, "big") + frame[RANK_BYTES:])
+
+    _for_ever(push)
+    _for_ever(lambda: connection.send_bytes(receiving.queue_pop(str(rank))))
+    while True:  # This never waits for the store, so the other end never waits for this.
+        frames.put(connection.recv_bytes())
+
+
+def _for_ever(task: Callable[[], Any]) -> None:
+    def repeat() -> None:
+        try:
+            while True:
+                task()
+        except Exception as error:
+            print(*traceback.format_exception_only(error), file=sys.stderr, flush=True)
+            os._exit(1)
+
+    threading.Thread(target=repeat, daemon=True).start()
+
+
+if __name__ == "__main__":
+    sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(os.path.realpath(__file__))]
+    try:
+        _relay(Connection(int(sys.argv[1])))
+    except EOFError:
+        os._exit(0)
