@@ -145,10 +145,24 @@ def histories(session: nox.Session) -> None:
 
 
 @nox.session
+def jobs(session: nox.Session) -> None:
+    """Time how long rank 0 takes to agree on a turn with up to 1,024 simulated ranks."""
+    install(session)
+    session.run("python", "-m", "job_benchmark", *session.posargs)
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
     """Run all tests except the slow ones. Arguments after -- go to pytest, and `-m slow` runs those."""
     install(session, "tests")
     session.run("pytest", "--numprocesses=2", "--dist=loadfile", "-m", "not slow", *session.posargs)
+
+
+@nox.session
+def smoke(session: nox.Session) -> None:
+    """Run a few whole commands, to try another Python or system. OTHER_PYTHON names an interpreter to gate against."""
+    install(session, "tests")
+    session.run("pytest", "tests/end_to_end/test_smoke.py", "tests/end_to_end/test_spawning.py", *session.posargs)
 
 
 @nox.session

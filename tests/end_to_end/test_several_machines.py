@@ -80,7 +80,8 @@ def test_a_lost_host_ends_the_run_with_exit_3(both, mishap):
     began = time.monotonic()
     first, second = (host.result(process) for host, process in zip(both, started, strict=True))
     assert (first.code, second.code) == ([3], [3 if mishap == "cut" else 137]), (first, second)
-    assert (first.report["outcome"], "rank 1 (host1) has stopped answering" in first.out) == ("error", True), first
+    assert first.report["outcome"] == "error"
+    assert "rank 1 (host1) has stopped answering" in first.out + first.err, first
     assert time.monotonic() - began < 120  # The limit is 30 s of silence.
 
 

@@ -101,11 +101,15 @@ def test_a_wait_is_told_apart_from_the_hosts_own_time(result):
     assert not [each for each in events["warnings"] if "synchronization" in each]
 
 
-def test_features_of_one_case_share_their_baselines_contexts(result, shared_project):
-    """Six features with two states each took 117 contexts when each had a baseline of its own."""
-    contexts = (shared_project.root.parent / "card/contexts").read_text().split()
-    print(len(contexts))
-    assert 0
+def test_built_in_features_share_a_baseline_and_sharp_overheads_stop_early(project):
+    code = "import simulator, torch\ndef work(device):\n    return lambda: (torch.ones(1), simulator.launch(0.004))"
+    case = "{name: a, workload: 'w.py:work', devices: cuda, features: [dispatch_mode, python_dispatcher]}"
+    project.write({"s.yaml": f"cases: [{case}]", "w.py": code})
+    result = run(project, "run", "s.yaml", "--threshold", "10000%")
+    assert set(result.column("processes").values()) == {3}, result
+    dry_runs, memory, switching, replicates = 4, 4, 2, 3 * 3
+    contexts = (project.root.parent / "card/contexts").read_text().split()
+    assert len(contexts) == dry_runs + memory + switching + replicates
 
 
 def test_the_card_is_recorded(result):

@@ -4,7 +4,9 @@ import pytest
 
 LIKE_A_MAC = """
     import os, resource
-    del os.sched_getaffinity, os.sched_setaffinity, os.waitid, resource.RUSAGE_THREAD
+    for name in ("sched_getaffinity", "sched_setaffinity", "waitid"):
+        vars(os).pop(name, None)
+    vars(resource).pop("RUSAGE_THREAD", None)
     STARTED_IN = os.getpid()
 """
 WORKLOADS = """

@@ -23,7 +23,7 @@ QUESTION = (("head", "plain"), ("base", "plain"))
 class SimulatedGroup:
     """A replicate takes 0.2 s and a long pair 4 s. `short` and `long` draw the head's time over the base's."""
 
-    needs_fresh_parents = False
+    needs_fresh_parents = looks_early = False
     seconds_for_a_replicate = 0.2
     quantities = Quantities(Time(), (LongRuns(),))
 

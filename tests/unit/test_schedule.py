@@ -18,7 +18,7 @@ RISK = Risk.of(0.99, 6)
 
 
 class FakeRunner:
-    needs_fresh_parents = False
+    needs_fresh_parents = looks_early = False
     seconds_for_a_replicate = 1
     quantities = BY_METRIC["time"]
 
@@ -67,6 +67,15 @@ def test_only_undecided_rows_get_more_processes():
     absent, idle, active = runner.column("processes")
     assert (absent, idle) == (6, 8)
     assert active >= 14
+
+
+@pytest.mark.parametrize(("noise", "processes"), [(0.0001, 3), (0.008, 8)])
+def test_an_early_look_takes_the_place_of_the_first(noise, processes):
+    clock = Clock()
+    runner = FakeRunner(clock, "a", noise=dict.fromkeys(("absent", "idle", "active"), noise), sides=("head",))
+    runner.looks_early = True
+    measure(clock, [runner])
+    assert max(runner.column("processes")) == processes
 
 
 def test_a_run_keeps_the_baseline_beside_a_row_until_its_interval_is_narrow():

@@ -20,7 +20,7 @@ from torchtare.errors import UsageError
 from torchtare.report.guidance import after_init
 from torchtare.spec.loading import Request, Spec
 from torchtare.starter import origin, writing
-from torchtare.store import directory, site
+from torchtare.store import directory, site_config
 
 EARLIER_INIT = REPOSITORY / "tests" / "data" / "earlier-init"
 WORKFLOW = ".github/workflows/torchtare.yml"
@@ -134,7 +134,7 @@ def test_an_asv_set_up_is_used_and_left_as_it_is(project, name):
     project.write({f"{results}/asv/m/machine.json": '{"version": 1, "machine": "m"}', f"{results}/asv/m/a.json": "{}"})
     theirs = Config.load()
     assert (theirs.project, list(iter_results_paths(theirs.results_dir))) == ("mine", [])
-    assert site._projects_own(project.root, results)["project"] == project.root.name
+    assert site_config.load(project.root, results).project == project.root.name
 
 
 def test_asv_configs_are_found_in_folders_unless_they_time_nothing_or_are_broken(project):
@@ -196,7 +196,7 @@ def test_a_project_of_the_earlier_init_is_left_alone_and_told_how_to_renew_its_w
     os.remove(WORKFLOW)
     assert "earlier init" not in after_init(writing.write(project.root, None))
     assert [name for name, text in contents(project.root).items() if before.get(name) != text] == [WORKFLOW]
-    assert site._projects_own(project.root, Spec(Request()).settings.results)["project"] == "shop"
+    assert site_config.load(project.root, Spec(Request()).settings.results).project == "shop"
 
 
 def test_an_earlier_init_in_a_subfolder_gets_a_workflow_that_github_reads(project):

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import sys
 import threading
 
 from torchtare.cli import actions, endings
@@ -9,6 +10,7 @@ from torchtare.commands import job, planning
 from torchtare.errors import EXIT_CODES, SetupError, UsageError
 from torchtare.process.link import Link, Seat
 from torchtare.process.pool import WorkerPool
+from torchtare.report.text import say
 
 
 def take_part(seat: Seat, flags: actions.Flags, pool: WorkerPool) -> int:
@@ -32,7 +34,9 @@ def _lead(link: Link, flags: actions.Flags, pool: WorkerPool) -> int:
         raise
     finally:
         endings.finish_undisturbed()  # torchrun sends SIGTERM to the other ranks of a machine once one has failed.
-        link.finish(code)
+        if silent := link.finish(code):
+            others = f", and so have {len(silent) - 1:,} other ranks" * (len(silent) > 1)
+            say(f"note: {silent[0]} has stopped answering{others}", sys.stderr)
     return code
 
 

@@ -96,12 +96,13 @@ class Link:
             return self._inboxes[rank].get(timeout=seconds)
         return None
 
-    def finish(self, code: int) -> None:
-        """Rank 0 waits for the agents to have heard the code, since the store may end when this process does."""
+    def finish(self, code: int) -> list[str]:
+        """Waits until the agents have heard, since the store may end with rank 0. Returns those that have not."""
         self._ended.set()
         for rank in self.peers:
             self.send(rank, messages.Finish(code))
         self._wait_until(lambda: not self._due)
+        return [self.names[rank] for rank in list(self._due)]
 
     def leave(self, reason: str | None) -> None:
         """An agent says that it ends. If it was not told to, it stays until rank 0 has heard why."""

@@ -18,7 +18,7 @@ from torchtare.process.parents import POLL_SECONDS
 
 _SECONDS_BETWEEN_CLOCK_READINGS = 20
 """Two machines' clocks drift apart by up to a millisecond in that time."""
-_READINGS_OF_A_CLOCK = 4
+READINGS_OF_A_CLOCK = 4
 _SECONDS_FOR_A_STACK = 5
 _TURNS_REMEMBERED = 16
 _MARGIN, _MARGIN_SECONDS = 1.25, 0.001
@@ -78,7 +78,7 @@ class Agents:
             return
         for rank in self.link.peers:
             trips = []
-            for _ in range(_READINGS_OF_A_CLOCK):
+            for _ in range(READINGS_OF_A_CLOCK):
                 clock, sent = RemoteWorker(self, rank, next(self._numbers)), time.monotonic()
                 self.link.send(rank, messages.ReadClock(clock.number))
                 theirs, now = clock.result(), time.monotonic()

@@ -36,6 +36,13 @@ class GroupRunner:
         return self.lineup.needs_fresh_parents
 
     @property
+    def looks_early(self) -> bool:
+        """On a GPU each process costs a context, so an overhead that cannot fail the run stops once it is sharp."""
+        group = self.group
+        can_fail = len(self._context.sides) > 1 or bool(group.budgets)
+        return group.name.device == "cuda" and len(group.selected) > 1 and not can_fail
+
+    @property
     def seconds_for_a_replicate(self) -> float:
         return self.lineup.seconds_for_a_replicate
 

@@ -1,5 +1,6 @@
 """Decides which group gets the next processes, and when the run is over."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -42,6 +43,9 @@ class Runner(Protocol):
 
     @property
     def needs_fresh_parents(self) -> bool: ...
+
+    @property
+    def looks_early(self) -> bool: ...
 
     @property
     def seconds_for_a_replicate(self) -> float: ...
@@ -117,7 +121,12 @@ class _Queue:
         save: Callable[[], None],
     ) -> None:
         self._waiting = {runner: runner.group.selected for runner in runners}
-        self._looks = {runner: looks() for runner in runners}
+        # An early look takes the place of the usual first, and so spends that one's share of the risk.
+        self._first_look = {runner: _FEWEST_REPLICATES if runner.looks_early else FIRST_LOOK for runner in runners}
+        self._looks = {
+            runner: itertools.chain([first], itertools.islice(looks(), 1, None))
+            for runner, first in self._first_look.items()
+        }
         self._families = _families(runners)
         self._total = len(runners)
         self._risk = risk
@@ -166,12 +175,12 @@ class _Queue:
         return list(filter(is_pressing, self._waiting)) or list(self._waiting)
 
     def _begin(self, runners: list[Runner]) -> None:
-        goals = {runner: FIRST_LOOK for runner in runners if not runner.needs_fresh_parents}
+        goals = {runner: self._first_look[runner] for runner in runners if not runner.needs_fresh_parents}
         for runner in runners:
             if runner in goals:
                 # Its kin may have brought it this far, and the account of time has to hear that it has been through.
                 if runner.measurement.replicates:
-                    self._announce(runner, _TIMING.format(FIRST_LOOK))
+                    self._announce(runner, _TIMING.format(goals[runner]))
                 self._bring(runner, _FEWEST_REPLICATES, goals)
             self._save()
 

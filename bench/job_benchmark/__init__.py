@@ -1,0 +1,1 @@
+"""Measures how the cost of agreeing on a turn grows with the size of a job."""
