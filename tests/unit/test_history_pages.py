@@ -274,6 +274,6 @@ def test_a_history_of_the_first_release_opens_whole_beside_later_points(visit, t
         points += len(re.findall(r'\.(?:time|overhead)": \[', text))
     histories.store(project, commits[2], histories.rows_of("log", {"idle": 1.1}))
     site = published(project).as_uri() + "/", commits
-    shown = [visit(site, view="commit", commit=commit).locator("tbody tr").count() for commit in commits]
+    shown = [visit(site, view="commit", commit=commit).locator("[data-title=Value]").count() for commit in commits]
     assert (sum(shown[:2]), shown[2]) == (points, 3)
     assert points > 0

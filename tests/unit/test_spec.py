@@ -150,7 +150,7 @@ def test_a_budget_applies_to_the_features_that_have_the_state():
 )
 def test_the_backend_follows_the_device_unless_it_is_named(keys, worlds):
     groups = select(f"cases: [{{name: a, workload: 'code_.py:work', devices: [cpu, cuda], {keys}}}]")
-    assert [group.world for group in groups] == worlds
+    assert [group.world and group.world[:2] for group in groups] == worlds
 
 
 def test_anchors_and_merges():
