@@ -129,8 +129,8 @@ def _last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2]
 
 
-_FEATURES = {
-    "nccl": "nccl_1/fsdp_prefetch",
+FEATURES = {
+    "nccl": "nccl_1[model=linear]/fsdp_prefetch",
     "profiler_cuda": "launches/profiler_cuda",
     "event_timing": "products/event_timing",
     "synchronize_timing": "products/synchronize_timing",
@@ -145,5 +145,5 @@ _FEATURES = {
 """The last two compile something first."""
 ALL: dict[str, Callable[[Commands], Finding]] = {
     **{check.__name__: check for check in (kernel_time, overheads, identical_sides, more_work)},
-    **{name: functools.partial(fires, f"/{rows}/cuda/active") for name, rows in _FEATURES.items()},
+    **{name: functools.partial(fires, f"/{rows}/cuda/active") for name, rows in FEATURES.items()},
 }

@@ -45,7 +45,8 @@ def check(wheels: Path, arguments: list[str]) -> int:
         venv.create(folder, symlinks=True)
         [packages] = Path(folder).glob("lib/python*/site-packages")
         installed = (each for each in sys.path if each.endswith(("site-packages", "dist-packages")))
-        (packages / "installed.pth").write_text("".join(f"{each}\n" for each in installed), "utf-8")
+        lines = (f"import site; site.addsitedir({each!r})\n" for each in installed)
+        (packages / "installed.pth").write_text("".join(lines), "utf-8")
         python = str(Path(folder, "bin", "python"))
         install = [python, str(pip / "pip"), "--isolated", "install", "--quiet", "--no-compile", "--no-index"]
         install += ["--disable-pip-version-check", "--no-warn-conflicts", "--find-links", str(wheels)]

@@ -7,7 +7,15 @@ import sys
 
 import pytest
 
+from gpu_check import checks
 from projects import REPOSITORY
+
+
+def test_each_feature_has_a_check_that_selects_one_row(project):
+    rows = project.run("list", "cuda").out.split()
+    selected = [row for part in checks.FEATURES.values() for row in rows if f"/{part}/cuda/active" in row]
+    assert len(selected) == len(checks.FEATURES)
+    assert {row.split("/")[-3] for row in selected} == {row.split("/")[-3] for row in rows if row.endswith("/active")}
 
 
 @pytest.mark.slow

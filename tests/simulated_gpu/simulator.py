@@ -109,7 +109,7 @@ class Event:
 
 
 class Tensor:
-    """It can only be cleared, which evicts the L2 cache if it is large enough, or multiplied by a square one."""
+    """It has only the operators that the checks use. Clearing it evicts the L2 cache, if it is large enough."""
 
     def __init__(self, *sizes):
         self._size = self.nbytes = sizes[0]
@@ -120,6 +120,10 @@ class Tensor:
 
     def __matmul__(self, other):
         launch(2 * self._size**3 / OPERATIONS_IN_A_SECOND)
+        return self
+
+    def sum(self):
+        launch(1e-5)
 
 
 def _on_the_device_too(make):
