@@ -24,6 +24,7 @@ from torchtare.model.samples import Slice
 from torchtare.model.wire import Wire
 from torchtare.process.link import Link, Seat
 from torchtare.process.remote import READINGS_OF_A_CLOCK, Agents
+from torchtare.worker.relay import RANK_BYTES, Mailboxes
 
 _LOOPBACK = "127.0.0.1"
 _TURNS = 40
@@ -66,17 +67,15 @@ def _job(size: int) -> tuple[float, float]:
 
 
 def _play_the_agents(port: int, size: int) -> None:
-    store, wire = PrefixStore("torchtare/0", TCPStore(_LOOPBACK, port)), Wire({})
+    boxes, wire = Mailboxes(PrefixStore("torchtare/0", TCPStore(_LOOPBACK, port))), Wire({})
 
     def order(rank: int) -> object:
-        while isinstance(found := wire.decode(store.queue_pop(str(rank))[4:]), messages.Heartbeat):
+        while isinstance(found := wire.decode(boxes.receive(rank)[RANK_BYTES:]), messages.Heartbeat):
             pass
         return found
 
     def answer(rank: int, number: int, value: object, begun: float = 0) -> None:
-        store.queue_push(
-            "0", rank.to_bytes(4, "big") + wire.encode(messages.Answer(number, Reply("value", value), begun))
-        )
+        boxes.send(rank, 0, wire.encode(messages.Answer(number, Reply("value", value), begun)))
 
     for rank in range(1, size):
         for _ in range(READINGS_OF_A_CLOCK):

@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from builders import around, piece, row, run
+from builders import around, row, run
 from torchtare.model.plan import HEAD, Budget
 from torchtare.model.profiles import Cause
 from torchtare.model.results import Check, Doubt, Interval, Memory, Reading, Switching, Tail
-from torchtare.model.samples import Process, Usage
+from torchtare.process import load
 from torchtare.report import answer, markdown, terminal
-from torchtare.stats import costs
 
 IDLE = "suite/case/spans/cpu/idle"
 SAME = around(1)
@@ -85,10 +84,9 @@ def test_only_a_side_cost_that_stands_out_is_printed(costly, title):
     assert (header.split(), line.split()[0]) == (["row", *title.split()], "suite/case/spans/cpu/active")
 
 
-@pytest.mark.parametrize(("own_seconds", "is_busy"), [(0.5, True), (0.99, False)])
-def test_a_busy_machine_is_named(own_seconds, is_busy):
-    cpu = round(own_seconds * 1e9)
-    share = costs.lost_share([[Process(HEAD, "idle", [piece(1, usage=Usage(cpu, cpu, 10**9 - cpu, 0))])]])
+@pytest.mark.parametrize(("busy", "share"), [(20, 0.5), (11, 0.05), (0, None)])
+def test_a_busy_machine_is_named(busy, share):
+    assert load.busy_share(load.Reading(100, 50, 1), load.Reading(120, 50 + busy, 11)) == share
     for render in (terminal.render, markdown.render):
-        assert ("other work had the cores for 50%" in render(run([row()], lost_share=share))) == is_busy
-        assert ("busy" in render(run([row()], lost_share=share))) == is_busy
+        text = render(run([row()], busy_share=share))
+        assert ("busy" in text, "other programs used 50% of its cores' time" in text) == (share == 0.5,) * 2

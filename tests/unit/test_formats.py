@@ -11,7 +11,7 @@ from projects import REPOSITORY
 from torchtare.commands.merge import merge
 from torchtare.model.plan import Budget
 from torchtare.report import page
-from torchtare.store import record
+from torchtare.store import asv_format, record
 from torchtare.store.bisection import Journal
 from torchtare.store.files import DamagedFile
 
@@ -118,3 +118,12 @@ def test_a_record_with_no_cost_for_a_step_is_refused():
     stored["rows"][0]["sides"]["head"]["seconds"] = None
     with pytest.raises(DamagedFile, match=r"rows\.0\.sides\.head: .*neither seconds nor instructions"):
         record.decode(stored, FORMAT_1 / "run.json")
+
+
+def test_a_result_with_a_gates_changes_opens_here_and_in_asv():
+    [path] = asv_format.result_files(FORMAT_1 / "asv-with-gates")
+    [gate] = asv_format.read(path).additions.gates.values()
+    change = gate.changes["gpt.train.module_hooks.cpu.active.time"]
+    assert (change.verdict, change.threshold, change.low < change.estimate < change.high) == ("same", 0.03, True)
+    [result] = iter_results(str(FORMAT_1 / "asv-with-gates"))
+    assert set(gate.changes) < set(result.get_all_result_keys())

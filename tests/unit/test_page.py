@@ -62,7 +62,7 @@ def test_a_run_that_measured_nothing_says_so():
 def test_a_phone_shows_the_change_the_file_and_the_line_without_scrolling(tmp_path):
     cause = Cause("function", "log_activation", "shop/observability/tracing/exporters.py", 19, 12, 24, 5e-5)
     rows = [row("decode[batch=16,model=distilgpt2,sequence=128]", change=around(1.74), causes=[cause])]
-    with shown(tmp_path, page.render(run(rows, lost_share=0.5))) as browser:
+    with shown(tmp_path, page.render(run(rows, busy_share=0.5))) as browser:
         browser.set_viewport_size(browsing.PHONE)
         assert all(each in browser.inner_text("#answer") for each in ("+74.0%", "exporters.py:19", "threshold of 3%"))
         box = browser.locator("#answer").bounding_box()

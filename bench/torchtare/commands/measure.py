@@ -10,10 +10,10 @@ from torchtare.diagnose import profiles
 from torchtare.model.plan import BASE, HEAD, Group, Shard, Side
 from torchtare.model.results import Part, Row, Run, SideRecord
 from torchtare.model.samples import Measurement, Progress, Unmeasured
+from torchtare.process import load
 from torchtare.scheduling import schedule
 from torchtare.scheduling.group_runner import GroupRunner
 from torchtare.spec import shards
-from torchtare.stats import costs
 from torchtare.stats.intervals import Risk
 from torchtare.stats.series import Series
 from torchtare.store import directory, machine
@@ -59,6 +59,7 @@ def measure(
         except KeyboardInterrupt:
             interruption = schedule.INTERRUPTED
     before_storing()
+    results.note_the_load()
     if interruption and plan.pool.agents:
         interruption = plan.pool.agents.link.failure or interruption
     account.tell(Progress("", "storing the results", len(waiting), len(waiting)))
@@ -118,6 +119,12 @@ class Results:
         self._risk = risk
         self._account = account
         self._id = directory.run_id(plan.pool.opened)
+        self._load_at_first = load.read()
+        self._busy_share: float | None = None
+
+    def note_the_load(self) -> None:
+        """Call this while the parents are alive. In a job, the ranks beside this one would count as other programs."""
+        self._busy_share = None if self._plan.pool.agents else load.busy_share(self._load_at_first, load.read())
 
     def so_far(self, cut_short: str | None) -> Run:
         plan, here, settings = self._plan, self._here, self._plan.settings
@@ -159,7 +166,7 @@ class Results:
             time_allowed=settings.time,
             time_spent=self._account.spent(),
             time_to_reach=self._account.time_to_reach() if ran_out else None,
-            lost_share=costs.lost_share(each for runner in self._runners for each in runner.measurement.replicates),
+            busy_share=self._busy_share,
         )
 
     def _closed(self, runner: GroupRunner, cut_short: str | None) -> Measurement:

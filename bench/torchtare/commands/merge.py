@@ -95,6 +95,6 @@ def _joined(shards: list[tuple[Run, Part]], strict: bool) -> Run:
         asv_compare=None,
         time_allowed=max((run.time_allowed for run in runs if run.time_allowed), default=None),
         time_spent=max(runs, key=lambda run: run.seconds).time_spent,
-        lost_share=max((run.lost_share for run in runs if run.lost_share is not None), default=None),
+        busy_share=max((run.busy_share for run in runs if run.busy_share is not None), default=None),
         time_to_reach=max((run.time_to_reach for run in runs if run.time_to_reach), default=None),
     )

@@ -354,8 +354,8 @@ class Run:
     """Where `seconds` went. A merged run has the figures of its slowest shard."""
     time_to_reach: float | None = None
     """The `--time` that should give a figure to every row, where time ran out before some had one."""
-    lost_share: float | None = None
-    """The share of the timed steps' wall time for which other work had their cores."""
+    busy_share: float | None = None
+    """The share of the cores' time that other programs used during the run."""
 
     @property
     def time_to_decide(self) -> float | None:

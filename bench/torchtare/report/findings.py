@@ -36,7 +36,7 @@ _CHECKS = {
     **readings.FAULTS,
 }
 _MAX_GROUPS_TO_REPRODUCE = 8
-_LOST_SHARE_OF_A_BUSY_MACHINE = 0.1
+_SHARE_OF_A_BUSY_MACHINE = 0.2
 
 
 def word(row: Row) -> str:
@@ -92,10 +92,10 @@ def setting(run: Run) -> list[str]:
 
 def busy(run: Run) -> str:
     """Says that the machine was busy, or nothing."""
-    if run.lost_share is None or run.lost_share < _LOST_SHARE_OF_A_BUSY_MACHINE:
+    if run.busy_share is None or run.busy_share < _SHARE_OF_A_BUSY_MACHINE:
         return ""
     return (
-        f"The machine was busy: other work had the cores for {run.lost_share:.0%} of the steps' time. Absolute times "
+        f"The machine was busy: other programs used {run.busy_share:.0%} of its cores' time. Absolute times "
         "may read up to two or three times too high. Per cents come from steps that took turns, so they hold."
     )
 

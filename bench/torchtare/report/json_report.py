@@ -38,7 +38,7 @@ def document(run: Run | None, metric: Metric = "time") -> dict[str, Any]:
         "not_exercised": run.not_exercised if run else [],
         "time_to_decide": run.time_to_decide if run else None,
         "time_to_reach": run.time_to_reach if run else None,
-        "lost_share": run.lost_share if run else None,
+        "busy_share": run.busy_share if run else None,
         "time_spent": _time_spent(run) if run and run.time_spent else None,
         # `merge` reads this field. Scripts must not rely on its contents, but every later release can merge it.
         "shard": record.encode(replace(run, samples={}, long_runs={})) if run and run.part else None,

@@ -1,10 +1,9 @@
 """Reduces a process's slices to its mean time per step, without the machine's own stalls."""
 
 import statistics
-from collections.abc import Iterable
 
 from torchtare.model.plan import Metric
-from torchtare.model.samples import Process, Replicate, Slice, cost
+from torchtare.model.samples import Process, Slice, cost
 
 _LONGEST_REFILL_NANOSECONDS = 500_000
 
@@ -46,10 +45,3 @@ def instructions_per_step(process: Process) -> float:
 
 def per_step(process: Process, metric: Metric) -> float:
     return {"time": seconds_per_step, "instructions": instructions_per_step}[metric](process)
-
-
-def lost_share(replicates: Iterable[Replicate]) -> float | None:
-    """The share of the steps' wall time that went to other programs or to the hypervisor, if the scheduler told."""
-    pieces = [piece for replicate in replicates for process in replicate for piece in process.slices if piece.usage]
-    wall = sum(piece.wall for piece in pieces)
-    return 1 - sum(map(cost, pieces)) / wall if wall else None

@@ -305,4 +305,4 @@ class Run:
     time_allowed: float | None = None
     time_spent: dict[str, float] = field(default_factory=dict)
     time_to_reach: float | None = None
-    lost_share: float | None = None
+    busy_share: float | None = None

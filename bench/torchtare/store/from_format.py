@@ -31,7 +31,7 @@ def convert(run: format_1.Run) -> results.Run:
         time_allowed=run.time_allowed,
         time_spent={stage: run.time_spent[stage] for stage in get_args(samples.Stage) if stage in run.time_spent},
         time_to_reach=run.time_to_reach,
-        lost_share=run.lost_share,
+        busy_share=run.busy_share,
     )
 
 

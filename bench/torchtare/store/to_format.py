@@ -29,7 +29,7 @@ def convert(run: results.Run) -> format_1.Run:
         time_allowed=run.time_allowed,
         time_spent={str(stage): seconds for stage, seconds in run.time_spent.items()},
         time_to_reach=run.time_to_reach,
-        lost_share=run.lost_share,
+        busy_share=run.busy_share,
     )
 
 

@@ -1,10 +1,11 @@
 """The script that carries a process's messages through torchrun's store: relay.py DESCRIPTOR.
 
 It is a process of its own because a call to the store can block for ever once a link is cut, and cannot be interrupted.
-Each rank has a queue in the store. A frame starts with a rank: the receiver's on the way in, and then the sender's.
+A frame starts with a rank: the receiver's on the way in, and then the sender's.
 `process/link.py` is the other end.
 """
 
+import collections
 import datetime
 import os
 import queue
@@ -20,22 +21,48 @@ _STORE_TIMEOUT = datetime.timedelta(days=1)
 """The other end keeps the time."""
 
 
+class Mailboxes:
+    """Each rank has a run of numbered keys in the store.
+
+    The store's own queues will not do. Its server never forgets a client that has waited on one, so each push gets
+    slower, and can wake a client for whom nothing has come.
+    """
+
+    def __init__(self, store: Any) -> None:
+        self._store = store
+        self._sent = collections.Counter[int]()
+        self._received = collections.Counter[int]()
+
+    def send(self, sender: int, receiver: int, message: bytes) -> None:
+        """Only rank 0 has several senders, which have to share a counter."""
+        self._sent[receiver] += 1
+        number = self._sent[receiver] if receiver else self._store.add("count", 1)
+        self._store.set(f"{receiver}/{number}", sender.to_bytes(RANK_BYTES, "big") + message)
+
+    def receive(self, rank: int) -> bytes:
+        """Waits for the rank's next frame."""
+        self._received[rank] += 1
+        key = f"{rank}/{self._received[rank]}"
+        frame: bytes = self._store.get(key)
+        self._store.delete_key(key)
+        return frame
+
+
 def _relay(connection: Connection) -> None:
     from torch._C._distributed_c10d import PrefixStore
     from torch.distributed.rendezvous import rendezvous
 
     whole, rank, _ = next(rendezvous("env://", timeout=_STORE_TIMEOUT))
     prefix = f"torchtare/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
-    sending, receiving = (PrefixStore(prefix, each) for each in (whole, whole.clone()))
+    sending, receiving = (Mailboxes(PrefixStore(prefix, each)) for each in (whole, whole.clone()))
     frames: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def push() -> None:
         frame = frames.get()
-        receiver = int.from_bytes(frame[:RANK_BYTES], "big")
-        sending.queue_push(str(receiver), rank.to_bytes(RANK_BYTES, "big") + frame[RANK_BYTES:])
+        sending.send(rank, int.from_bytes(frame[:RANK_BYTES], "big"), frame[RANK_BYTES:])
 
     _for_ever(push)
-    _for_ever(lambda: connection.send_bytes(receiving.queue_pop(str(rank))))
+    _for_ever(lambda: connection.send_bytes(receiving.receive(rank)))
     while True:  # This never waits for the store, so the other end never waits for this.
         frames.put(connection.recv_bytes())
 

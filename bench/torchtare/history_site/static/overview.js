@@ -60,7 +60,10 @@ function creepCell(site, total) {
   const [from, to] = [site.commits[total.from], site.commits[total.to]];
   const until = to === site.commits.at(-1) ? "" : ` until ${shortName(site, to)}`;
   const since = link(comparison(from, to), `since ${shortName(site, from)}${until}`);
-  return [figure(total.change, "ratio", total.verdict), " ", element("small", {}, since)];
+  // A long chain can have a large estimate that is all noise, so an unsure one gives only its interval.
+  const interval = element("small", {}, `(${percent(total.change.low)} to ${percent(total.change.high)})`);
+  const shown = total.verdict === "unsure" ? ["too noisy to tell ", interval] : figure(total.change, "ratio", total.verdict);
+  return [shown, " ", element("small", {}, since)];
 }
 
 function answer(site, { slowdown, crept }) {
