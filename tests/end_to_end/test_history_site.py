@@ -72,10 +72,10 @@ def test_asvs_pages_open_on_the_series_that_was_measured_last(project):
         directory.store(made, project.root / "results", project.root)
     project.commit()
     project.git("tag", "unmeasured")
+    store(project, None, {"only in a dirty tree": 1.1})
     assert "The history of 3 commits" in project.run("report").out
-    assert (
-        json.loads((project.root / "results/html/index.json").read_text())["graph_param_list"][0]["torch"] == "2.13.0"
-    )
+    index = json.loads((project.root / "results/html/index.json").read_text())
+    assert (index["graph_param_list"][0]["torch"], len(index["benchmarks"])) == ("2.13.0", 2)
 
 
 def test_runs_of_no_commit_give_the_latest_run_alone(project):

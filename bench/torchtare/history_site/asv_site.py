@@ -10,6 +10,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from asv.graph import Graph
+
 from torchtare.errors import SetupError
 from torchtare.history_site.reading import File, History
 from torchtare.report import units
@@ -108,11 +110,15 @@ def _edit_page(site: Path, only_commits: int | None) -> None:
 
 
 def _edit_index(path: Path, history: History) -> dict[str, Any]:
-    """Puts the series that was measured last first, and escapes the tags, which asv's pages take for HTML."""
+    """Puts the latest series first, drops benchmarks with no point, and escapes the tags, which asv takes for HTML."""
     index: dict[str, Any] = json.loads(path.read_bytes())
     if latest := max(history.lines, key=lambda line: line.measured, default=None):
         index["graph_param_list"].sort(key=lambda each: not history.series[latest.series].items() <= each.items())
     index["tags"] = {html.escape(tag): revision for tag, revision in index["tags"].items()}
+    thumbnails = {name: f"{Graph.get_file_path({'summary': ''}, name)}.json" for name in index["benchmarks"]}
+    index["benchmarks"] = {
+        name: each for name, each in index["benchmarks"].items() if (path.parent / thumbnails[name]).exists()
+    }
     index["pages"] = [page for page in index["pages"] if page[0] not in _LEFT_OUT]
     path.write_text(json.dumps(index), "utf-8")
     return index

@@ -20,10 +20,12 @@ from torchtare.process.parents import tail
 _RELAY = Path(__file__).resolve().parents[1] / "worker" / "relay.py"
 _RANK_BYTES = 4
 _SECONDS_BETWEEN_HEARTBEATS = 5
-SECONDS_OF_SILENCE = 30
+_SECONDS_OF_SILENCE = 30
 _SECONDS_TO_JOIN = 300
 """torchrun has already waited for all machines, so this only has to cover a slow import of torch."""
 _SECONDS_TO_SAY_GOODBYE = 10
+_SECONDS_FOR_ALL_TO_HEAR = 45
+"""After bad input, rank 0 can be done before an agent has even connected."""
 _TORCHRUNS_VARIABLES = (
     *("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE"),
     *("ROLE_RANK", "ROLE_NAME", "ROLE_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"),
@@ -74,6 +76,7 @@ class Link:
         self._inboxes: dict[int, queue.SimpleQueue[Any]] = {rank: queue.SimpleQueue() for rank in self.peers}
         self._due = dict.fromkeys(self.peers, time.monotonic() + _SECONDS_TO_JOIN)
         """When each peer that has not left counts as lost, unless it is heard from."""
+        self._left: set[int] = set()
         self._sending, self._ending = threading.Lock(), threading.Lock()
         self._ended, self._relay_is_gone = threading.Event(), threading.Event()
         self._log = scratch / "relay.log"
@@ -101,22 +104,23 @@ class Link:
         self._ended.set()
         for rank in self.peers:
             self.send(rank, messages.Finish(code))
-        self._wait_until(lambda: not self._due)
-        return [self.names[rank] for rank in list(self._due)]
+        present = set(self._due)
+        self._wait_until(lambda: not self._due, _SECONDS_FOR_ALL_TO_HEAR)
+        return [self.names[rank] for rank in sorted(present - self._left)]
 
     def leave(self, reason: str | None) -> None:
         """An agent says that it ends. If it was not told to, it stays until rank 0 has heard why."""
         self._ended.set()
         self.send(0, messages.Leaving(reason))
-        self._wait_until(lambda: self.code is not None or not self._due)
+        self._wait_until(lambda: self.code is not None or not self._due, _SECONDS_TO_SAY_GOODBYE)
         self._relay_is_gone.wait(0.2)  # The relay needs a moment to pass the last message on.
 
     def close(self) -> None:
         self._ended.set()
         self._relay.close()
 
-    def _wait_until(self, is_done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _SECONDS_TO_SAY_GOODBYE
+    def _wait_until(self, is_done: Callable[[], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
         while not is_done() and time.monotonic() < deadline and not self._relay_is_gone.wait(0.02):
             pass
 
@@ -133,11 +137,12 @@ class Link:
 
     def _take(self, rank: int, message: object) -> None:
         if rank in self._due:
-            self._due[rank] = time.monotonic() + SECONDS_OF_SILENCE
+            self._due[rank] = time.monotonic() + _SECONDS_OF_SILENCE
         if isinstance(message, messages.Finish):
             self.code = message.code
             self._end(None)
         elif isinstance(message, messages.Leaving):
+            self._left.add(rank)
             self._due.pop(rank, None)
             self._end(f"{self.names[rank]} has left the job: {message.reason}")
         elif not isinstance(message, messages.Heartbeat):
