@@ -64,7 +64,7 @@ def test_a_killed_controller_leaves_its_finished_rows_and_no_process(project, tm
     assert eventually(lambda: not project.processes())
     [path] = (project.root / "results" / "runs").iterdir()
     assert {row.id: row.status for row in record.load(path).rows} == STATUSES
-    report.publish(Request())
+    report.publish(Request(), print)
     page = (project.root / "results" / "html" / "run.html").read_text("utf-8")
     assert [words for words in ("ERROR", "had not finished", "s/quick/cpu/plain") if words not in page] == []
     assert len(list((tmp_path / "tmp").glob("torchtare-*/*.lock"))) == 1

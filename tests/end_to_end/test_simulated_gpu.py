@@ -106,7 +106,7 @@ def test_built_in_features_share_a_baseline_and_sharp_overheads_stop_early(proje
     case = "{name: a, workload: 'w.py:work', devices: cuda, features: [dispatch_mode, python_dispatcher]}"
     project.write({"s.yaml": f"cases: [{case}]", "w.py": code})
     result = run(project, "run", "s.yaml", "--threshold", "10000%")
-    assert set(result.column("processes").values()) == {3}, result
+    assert (result.code, "(3 processes a row" in result.out) == (0, True), result
     dry_runs, memory, switching, replicates = 4, 4, 2, 3 * 3
     contexts = (project.root.parent / "card/contexts").read_text().split()
     assert len(contexts) == dry_runs + memory + switching + replicates
