@@ -107,9 +107,8 @@ def test_built_in_features_share_a_baseline_and_sharp_overheads_stop_early(proje
     project.write({"s.yaml": f"cases: [{case}]", "w.py": code})
     result = run(project, "run", "s.yaml", "--threshold", "10000%")
     assert (result.code, "(3 processes a row" in result.out) == (0, True), result
-    dry_runs, memory, switching, replicates = 4, 4, 2, 3 * 3
-    contexts = (project.root.parent / "card/contexts").read_text().split()
-    assert len(contexts) == dry_runs + memory + switching + replicates
+    one, other = (row["seconds"] for row in result.rows.values() if row["state"] == "idle")
+    assert one == other
 
 
 def test_the_card_is_recorded(result):

@@ -38,7 +38,6 @@ def open_context():
     if is_exclusive() and set(held()) - {os.getpid()}:
         raise RuntimeError("CUDA error: CUDA-capable device(s) is/are busy or unavailable")
     take(CONTEXT)
-    note("contexts", os.getpid())
 
 
 def note(book, *words):
