@@ -23,6 +23,7 @@ from torchtare.process.agent import Agent
 from torchtare.process.link import Link
 from torchtare.process.parents import POLL_SECONDS
 from torchtare.process.remote import Agents
+from torchtare.report import units
 from torchtare.sides import caches
 from torchtare.sides.git import Repository
 from torchtare.verify import inspection
@@ -34,16 +35,15 @@ def lead(plan: Plan, link: Link) -> Plan:
     """Returns rank 0's plan, whose workers can now span the job. Raises UsageError if the machines differ."""
     hellos = {0: _hello(plan, link)}
     for rank in link.peers:
-        while rank not in hellos:
-            hellos.update({rank: hello} if (hello := link.receive(rank, POLL_SECONDS)) else {})
-        link.names[rank] = _name(rank, hellos[rank])
+        while (hello := link.receive(rank, POLL_SECONDS)) is None:
+            pass
+        hellos[rank], link.names[rank] = hello, _name(rank, hello)
     if problems := disagreements(hellos):
         raise UsageError(*problems)
     plan.pool.agents = Agents(link, hellos, plan.pool.parents.stopping)
     machines = tuple(hellos[rank].machine for rank in sorted(hellos))
     groups = [replace(each, machines=machines) if each.spans_the_job else each for each in plan.groups]
-    count = len(set(machines))
-    notes = [f"the job had {len(machines):,} ranks on {count:,} machine{'s' * (count > 1)}"]
+    notes = [f"the job had {len(machines):,} ranks on {units.plural(len(set(machines)), 'machine')}"]
     if not all(each.spans_the_job for each in groups):
         notes.append("the cases without 'ranks: all' ran on rank 0's machine alone")
     return replace(plan, groups=groups, notes=plan.notes + notes)
@@ -104,10 +104,10 @@ def _hello(plan: Plan, link: Link) -> messages.Hello:
 
 def _unversioned(side: Side, plan: Plan) -> Iterator[bytes]:
     """Yields the name and the content of each Python file that the side's revision does not cover."""
-    repository = None if side.ref else Repository.around(side.root, plan.pool.scratch)
     if side.ref:
-        names = []
-    elif repository and repository.root == side.root and side.directory is None and repository.commit("HEAD"):
+        return
+    repository = Repository.around(side.root, plan.pool.scratch)
+    if repository and repository.root == side.root and side.directory is None and repository.commit("HEAD"):
         names = repository.untracked()
     else:
         names = list(_files_in(side.root))

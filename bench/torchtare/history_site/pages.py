@@ -1,7 +1,7 @@
 """Writes our own pages and their data.
 
-The data are scripts and not JSON, because a browser loads those from a folder on disk too. A page loads only what it
-shows: the index, one row, or the two commits that it compares.
+The data are scripts and not JSON, because a browser loads those from a folder on disk too. A page loads the index and
+the gates' changes, and only the points of the row or the commits that it shows.
 """
 
 import importlib.resources

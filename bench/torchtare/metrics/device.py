@@ -2,11 +2,10 @@
 
 import math
 import statistics
-from collections.abc import Collection
 from dataclasses import replace
 
 from torchtare.metrics import readings
-from torchtare.metrics.quantity import MOST_REPLICATES_FOR_A_FINDING, Quantity
+from torchtare.metrics.gpu_times import GpuTime
 from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.protocol import TimeDevice
 from torchtare.model.results import Reading, Row
@@ -14,7 +13,7 @@ from torchtare.model.samples import Process
 from torchtare.sampling.participants import Participant
 from torchtare.sampling.turns import ExtraPhase, Turns
 from torchtare.stats import verdicts
-from torchtare.stats.intervals import Risk, interval
+from torchtare.stats.intervals import interval
 from torchtare.stats.series import Paired, Series
 from torchtare.verify.lineup import Lineup
 
@@ -25,11 +24,18 @@ _RESOLUTION_SECONDS = 2e-6
 """A smaller change in a step is no more than the jitter of the two events around it."""
 
 
-class DeviceTime(Quantity):
+class DeviceTime(GpuTime):
     name = "device"
 
-    def ways_to_fail(self, group: Group, *, is_gate: bool) -> int:
-        return len(group.selected) if is_gate and self.name in group.fail_on and _applies(group) else 0
+    def applies_to(self, group: Group) -> bool:
+        return super().applies_to(group) and not group.first_step
+
+    def times(self, series: Series) -> Paired:
+        return Paired(series.measurement.replicates, _mean_seconds)
+
+    def threshold(self, series: Series, state: str) -> float:
+        usual = statistics.geometric_mean(self.times(series).values((BASE, state)) or [math.inf])
+        return max(series.group.threshold, _RESOLUTION_SECONDS / usual)
 
     def extra_phase(self, lineup: Lineup) -> ExtraPhase | None:
         seen = lineup.measurement.synchronizing
@@ -37,28 +43,17 @@ class DeviceTime(Quantity):
         def phase(turns: Turns) -> None:
             _time(turns, [each for each in turns.participants if not seen[each.side, each.state].blocks])
 
-        return phase if _applies(lineup.group) else None
-
-    def undecided(self, series: Series, states: tuple[str, ...]) -> Collection[str]:
-        """Unless it can fail the run, it gets more replicates only while a slowdown looks likely."""
-        has_room = len(series.measurement.replicates) < MOST_REPLICATES_FOR_A_FINDING
-        return [
-            state
-            for state in states
-            if len(changes := series.changes(state, _times(series))) > 1
-            and not verdicts.change_is_decided(changes, self._risk(series), threshold := _threshold(series, state))
-            and (self.name in series.group.fail_on or (has_room and statistics.geometric_mean(changes) > 1 + threshold))
-        ]
+        return phase if self.applies_to(lineup.group) else None
 
     def added_to(self, row: Row, series: Series) -> Row:
-        if not _applies(series.group):
+        if not self.applies_to(series.group):
             return row
-        times, can_fail = _times(series), self.name in series.group.fail_on
+        times, can_fail = self.times(series), self.name in series.group.fail_on
         values = {side: own for side in (BASE, HEAD) if len(own := times.values((side, row.state))) > 1}
         sides = {side: interval(own, series.risk.alone) for side, own in values.items() if side in row.sides}
-        found = Reading(self.name, _threshold(series, row.state), sides)
+        found = Reading(self.name, self.threshold(series, row.state), sides)
         if row.change and len(changes := series.changes(row.state, times)) > 1:
-            change = interval(changes, self._risk(series))
+            change = interval(changes, self.risk(series))
             found = replace(found, change=change, verdict=verdicts.verdict(change, found.threshold))
         elif row.change and can_fail:
             found = replace(found, sides={}, verdict="unsure", notes=[WAITS])
@@ -66,32 +61,15 @@ class DeviceTime(Quantity):
             return row
         return readings.added(row, found, can_fail=can_fail)
 
-    def _risk(self, series: Series) -> Risk:
-        return series.risk if self.name in series.group.fail_on else series.risk.alone
-
-
-def _applies(group: Group) -> bool:
-    return group.name.device == "cuda" and not group.first_step
-
 
 def _time(turns: Turns, participants: list[Participant]) -> None:
-    schedules = {each: turns.short_schedule(each) for each in participants}
     taken: dict[Participant, list[int]] = {each: [] for each in participants}
-    for index in range(min(map(len, schedules.values()), default=0)):
-        for each in turns.one_round(participants):
-            steps = turns.rhythm.whole(math.ceil(_SHARE_OF_A_TURN * schedules[each][index].steps))
-            taken[each] += each.ask(TimeDevice(steps, each.pace.seconds))
+    for each, steps in turns.short_rounds(participants):
+        fewer = turns.rhythm.whole(math.ceil(_SHARE_OF_A_TURN * steps))
+        taken[each] += each.ask(TimeDevice(fewer, each.pace.seconds))
     for each, times in taken.items():
         turns.results[each] = replace(turns.results[each], device=times)
 
 
-def _times(series: Series) -> Paired:
-    def mean(process: Process) -> float | None:
-        return max(1, statistics.fmean(process.device)) / 1e9 if process.device else None
-
-    return Paired(series.measurement.replicates, mean)
-
-
-def _threshold(series: Series, state: str) -> float:
-    usual = statistics.geometric_mean(_times(series).values((BASE, state)) or [math.inf])
-    return max(series.group.threshold, _RESOLUTION_SECONDS / usual)
+def _mean_seconds(process: Process) -> float | None:
+    return max(1, statistics.fmean(process.device)) / 1e9 if process.device else None

@@ -1,11 +1,10 @@
 """Holds the host's time to enqueue a step against the time until the device has finished it."""
 
 import statistics
-from collections.abc import Collection
 from dataclasses import replace
 
-from torchtare.metrics.quantity import MOST_REPLICATES_FOR_A_FINDING, Quantity
-from torchtare.model.plan import BASE, HEAD, Group
+from torchtare.metrics.gpu_times import GpuTime
+from torchtare.model.plan import BASE, HEAD
 from torchtare.model.protocol import TimeHost
 from torchtare.model.results import Check, Enqueue, Row
 from torchtare.model.samples import Host, Measurement, Process, Synchronizing
@@ -13,7 +12,7 @@ from torchtare.sampling.participants import Participant
 from torchtare.sampling.turns import ExtraPhase, Turns
 from torchtare.stats import verdicts
 from torchtare.stats.costs import seconds_per_step
-from torchtare.stats.intervals import Risk, interval
+from torchtare.stats.intervals import interval
 from torchtare.stats.series import Paired, Series
 from torchtare.verify.lineup import Lineup
 
@@ -26,27 +25,14 @@ _HOST_BOUND_SHARE = 0.9
 """The host's share of a step from which the device is mostly waiting for it."""
 
 
-class HostTime(Quantity):
+class HostTime(GpuTime):
     name = "host"
 
-    def ways_to_fail(self, group: Group, *, is_gate: bool) -> int:
-        return len(group.selected) if is_gate and self.name in group.fail_on and group.name.device == "cuda" else 0
+    def times(self, series: Series) -> Paired:
+        return _host_times(series)
 
     def extra_phase(self, lineup: Lineup) -> ExtraPhase | None:
-        on_gpu = lineup.group.name.device == "cuda"
-        return (lambda turns: time_hosts(turns, turns.participants)) if on_gpu else None
-
-    def undecided(self, series: Series, states: tuple[str, ...]) -> Collection[str]:
-        """Unless the host's time can fail the run, it gets more replicates only while a slowdown looks likely."""
-        threshold, times = series.group.threshold, _host_times(series)
-        has_room = len(series.measurement.replicates) < MOST_REPLICATES_FOR_A_FINDING
-        return [
-            state
-            for state in states
-            if (changes := series.changes(state, times))
-            and not verdicts.change_is_decided(changes, self._risk(series), threshold)
-            and (self.name in series.group.fail_on or (has_room and statistics.geometric_mean(changes) > 1 + threshold))
-        ]
+        return (lambda turns: time_hosts(turns, turns.participants)) if self.applies_to(lineup.group) else None
 
     def added_to(self, row: Row, series: Series) -> Row:
         group, measurement, times = series.group, series.measurement, _host_times(series)
@@ -62,7 +48,7 @@ class HostTime(Quantity):
         checks = []
         if row.change and len(changes := series.changes(row.state, times)) > 1:
             warnings += _more("the head adds a synchronization", own, seen[BASE, row.state], "on the base")
-            change = interval(changes, self._risk(series))
+            change = interval(changes, self.risk(series))
             verdict = verdicts.verdict(change, group.threshold)
             host = replace(host, change=change, verdict=verdict)
             if self.name in group.fail_on:
@@ -71,17 +57,12 @@ class HostTime(Quantity):
                 warnings.append(HOST_SLOWER)
         return replace(row, host=host, warnings=row.warnings + warnings, checks=row.checks + checks)
 
-    def _risk(self, series: Series) -> Risk:
-        return series.risk if self.name in series.group.fail_on else series.risk.alone
-
 
 def time_hosts(turns: Turns, participants: list[Participant]) -> None:
     """Have the participants take turns again, with the host's own time clocked, and sum it for each rank."""
-    schedules = {each: turns.short_schedule(each) for each in participants}
     taken: dict[Participant, list[list[Host]]] = {each: [] for each in participants}
-    for index in range(min(map(len, schedules.values()), default=0)):
-        for each in turns.one_round(participants):
-            taken[each].append(each.ask(TimeHost(schedules[each][index].steps)))
+    for each, steps in turns.short_rounds(participants):
+        taken[each].append(each.ask(TimeHost(steps)))
     for each, rounds in taken.items():
         summed = [Host(*map(sum, zip(*rank, strict=True))) for rank in zip(*rounds, strict=True)]
         turns.results[each] = replace(turns.results[each], hosts=summed)

@@ -23,7 +23,7 @@ def sentence(run: Run, quote: Quote = str) -> str:
     if failing := [row for row in rows if row.regressed and not row.accepted]:
         first = [row for row in failing if findings.word(row) == findings.word(failing[0])]
         worst = max(first, key=lambda row: row.change.estimate if row.change else 0)
-        return f"{quote(worst.id)} {_fault(worst)}{_place(worst, quote)}{_others(failing, 'fail')}."
+        return f"{quote(worst.id)} {_fault(worst)}{_place(worst, quote)}{_others(failing)}."
     if run.outcome == "undecided":
         return _undecided(run, [row for row in rows if doubts.blocks(row, run)], quote)
     measured = [row for row in rows if row.status == "ok"]
@@ -33,7 +33,7 @@ def sentence(run: Run, quote: Quote = str) -> str:
 def _error(run: Run, failed: list[Row], quote: Quote) -> str:
     if failed:
         cause = str(failed[0].reason).strip().rpartition("\n")[2]
-        return f"{quote(failed[0].id)} could not be measured{_others(failed, 'fail')}: {quote(cause)}"
+        return f"{quote(failed[0].id)} could not be measured{_others(failed)}: {quote(cause)}"
     if run.errors:
         return "The run has an error: " + quote(run.errors[0].partition("\n")[0])
     return "No row ran the sides' source." if run.why_uncompared else "No row was measured."
@@ -62,9 +62,9 @@ def _place(row: Row, quote: Quote) -> str:
     return f", from {quote(cause.name)}{where}"
 
 
-def _others(rows: list[Row], verb: str) -> str:
+def _others(rows: list[Row]) -> str:
     count = len(rows) - 1
-    return f", and {units.plural(count, 'other row')} {verb}{'s' * (count == 1)} too" if count else ""
+    return f", and {units.plural(count, 'other row')} fail{'s' * (count == 1)} too" if count else ""
 
 
 def _undecided(run: Run, blocking: list[Row], quote: Quote) -> str:
@@ -81,7 +81,7 @@ def _passed(measured: list[Row], quote: Quote) -> str:
     if not compared:
         return "No row could be compared."
     if accepted := [row for row in measured if row.regressed]:
-        return f"{quote(accepted[0].id)} {_fault(accepted[0])}{_others(accepted, 'fail')}, which was accepted."
+        return f"{quote(accepted[0].id)} {_fault(accepted[0])}{_others(accepted)}, which was accepted."
     low, high = (units.share(pick(row.threshold for row in compared)) for pick in (min, max))
     threshold = f"the threshold of {low}" if low == high else f"its threshold, which is {low} to {high}"
     if unsure := sum(row.undecided for row in measured):

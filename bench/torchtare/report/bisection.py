@@ -55,7 +55,7 @@ def setting(found: Bisection) -> list[str]:
 
 
 def header(found: Bisection) -> list[str]:
-    return ["verdict", "row", "change", f"{found.confidence * 100:.10g}% interval"]
+    return ["verdict", "row", "change", f"{units.share(found.confidence)} interval"]
 
 
 def over_the_whole_range(found: Bisection) -> list[list[str]]:

@@ -1,12 +1,12 @@
 """A run in sentences, for the terminal and for Markdown alike."""
 
-import re
 import shlex
 from collections import Counter
 
 from torchtare.model.plan import BASE, HEAD
 from torchtare.model.results import GpuRecord, Row, Run
 from torchtare.report import doubts, readings, units
+from torchtare.report.text import without_markup
 
 WORDS = {"pass": "PASS", "regression": "FAIL", "error": "ERROR", "undecided": "UNDECIDED"}
 _URGENCY_ORDER = (
@@ -186,8 +186,7 @@ def _straggler(row: Row) -> str | None:
     if (found := row.straggler) is None:
         return None
     longer = f"{units.seconds(found.seconds)} longer than the others', or {units.ratio(found.ratio)}"
-    # These sentences go into Markdown as they are, and another machine chose the name.
-    place = " on " + re.sub(r"[^\w.\-]", "?", found.machine) if found.machine else ""
+    place = f" on {without_markup(found.machine)}" if found.machine else ""
     return f"rank {found.rank}{place} is a straggler: its own part of a step takes {longer}"
 
 

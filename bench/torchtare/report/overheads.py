@@ -70,7 +70,7 @@ def _labels(rows: list[Row]) -> list[list[str]]:
 
 
 def interval_title(run: Run) -> str:
-    return f"{run.confidence * 100:.10g}% interval"
+    return f"{units.share(run.confidence)} interval"
 
 
 def budget_cell(row: Row) -> str:

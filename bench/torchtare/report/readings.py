@@ -1,12 +1,12 @@
 """The tables and sentences of what a row has besides its time: further quantities, and figures from its overheads."""
 
-import re
 from collections.abc import Callable, Iterator
 
 from torchtare.model.plan import BASE, HEAD
 from torchtare.model.results import GrownImport, Reading, Row, Run
 from torchtare.report import overheads, units
 from torchtare.report.overheads import Table
+from torchtare.report.text import without_markup
 from torchtare.stats.overheads import interactions
 
 FAULTS = {
@@ -139,11 +139,6 @@ def _amount(value: float, reading: Reading) -> str:
 
 
 def _grown(found: GrownImport) -> str:
-    by = f" by {_module(found.importer)}" if found.importer else ""
+    by = f" by {without_markup(found.importer)}" if found.importer else ""
     how = f"is newly imported{by}, which adds" if found.is_new else "takes longer to import, by"
-    return f"{_module(found.module)} {how} {units.seconds(found.seconds)}"
-
-
-def _module(name: str) -> str:
-    """A module can have any name, and these sentences go into Markdown as they are."""
-    return re.sub(r"[^\w.\-]", "?", name)
+    return f"{without_markup(found.module)} {how} {units.seconds(found.seconds)}"

@@ -4,6 +4,7 @@ from torchtare.model.plan import HEAD
 from torchtare.model.results import Interval, Row, Run
 from torchtare.report import overheads, units
 from torchtare.report.overheads import SIDE_COST_HEADER, Table
+from torchtare.stats import verdicts
 
 _TIMES_THE_USUAL_TAIL = 3
 _STEPS_OF_A_SLOW_SWITCH = 100
@@ -54,7 +55,7 @@ def standing_out(row: Row, baseline: Row) -> set[str]:
         grows = (row.switching.leave_per_step or 0) > row.threshold * step
         found |= {"enter"} if row.switching.enter > slow else set()
         found |= {"leave"} if row.switching.leave > slow or grows else set()
-    if row.residue and row.residue.low > 1 and row.residue.estimate > 1 + row.threshold:
+    if row.residue and verdicts.verdict(row.residue, row.threshold) == "slower":
         found.add("residue")
     return found
 

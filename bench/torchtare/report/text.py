@@ -44,6 +44,11 @@ def harmless(text: str) -> str:
     return re.sub(r"(?m)^([^\S\n]*)::", r"\1\\::", visible).replace("##[", "##\\[")
 
 
+def without_markup(name: str) -> str:
+    """For the name of a module or a host in a sentence that goes into Markdown as it is."""
+    return re.sub(r"[^\w.\-]", "?", name)
+
+
 def table(header: Sequence[str], lines: Sequence[Sequence[str]], *, words: int) -> str:
     """The first `words` columns align left, and the figures after them right."""
     align = ["left"] * words + ["right"] * (len(header) - words)

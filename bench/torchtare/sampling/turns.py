@@ -43,6 +43,12 @@ class Turns:
         """Half as many rounds, which is what an extra phase gets."""
         return pacing.turns(participant.pace, self.rhythm, self._stretches[: max(2, len(self._stretches) // 2)])
 
+    def short_rounds(self, participants: Sequence[Participant]) -> Iterator[tuple[Participant, int]]:
+        """Yields each turn of those rounds, as its participant and its steps."""
+        schedules = {each: self.short_schedule(each) for each in participants}
+        for index in range(min(map(len, schedules.values()), default=0)):
+            yield from ((each, schedules[each][index].steps) for each in self.one_round(participants))
+
     def one_round(self, participants: Sequence[Participant]) -> Iterator[Participant]:
         """Raises OutOfTime between two participants."""
         for pair in shuffled_pairs(participants, self.draw):

@@ -92,11 +92,7 @@ def invented_commit(run: Run, role: str) -> str:
     return digest(f"{run.id} {role}")[:40]
 
 
-def machine_name(run: Run) -> str:
-    return _machine_folder(run.environment)
-
-
-def _machine_folder(about: Environment) -> str:
+def machine_name(about: Environment) -> str:
     return re.sub(r"^[.-]", "_", safe_name(about.machine))
 
 
@@ -222,7 +218,7 @@ def benchmark(name: str, title: str, unit: str, version: str) -> dict[str, Any]:
 def series(about: Environment, python: str, torch: str) -> dict[str, str]:
     """Returns the parameters that identify a series. asv draws one line for each combination of them."""
     return {
-        "machine": _machine_folder(about),
+        "machine": machine_name(about),
         "cpu": about.cpu,
         "python": ".".join(python.split(".")[:2]),
         "torch": torch,

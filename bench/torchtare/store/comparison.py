@@ -32,7 +32,7 @@ def compared_by_asv(run: Run, results: Path, repository: Path | None) -> Run:
         # Both sides are stored under the head's versions, since asv never compares across environments.
         asv_format.merge(folder / "asv", run, run.sides[HEAD], commit, points)
     factor = f"{1 + threshold:.15g}"
-    marks = _marks(folder, commits, float(factor), asv_format.machine_name(run))
+    marks = _marks(folder, commits, float(factor), asv_format.machine_name(run.environment))
     disagreements = [
         f"asv disagrees on {row.id}, which is a bug: it is {row.verdict}, and asv marks it {marks.get(_name(row))!r}"
         for row in compared
