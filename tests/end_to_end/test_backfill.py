@@ -38,6 +38,15 @@ def test_past_commits_enter_the_history_with_their_changes_and_a_broken_one_is_s
     )
 
 
+def test_commits_whose_code_no_row_ran_do_not_pass(project):
+    suite = "cases: [{name: a, workload: 'w.py:work', threshold: 100%}]"
+    first = project.write({"s.yaml": suite, "w.py": "def work(device):\n    return bool"}).commit()
+    for number in range(2):
+        project.write({"unused.py": f"{number=}"}).commit()
+    result = project.run("run", "s.yaml", "--commits", f"{first}..HEAD")
+    assert (result.code, "no row ran the commits' source" in result.out) == (3, True), result
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -95,6 +95,8 @@ class _Filler:
         if schedule.INTERRUPTED in run.errors:
             raise KeyboardInterrupt
         filled.errors += run.errors
+        if run.why_uncompared == {"same code"}:
+            filled.errors.append("no row ran the commits' source, so nothing was compared; check the config's 'source'")
         self._last_good.update({row.group.id: index for row in run.rows if row.status == "ok"})
 
 
