@@ -1,10 +1,13 @@
-"""Exit codes, and the errors that end a command before anything is measured."""
+"""Exit codes, the errors that end a command before anything is measured, and the wording that errors share."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 EXIT_CODES = {"pass": 0, "regression": 1, "usage": 2, "error": 3, "undecided": 4}
 _MAX_NAMES_LISTED = 60
+_HANG_OR_DEATH = re.compile(r"\bhung: no answer|\bthe worker ")
+_END_OF_A_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?:[ \t].*\n)+(\S.*)")
 
 
 class UsageError(Exception):
@@ -27,6 +30,15 @@ def suggest(typed: str, valid: Iterable[str]) -> str:
     if len(names) > _MAX_NAMES_LISTED:
         return "check its spelling"
     return f"choose from: {', '.join(names)}" if names else "remove it"
+
+
+def in_one_line(error: Exception | str) -> str:
+    """Returns the line that names an error's cause, and not a stack frame, printed output or advice that follows it."""
+    lines = str(error).strip().splitlines() or [""]
+    if _HANG_OR_DEATH.search(lines[0]):
+        return lines[0]
+    raised: list[str] = _END_OF_A_TRACEBACK.findall(str(error))
+    return (raised or lines)[-1]
 
 
 class Explained(Exception):

@@ -9,9 +9,12 @@ from torchtare.model.plan import HEAD, Budget
 from torchtare.model.profiles import Cause
 from torchtare.model.results import Check, Doubt, Interval, Memory, Reading, Switching, Tail
 from torchtare.process import load
+from torchtare.process.launcher import hung
 from torchtare.report import answer, markdown, terminal
 
 IDLE = "suite/case/spans/cpu/idle"
+FRAME = '  File "w.py", line 3, in step'
+RAISED = f"Traceback (most recent call last):\n{FRAME}\nKeyError: 1"
 SAME = around(1)
 CAUSES = [Cause("operator", "aten::std", None, None, 0, 8, 1e-5), Cause("function", "span", "shop.py", 19, 1, 2, 1e-5)]
 P99 = Reading("p99", 0.1, {"base": around(0.001), HEAD: around(0.002)}, around(2), "slower")
@@ -35,6 +38,22 @@ P99 = Reading("p99", 0.1, {"base": around(0.001), HEAD: around(0.002)}, around(2
         (
             [row(status="failed", reason="Traceback\nKeyError: 1", sides={})],
             f"{IDLE} could not be measured: KeyError: 1",
+        ),
+        (
+            [row(status="failed", reason=f"on the base: {RAISED}\n  in detail\nit runs on the head", sides={})],
+            "could not be measured: KeyError: 1",
+        ),
+        (
+            [row(status="failed", reason=f"{RAISED}\n\nDuring handling:\n\n{RAISED}0\n(a hint)", sides={})],
+            "could not be measured: KeyError: 10",
+        ),
+        (
+            [row(status="failed", reason=f"in its 'idle' state: {hung(2, FRAME)}", sides={})],
+            "could not be measured: in its 'idle' state: hung: no answer within the timeout of 2 s",
+        ),
+        (
+            [row(status="failed", reason=f"rank 1: the worker died of SIGSEGV\n{RAISED}", sides={})],
+            "could not be measured: rank 1: the worker died of SIGSEGV",
         ),
         ([row(change=around(1.1, 0.5), doubt=Doubt(True, 1))], f"{IDLE} is undecided at +10.0%"),
         ([row(change=SAME)], "No row is slower by the threshold of 3%."),

@@ -61,6 +61,16 @@ def test_a_worse_quantity_fails_the_gate_and_no_other_is_blamed(name):
     assert readings(run)[name].change.estimate == pytest.approx(ratio)
 
 
+@pytest.mark.parametrize(
+    ("first_step", "unchecked"),
+    [(False, ["host", "device"]), (True, ["host", "device", "p99"])],
+)
+def test_a_quantity_in_fail_on_that_a_row_cannot_have_is_named(first_step, unchecked):
+    [row] = gate(program(), fail_on=("p99", "host", "device", "residue", "path"), first_step=first_step).rows
+    assert [each.split("'")[1] for each in row.warnings if "was not checked" in each] == unchecked
+    assert not {check.name for check in row.checks} & set(unchecked)
+
+
 def test_one_that_is_not_in_fail_on_is_a_warning_where_it_was_measured():
     run = gate(WORSE["peak_memory"][0], fail_on=("p99",))
     assert (run.outcome, [each.name for each in run.rows[0].checks]) == ("pass", ["p99"])

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from torchtare.errors import SetupError
+from torchtare.errors import SetupError, in_one_line
 from torchtare.model import protocol
 from torchtare.model.profiles import Cause, Profile
-from torchtare.process.launcher import Hung, hung, in_one_line
+from torchtare.process.launcher import Hung, hung
 from torchtare.sampling import lanes, pacing
 from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.stats import causes

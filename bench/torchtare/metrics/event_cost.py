@@ -5,12 +5,13 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
+from torchtare.errors import in_one_line
 from torchtare.metrics.quantity import Quantity
 from torchtare.model import protocol
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Interval, Row
 from torchtare.model.samples import ClockedRound, cost
-from torchtare.process.launcher import Hung, in_one_line
+from torchtare.process.launcher import Hung
 from torchtare.sampling import lanes, pacing
 from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.stats.intervals import interval_of_mean

@@ -19,6 +19,7 @@ from torchtare.metrics.step import StepQuantity, Time
 from torchtare.metrics.stragglers import Stragglers
 from torchtare.metrics.switching import SwitchingCost
 from torchtare.metrics.tail import TailTime
+from torchtare.metrics.unchecked import Unchecked
 from torchtare.model.jobs import Combination
 from torchtare.model.plan import Group, Metric
 from torchtare.model.results import Row
@@ -72,11 +73,20 @@ BY_METRIC: dict[Metric, Quantities] = {
             LongRuns(),
             WholePrograms(),
             OverheadChange(),
+            Unchecked(),
             RemainingDoubt(),
         ),
     ),
     "instructions": Quantities(
         Instructions(),
-        (KeptMemory(), CompilePath(), FirstStepCost(), WholePrograms(), OverheadChange(), RemainingDoubt()),
+        (
+            KeptMemory(),
+            CompilePath(),
+            FirstStepCost(),
+            WholePrograms(),
+            OverheadChange(),
+            Unchecked(),
+            RemainingDoubt(),
+        ),
     ),
 }

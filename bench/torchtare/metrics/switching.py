@@ -6,13 +6,13 @@ import statistics
 from collections.abc import Collection
 from dataclasses import replace
 
+from torchtare.errors import in_one_line
 from torchtare.metrics import compile_path, readings
 from torchtare.metrics.quantity import MOST_REPLICATES_FOR_A_FINDING, Quantity
 from torchtare.model import protocol
 from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.results import Interval, Reading, Row, Switching
 from torchtare.model.samples import Cycle, Process
-from torchtare.process.launcher import in_one_line
 from torchtare.sampling.pacing import Rhythm
 from torchtare.sampling.participants import Participant, ParticipantFailed
 from torchtare.sampling.turns import ExtraPhase, Turns
@@ -24,7 +24,6 @@ from torchtare.verify.lineup import Lineup
 
 RESIDUE = "residue: the step stays slower after the feature has stopped"
 _RECOMPILES = "changed path: switching it on or off makes compiled code recompile"
-_CANNOT_STOP = "no residue was checked, since a process cannot leave this feature's 'active' state and go on"
 _LONG_STAY_SECONDS, _PAIRS_OF_STAYS = 0.04, 3
 _COLD_CACHE_SECONDS = 0.0005
 """Any code can lose this much for having last run long ago."""
@@ -78,10 +77,8 @@ class SwitchingCost(Quantity):
         stays_slower = residue is not None and verdicts.verdict(residue, series.group.threshold) == "slower"
         found = switching(series.measurement.cycles, row.own_events)
         row = replace(row, warnings=row.warnings + [RESIDUE] * stays_slower, switching=found, residue=residue)
-        if not (self.name in series.group.fail_on and row.change):
+        if not (self.name in series.group.fail_on and row.change and series.measurement.can_leave_active):
             return row
-        if not series.measurement.can_leave_active:
-            return replace(row, warnings=[*row.warnings, _CANNOT_STOP])
         return readings.added(row, _reading(series), can_fail=True)
 
 

@@ -39,12 +39,6 @@ def hung(timeout: float, *stacks: str) -> Hung:
     return Hung("\n".join([f"hung: no answer within the timeout of {timeout:g} s", *stacks]).strip())
 
 
-def in_one_line(error: Exception) -> str:
-    """The line of an error that names its cause: the last of a traceback, and the first of a hang or a death."""
-    lines = str(error).splitlines()
-    return lines[0] if isinstance(error, Hung) or "the worker " in lines[0] else lines[-1]
-
-
 class Worker(Protocol):
     """One process, or the ranks of a process group. It is frozen whenever it is not answering a request."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from torchtare.errors import in_one_line
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
 from torchtare.report import doubts, findings, readings, units
@@ -32,7 +33,7 @@ def sentence(run: Run, quote: Quote = str) -> str:
 
 def _error(run: Run, failed: list[Row], quote: Quote) -> str:
     if failed:
-        cause = str(failed[0].reason).strip().rpartition("\n")[2]
+        cause = in_one_line(str(failed[0].reason))
         return f"{quote(failed[0].id)} could not be measured{_others(failed)}: {quote(cause)}"
     if run.errors:
         return "The run has an error: " + quote(run.errors[0].partition("\n")[0])

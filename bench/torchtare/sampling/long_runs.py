@@ -12,9 +12,10 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from torchtare.errors import in_one_line
 from torchtare.model import protocol
 from torchtare.model.samples import LongRun, Slice, Spread, cost
-from torchtare.process.launcher import Ended, Hung, in_one_line
+from torchtare.process.launcher import Ended, Hung
 from torchtare.sampling import pacing
 from torchtare.sampling.context import OutOfTime
 from torchtare.sampling.participants import Participant, ParticipantFailed

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from torchtare.errors import SetupError
+from torchtare.errors import SetupError, in_one_line
 from torchtare.model import protocol
 from torchtare.model.jobs import Folders, Interpreter, Reference, Signature
 from torchtare.model.plan import Side
@@ -24,7 +24,7 @@ def signature(launcher: Launcher, side: Side, reference: Reference, suite_file: 
             worker.ask(protocol.EnterSide(isolation.plain_imports(side, suite_file)))
             return worker.ask(protocol.ReadSignature(reference))
         except (Failed, Skipped) as error:
-            cause = f" from {reference.source}: {error}" if reference.source else f": {str(error).splitlines()[-1]}"
+            cause = f" from {reference.source}: {error}" if reference.source else f": {in_one_line(error)}"
             cause += f"\n{gap}" if (gap := gaps.certain(side, str(error))) else ""
             raise ValueError(f"cannot load '{reference.name}'{cause}") from None
 

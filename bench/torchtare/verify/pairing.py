@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from torchtare.errors import in_one_line
 from torchtare.model.jobs import PLAIN
 from torchtare.model.plan import Group, Side
 from torchtare.model.samples import Unmeasured
@@ -75,8 +76,8 @@ def pair(
 
 
 def without_the_base(group: Group, state: str, problem: Problem) -> Pairing | Unmeasured:
-    # A doubtful set-up ends with a hint, and the error is the line before it.
-    cause = str(problem).splitlines()[-2 if isinstance(problem, DoubtfulSetup) else -1]
+    # A doubtful set-up ends with a hint, which is no part of the error.
+    cause = in_one_line(str(problem).rpartition("\n")[0] if isinstance(problem, DoubtfulSetup) else problem)
     if isinstance(problem, BrokenSetup) and state not in group.accepted:
         return Unmeasured("failed", f"on the base: {problem}")
     if state in group.new:

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from torchtare.errors import SetupError
+from torchtare.errors import SetupError, in_one_line
 from torchtare.model import protocol
 from torchtare.model.plan import HEAD, Group, Side
 from torchtare.process.launcher import Failed, Hung, Skipped
@@ -153,7 +153,7 @@ class _Checks:
         except Hung:
             raise
         except (Failed, Skipped) as error:
-            cause = str(error).splitlines()[-1]
+            cause = in_one_line(error)
             self._warn(f"unverified: 'absent' cannot be entered within '{witness}' ({cause})", "absent")
             return
         if both.early_events or both.events_per_step:
