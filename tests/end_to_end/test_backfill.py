@@ -38,13 +38,15 @@ def test_past_commits_enter_the_history_with_their_changes_and_a_broken_one_is_s
     )
 
 
-def test_commits_whose_code_no_row_ran_do_not_pass(project):
+@pytest.mark.parametrize("commits", [1, 2])
+def test_commits_whose_code_no_row_ran_do_not_pass_and_are_not_stored(project, commits):
     suite = "cases: [{name: a, workload: 'w.py:work', threshold: 100%}]"
     first = project.write({"s.yaml": suite, "w.py": "def work(device):\n    return bool"}).commit()
-    for number in range(2):
+    for number in range(commits):
         project.write({"unused.py": f"{number=}"}).commit()
     result = project.run("run", "s.yaml", "--commits", f"{first}..HEAD")
     assert (result.code, "no row ran the commits' source" in result.out) == (3, True), result
+    assert list(project.root.glob("results/asv/*/*-*.json")) == []
 
 
 @pytest.mark.parametrize(

@@ -95,9 +95,10 @@ class _Filler:
         if schedule.INTERRUPTED in run.errors:
             raise KeyboardInterrupt
         filled.errors += run.errors
-        if run.why_uncompared == {"same code"}:
-            filled.errors.append("no row ran the commits' source, so nothing was compared; check the config's 'source'")
-        self._last_good.update({row.group.id: index for row in run.rows if row.status == "ok"})
+        if run.ran_no_source:
+            filled.errors.append("no row ran the commits' source, so nothing was stored; check the config's 'source'")
+        else:
+            self._last_good.update({row.group.id: index for row in run.rows if row.status == "ok"})
 
 
 def _series_here(plan: RangePlan) -> dict[str, str]:

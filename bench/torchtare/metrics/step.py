@@ -67,7 +67,7 @@ class StepQuantity(Quantity):
             limit=group.budgets.get(state),
             budget="unsure" if standing == "within" and not complete else standing,
             accepted=state in group.accepted,
-            uncompared="same code" if measurement.same_code and state not in measurement.uncompared else None,
+            uncompared="same code" if state in measurement.same_code else None,
             calls=measurement.calls.get(state, {}),
             causes=measurement.causes.get(state),
         )

@@ -392,6 +392,10 @@ class Run:
         return set(filter(None, reasons)) if self.part is None and all(reasons) else set()
 
     @property
+    def ran_no_source(self) -> bool:
+        return self.why_uncompared == {"same code"}
+
+    @property
     def outcome(self) -> Outcome:
         """A shard is judged on its own rows alone. Only a whole run fails because nothing was measured."""
         whole = self.part is None
@@ -399,7 +403,7 @@ class Run:
         binding = [row for row in self.rows if not row.accepted]
         if self.errors or "failed" in statuses or (whole and "ok" not in statuses):
             return "error"
-        if self.why_uncompared == {"same code"}:
+        if self.ran_no_source:
             return "error"
         if any(row.regressed for row in binding):
             return "regression"

@@ -253,8 +253,8 @@ class Measurement:
     at_compile_time: bool = False
     """Whether `events` is instead the total of set-up and warm-up."""
     listens_to_more: bool = False
-    same_code: bool = False
-    """Whether the sides differ only in source that the group never used."""
+    same_code: set[str] = field(default_factory=set)
+    """The states whose figures say nothing about the sides, because they used none of their source."""
     uncompared: set[str] = field(default_factory=set)
     """States of a gate that are measured on the head alone."""
     calls: dict[str, dict[str, float]] = field(default_factory=dict)

@@ -63,7 +63,7 @@ def headline(run: Run) -> tuple[str, str]:
         parts.append(f"shard {run.part.shard.number} of {run.part.shard.of}")
     elif set(tally) <= {"skipped", "removed"}:
         parts.append("so nothing was measured")
-    elif run.why_uncompared == {"same code"}:
+    elif run.ran_no_source:
         parts.append("but no row ran the sides' source, so nothing was compared (check the config's 'source')")
     elif run.why_uncompared:
         parts.append("so nothing was compared")

@@ -88,13 +88,13 @@ def store(run: Run, results: Path, repository: Path | None, shards: Sequence[Run
     """Returns the run as it was stored. Whatever could not be stored is among its errors.
 
     The samples are saved before asv is asked anything. A merged run enters the history shard by shard, since each
-    shard ran on a machine of its own.
+    shard ran on a machine of its own. A run that used none of its commits' source says nothing of them, and stays out.
     """
     with contextlib.suppress(OSError):  # The save below reports it.
         record.save(replace(run, errors=[*run.errors, "asv had not compared the run when this was saved"]), results)
     try:
         run = comparison.compared_by_asv(run, results, repository)
-        for part in shards or [run]:
+        for part in () if run.ran_no_source else shards or [run]:
             history.add(part, results, repository)
     except (OSError, DamagedFile) as error:
         run = replace(run, errors=[*run.errors, f"the asv results were not stored: {error}"])

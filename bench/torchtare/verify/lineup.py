@@ -7,6 +7,7 @@ import functools
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
 from torchtare.model.jobs import PLAIN, Launch
@@ -114,6 +115,8 @@ class Lineup:
             self._share_paces()
         if base and sides[BASE].root != sides[HEAD].root and sides[BASE].launch == sides[HEAD].launch:
             self._check_that_sides_differ(base, head)
+        elif BASE not in sides and sides[HEAD].ref and sides[HEAD].import_path and self.dry_runs:
+            self._check_that_the_commit_ran(sides[HEAD])
 
     def _share_the_bases_parent(self, base: Side | None) -> None:
         """Let the head's workers be forks of the base's parent that swap the patched code in, if that proves to work.
@@ -130,13 +133,23 @@ class Lineup:
 
     def _check_that_sides_differ(self, *sides: Verified) -> None:
         """Warn where sides that differ only in their source ran none of it."""
-        if any(side.packages or side.reads_a_change for side in sides):
-            return
-        warning = "it loads no module from the sides' source, so both sides ran the same code"
+        if not any(side.packages or side.reads_a_change for side in sides):
+            compared = set(self.group.states) - self.measurement.uncompared
+            self._note_same_code(compared, "it loads no module from the sides' source, so both sides ran the same code")
+
+    def _check_that_the_commit_ran(self, side: Side) -> None:
+        """Warn where a past commit is measured by itself, and none of its files is used."""
+        used = (file for done in self.dry_runs.values() for file in (*done.loaded.files.values(), *done.loaded.opened))
+        if not any(Path(file).is_relative_to(side.root) for file in used):
+            self._note_same_code(
+                self.group.states, "it uses no file of the commit, so any commit would run the same code"
+            )
+
+    def _note_same_code(self, states: Collection[str], warning: str) -> None:
         if any(done.loaded.started_python for done in self.dry_runs.values()):
             warning += ", unless the interpreter that it starts loads one"
         else:
-            self.measurement.same_code = True
+            self.measurement.same_code.update(states)
         self.measurement.warn(self.group.states, warning)
 
     def within_the_gpu(
