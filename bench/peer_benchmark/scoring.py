@@ -82,13 +82,18 @@ def _scores(results: Results, unit: float) -> Iterator[Score]:
     cost = ours("harness").median("figure")
     yield Score("The harness's own cost in a step", "under 50 ns", f"{cost:.0f} ns", cost < 50)
     work, few, many = "100 rows against 10", ours("scale", rows=10), ours("scale", rows=100)
+    # A gate that ends at its time limit would meet any target for time, so the ratios need gates that finished.
+    unfinished = many.count("undecided") + many.count("error")
     for field, name, most_times, scale, symbol in (
         ("seconds", "time", 15, 1, "s"),
         ("memory", "memory", 1.5, 1e6, "MB"),
     ):
         large, small = many.median(field) / scale, few.median(field) / scale
         reached = f"{large / small:.2f} times: {large:.0f} and {small:.0f} {symbol}"
-        yield Score(work, f"at most {most_times} times the {name}", reached, large <= most_times * small)
+        met = large <= most_times * small
+        if unfinished and field == "seconds":
+            reached, met = f"{reached}, but {unfinished} of {len(many)} did not finish", False
+        yield Score(work, f"at most {most_times} times the {name}", reached, met)
     yield _alarms(work, many, 0, 5)
 
 

@@ -100,6 +100,14 @@ def test_commands_that_break_at_once_meet_no_target_for_time():
     assert [score.met for score in scores if score.work.startswith("Lightning")] == [False]
 
 
+def test_many_rows_that_stop_at_the_time_limit_do_not_meet_the_target_for_time():
+    results = everything()
+    results |= {trial: replace(results[trial], verdict="undecided") for trial in results if trial.rows == 100}
+    assert [(each.target, each.met) for each in scoring.scores(results) if "did not finish" in each.reached] == [
+        ("at most 15 times the time", False)
+    ]
+
+
 def test_only_identical_sides_are_allowed_the_horizon_on_top():
     assert missed(changed("transformers-same", seconds=33, horizon=13)) == []
     assert len(missed(changed("transformers-same", seconds=34, horizon=13))) == 1
