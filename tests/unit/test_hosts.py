@@ -7,10 +7,12 @@ import pytest
 
 import builders
 from torchtare.metrics import stragglers
+from torchtare.metrics.host import HostTime
 from torchtare.metrics.registry import BY_METRIC
-from torchtare.model.plan import HEAD
+from torchtare.model.plan import HEAD, GroupName
 from torchtare.model.samples import Host, Measurement, Process, Synchronizing
 from torchtare.stats.intervals import Risk
+from torchtare.stats.series import Series
 from torchtare.worker.clock import time_host, time_steps
 
 RISK = Risk.of(0.99, 1)
@@ -68,6 +70,18 @@ def test_overhead_is_hidden_until_the_headroom_is_gone(host, bound, step, hidden
     found = row.host.seconds, row.sides[HEAD].per_step.estimate, row.host.hidden, row.host.headroom
     assert microseconds(*found) == [host, step, hidden, headroom]
     assert (row.host.bound, row.warnings) == (bound, [])
+
+
+@pytest.mark.parametrize(
+    ("hosts", "wanted"),
+    [((30, 60, 90), {"idle", "active"}), ((59, 60, 61), set()), ((19, 20, 21), set()), ((10, 60, 90) * 2, set())],
+    ids=["vague", "sharp", "no slower", "past the early look"],
+)
+def test_an_early_look_does_not_end_a_row_whose_hidden_overhead_is_in_doubt(hosts, wanted):
+    replicates = [[Device(20).process("idle"), Device(host).process("active")] for host in hosts]
+    group = builders.group(states=("idle", "active"), name=GroupName("suite", "case", {}, "spans", "cuda"))
+    series = Series(group, Measurement(replicates=replicates), RISK)
+    assert HostTime().undecided(series, ("idle", "active")) == wanted
 
 
 def test_a_synchronize_exposes_all_of_the_hosts_time():

@@ -1,6 +1,7 @@
 """Holds the host's time to enqueue a step against the time until the device has finished it."""
 
 import statistics
+from collections.abc import Collection
 from dataclasses import replace
 
 from torchtare.metrics.gpu_times import GpuTime
@@ -12,7 +13,7 @@ from torchtare.sampling.participants import Participant
 from torchtare.sampling.turns import ExtraPhase, Turns
 from torchtare.stats import verdicts
 from torchtare.stats.costs import seconds_per_step
-from torchtare.stats.intervals import interval
+from torchtare.stats.intervals import FIRST_LOOK, interval
 from torchtare.stats.series import Paired, Series
 from torchtare.verify.lineup import Lineup
 
@@ -33,6 +34,17 @@ class HostTime(GpuTime):
 
     def extra_phase(self, lineup: Lineup) -> ExtraPhase | None:
         return (lambda turns: time_hosts(turns, turns.participants)) if self.applies_to(lineup.group) else None
+
+    def undecided(self, series: Series, states: tuple[str, ...]) -> Collection[str]:
+        """An early look must not end a row whose host seems slower than its baseline's, or nothing counts as hidden."""
+        wanted, baseline = set(super().undecided(series, states)), series.baseline
+        if baseline and self.applies_to(series.group) and len(series.measurement.replicates) < FIRST_LOOK:
+            for state in states:
+                if len(ratios := self.times(series).ratios((HEAD, state), (HEAD, baseline))) > 1:
+                    overhead = interval(ratios, series.risk.alone)
+                    if overhead.low <= 1 and overhead.estimate > 1 + series.group.threshold:
+                        wanted |= {state, baseline}
+        return wanted
 
     def added_to(self, row: Row, series: Series) -> Row:
         group, measurement, times = series.group, series.measurement, _host_times(series)
