@@ -7,7 +7,7 @@ from dataclasses import replace
 from torchtare.metrics.gpu_times import GpuTime
 from torchtare.model.plan import BASE, HEAD
 from torchtare.model.protocol import TimeHost
-from torchtare.model.results import Check, Enqueue, Row
+from torchtare.model.results import Check, Enqueue, Interval, Row
 from torchtare.model.samples import Host, Measurement, Process, Synchronizing
 from torchtare.sampling.participants import Participant
 from torchtare.sampling.turns import ExtraPhase, Turns
@@ -36,14 +36,13 @@ class HostTime(GpuTime):
         return (lambda turns: time_hosts(turns, turns.participants)) if self.applies_to(lineup.group) else None
 
     def undecided(self, series: Series, states: tuple[str, ...]) -> Collection[str]:
-        """An early look must not end a row whose host seems slower than its baseline's, or nothing counts as hidden."""
+        """A row does not stop early while its host overhead is large but unproven, as it would report none hidden."""
         wanted, baseline = set(super().undecided(series, states)), series.baseline
         if baseline and self.applies_to(series.group) and len(series.measurement.replicates) < FIRST_LOOK:
             for state in states:
-                if len(ratios := self.times(series).ratios((HEAD, state), (HEAD, baseline))) > 1:
-                    overhead = interval(ratios, series.risk.alone)
-                    if overhead.low <= 1 and overhead.estimate > 1 + series.group.threshold:
-                        wanted |= {state, baseline}
+                overhead = _overhead(series, state, baseline)
+                if overhead and overhead.low <= 1 and overhead.estimate > 1 + series.group.threshold:
+                    wanted |= {state, baseline}
         return wanted
 
     def added_to(self, row: Row, series: Series) -> Row:
@@ -88,6 +87,12 @@ def _host_times(series: Series) -> Paired:
     )
 
 
+def _overhead(series: Series, state: str, baseline: str) -> Interval | None:
+    """The host's time in a state over that in the baseline, on the head."""
+    ratios = _host_times(series).ratios((HEAD, state), (HEAD, baseline))
+    return interval(ratios, series.risk.alone) if len(ratios) > 1 else None
+
+
 def _step(row: Row) -> float:
     return row.sides[HEAD].per_step.estimate
 
@@ -117,11 +122,11 @@ def _alone(state: str, measurement: Measurement, step: float) -> Enqueue:
 
 def _against(baseline: str, row: Row, measurement: Measurement, series: Series) -> Enqueue:
     found, exposed = _alone(row.state, measurement, _step(row)), row.sides[HEAD].overhead
-    ratios = _host_times(series).ratios((HEAD, row.state), (HEAD, baseline))
-    if exposed is None or len(ratios) < 2:
+    overhead = _overhead(series, row.state, baseline)
+    if exposed is None or overhead is None:
         return found
     usual_step = _step(row) / exposed.estimate
-    usual, overhead = _alone(baseline, measurement, usual_step), interval(ratios, series.risk.alone)
+    usual = _alone(baseline, measurement, usual_step)
     if found.bound is None or usual.bound is None:
         return replace(found, overhead=overhead)
     hidden = usual.seconds * (overhead.estimate - 1) - max(0, _step(row) - usual_step)
