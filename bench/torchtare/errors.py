@@ -5,7 +5,12 @@ import re
 from collections.abc import Iterable
 
 EXIT_CODES = {"pass": 0, "regression": 1, "usage": 2, "error": 3, "undecided": 4}
+REFUSED = "refused: "
+"""It starts the line that says what a sandbox kept a program from doing."""
+RUNS_ON_THE_HEAD = "it runs on the head"
+"""It starts the advice that follows a failure of the base alone."""
 _MAX_NAMES_LISTED = 60
+_SIDE = re.compile(r"on the (base|head): ")
 _HANG_OR_DEATH = re.compile(r"\bhung: no answer|\bthe worker ")
 _END_OF_A_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?:[ \t].*\n)+(\S.*)")
 
@@ -35,10 +40,24 @@ def suggest(typed: str, valid: Iterable[str]) -> str:
 def in_one_line(error: Exception | str) -> str:
     """Returns the line that names an error's cause, and not a stack frame, printed output or advice that follows it."""
     lines = str(error).strip().splitlines() or [""]
+    if REFUSED in lines[-1]:
+        return lines[-1]
     if _HANG_OR_DEATH.search(lines[0]):
         return lines[0]
     raised: list[str] = _END_OF_A_TRACEBACK.findall(str(error))
     return (raised or lines)[-1]
+
+
+def on_side(role: str, reason: object) -> str:
+    return f"on the {role}: {reason}"
+
+
+def side_and_cause(reason: str) -> str:
+    """Returns a failed row's reason in one line, which starts with the side if the reason does."""
+    side = _SIDE.match(reason)
+    return (side[0] if side else "") + in_one_line(
+        reason[side.end() if side else 0 :].partition(f"\n{RUNS_ON_THE_HEAD}")[0]
+    )
 
 
 class Explained(Exception):

@@ -10,7 +10,7 @@ from torchtare.model.samples import FEWEST_STEPS_FOR_A_P99, LongRun, Replicate, 
 Verdict = Literal["slower", "faster", "same", "unsure", "new", "removed"]
 Standing = Literal["over", "within", "unsure"]
 Outcome = Literal["pass", "regression", "error", "undecided"]
-GRAVE_THRESHOLDS = 5
+GRAVE_THRESHOLDS = 2
 """An unsure row that cannot rule out a slowdown of so many times its threshold does not pass."""
 SHARP_COST_PER_EVENT = 0.25
 """A cost for each event is sharp when its interval lies within this share of it."""

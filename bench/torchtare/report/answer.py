@@ -1,10 +1,11 @@
 """The sentence that a report starts with: what failed, by how much, and where."""
 
+import math
 from collections.abc import Callable
 
-from torchtare.errors import in_one_line
+from torchtare.errors import side_and_cause
 from torchtare.model.plan import HEAD
-from torchtare.model.results import Row, Run
+from torchtare.model.results import Coverage, Row, Run
 from torchtare.report import doubts, findings, readings, units
 
 Quote = Callable[[str], str]
@@ -31,9 +32,32 @@ def sentence(run: Run, quote: Quote = str) -> str:
     return _passed(measured, quote) if run.is_gate else _dearest(measured, quote)
 
 
+def conclusion(run: Run) -> str:
+    """What the last line adds to the outcome: the cause of an error, or how much a gate that passes has ruled out."""
+    if run.outcome == "error":
+        return sentence(run)
+    compared = [row for row in run.rows if row.change and not row.accepted]
+    if run.outcome != "pass" or not compared:
+        return ""
+    totals = [check.change for row in compared for check in row.checks if check.name == "total"]
+    most = max(each.high for each in (*totals, *(row.change for row in compared)) if each)
+    covered = [_covered(row) for row in compared]
+    over = units.plural(min(each.steps for each in covered), "step")
+    if run.metric == "time":
+        over += f" and {units.seconds(min(each.seconds for each in covered))}"
+    size = f"a slowdown of more than {math.ceil((most - 1) * 1000) / 10:g}%" if most > 1 else "any slowdown"
+    return f"{size} is ruled out, over {'at least ' * (len(compared) > 1)}{over}"
+
+
+def _covered(row: Row) -> Coverage:
+    if row.horizon and row.horizon.steps:
+        return row.horizon
+    return Coverage(row.steps, row.steps * row.sides[HEAD].per_step.estimate)
+
+
 def _error(run: Run, failed: list[Row], quote: Quote) -> str:
     if failed:
-        cause = in_one_line(str(failed[0].reason))
+        cause = side_and_cause(str(failed[0].reason))
         return f"{quote(failed[0].id)} could not be measured{_others(failed)}: {quote(cause)}"
     if run.errors:
         return "The run has an error: " + quote(run.errors[0].partition("\n")[0])

@@ -22,6 +22,7 @@ def render(run: Run) -> str:
     blocks = [
         f"## torchtare: {outcome}\n\n**{tally}**",
         answer.sentence(run, code),
+        answer.conclusion(run).capitalize() + "." if run.outcome == "pass" and answer.conclusion(run) else "",
         findings.busy(run),
         "Figures are instructions, which cannot see waiting." if run.metric == "instructions" else "",
         fitted(map(fence, run.errors), 2000),

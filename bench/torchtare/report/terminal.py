@@ -43,8 +43,8 @@ def render(run: Run, *, verbose: bool = False) -> str:
         ""
         if run.is_gate
         else _titled(f"Summary, with ± at {units.share(run.confidence)} confidence", summary.features(run), 2),
-        answer.sentence(run) if run.is_gate or run.outcome != "pass" else "",
-        "  ".join(findings.headline(run)),
+        answer.sentence(run) if run.outcome != "error" and (run.is_gate or run.outcome != "pass") else "",
+        ": ".join(filter(None, ["  ".join(findings.headline(run)), answer.conclusion(run)])),
     ]
     return "\n".join(line.rstrip() for line in "\n\n".join(filter(None, blocks)).split("\n"))
 

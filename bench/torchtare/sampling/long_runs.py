@@ -15,6 +15,7 @@ from typing import NamedTuple
 from torchtare.errors import in_one_line
 from torchtare.model import protocol
 from torchtare.model.samples import LongRun, Slice, Spread, cost
+from torchtare.model.workloads import Script
 from torchtare.process.launcher import Ended, Hung
 from torchtare.sampling import pacing
 from torchtare.sampling.context import OutOfTime
@@ -120,9 +121,11 @@ class _Program:
             request = protocol.ContinueProgram(min(size, left or size), clocks_each_step(participant))
             piece, step_times = participant.ask(request)
         except ParticipantFailed as broken:
-            hint = f"after {self.steps:,} steps of a long run; if the workload cannot run so long, set 'horizon'"
-            late = ParticipantFailed(participant, type(broken.error)(f"{broken.error}\n({hint})"))
-            if not _OUT_OF_INPUT.match(in_one_line(broken.error)):
+            late = ParticipantFailed(
+                participant, type(broken.error)(f"after {self.steps:,} steps of a long run: {broken.error}")
+            )
+            # A script ends when its input does, so any error of its own is a failure.
+            if isinstance(participant.setup.job.workload, Script) or not _OUT_OF_INPUT.match(in_one_line(broken.error)):
                 raise late from None
             self.ran_out = late
             return

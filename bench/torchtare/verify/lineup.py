@@ -104,7 +104,7 @@ class Lineup:
         measurement.at_compile_time = head.at_compile_time
         self._must_fire = not (head.at_compile_time or head.silence)
         for state in group.selected:
-            if paired := self._follow(state, pairing.pair(group, state, head, base, plain_base)):
+            if paired := self._follow(state, pairing.pair(group, state, head, base, plain_base, is_gate=BASE in sides)):
                 for verified, runs_as in filter(None, [(head, state), paired.against]):
                     self._enlist(state, verified, runs_as)
         if parents_have_bias:
@@ -200,7 +200,7 @@ class Lineup:
         if isinstance(broken.error, Hung):
             self.context.deadline.extend(self.group.timeout)  # One hang must not starve the other rows.
         if broken.participant.side == HEAD:
-            self.measurement.drop((state,), Unmeasured("failed", str(broken.error)))
+            self.measurement.drop((state,), pairing.of_the_head(broken.error, is_gate=len(self.context.sides) > 1))
         else:
             self._follow(state, pairing.without_the_base(self.group, state, broken.error))
 

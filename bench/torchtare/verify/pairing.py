@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchtare.errors import in_one_line
+from torchtare.errors import REFUSED, RUNS_ON_THE_HEAD, in_one_line, on_side
 from torchtare.model.jobs import PLAIN
-from torchtare.model.plan import Group, Side
+from torchtare.model.plan import BASE, HEAD, Group, Side
 from torchtare.model.samples import Unmeasured
 from torchtare.process.launcher import Failed, Skipped
 from torchtare.sides import gaps, isolation, shared_builds
@@ -55,11 +55,17 @@ def _explained(group: Group, side: Side, problem: Problem, head: tuple[Side, Ver
 
 
 def pair(
-    group: Group, state: str, head: Verified, base: Verified | None, plain_base: Callable[[], Verified]
+    group: Group,
+    state: str,
+    head: Verified,
+    base: Verified | None,
+    plain_base: Callable[[], Verified],
+    *,
+    is_gate: bool,
 ) -> Pairing | Unmeasured:
     if problem := head.problems.get(state):
         if not isinstance(problem, Skipped):
-            return Unmeasured("failed", str(problem))
+            return of_the_head(problem, is_gate=is_gate)
         if base is None or state in group.new or isinstance(base.problems.get(state), Skipped):
             return Unmeasured("skipped", str(problem))
         return Unmeasured("failed", f"skipped on the head alone: {problem}")
@@ -75,11 +81,15 @@ def pair(
     return without_the_base(group, state, base.problems[state])
 
 
+def of_the_head(problem: Problem, *, is_gate: bool) -> Unmeasured:
+    return Unmeasured("failed", on_side(HEAD, problem) if is_gate else str(problem))
+
+
 def without_the_base(group: Group, state: str, problem: Problem) -> Pairing | Unmeasured:
     # A doubtful set-up ends with a hint, which is no part of the error.
     cause = in_one_line(str(problem).rpartition("\n")[0] if isinstance(problem, DoubtfulSetup) else problem)
     if isinstance(problem, BrokenSetup) and state not in group.accepted:
-        return Unmeasured("failed", f"on the base: {problem}")
+        return Unmeasured("failed", on_side(BASE, problem))
     if state in group.new:
         return Pairing(warnings=(f"it cannot run on the base ({cause})",))
     if isinstance(problem, Skipped):
@@ -87,8 +97,10 @@ def without_the_base(group: Group, state: str, problem: Problem) -> Pairing | Un
     if state in group.accepted:
         return Pairing(warnings=(f"accepted: it fails on the base ({cause})",))
     if isinstance(problem, DoubtfulSetup):
-        return Unmeasured("failed", f"on the base: {problem}")
-    return Unmeasured("failed", f"on the base: {problem}\nit runs on the head; {_HOW_TO_ACCEPT}")
+        return Unmeasured("failed", on_side(BASE, problem))
+    if REFUSED in cause:  # Accepting it would leave the row uncompared for a reason that has a cure.
+        return Unmeasured("failed", on_side(BASE, problem))
+    return Unmeasured("failed", f"{on_side(BASE, problem)}\n{RUNS_ON_THE_HEAD}; {_HOW_TO_ACCEPT}")
 
 
 def _after_silence(group: Group, state: str, silence: str, base: Verified | None) -> Pairing | Unmeasured:
