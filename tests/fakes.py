@@ -52,7 +52,7 @@ class FakeWorker:
     def __init__(self, launcher, cores):
         self.launcher, self.cores = launcher, cores
         self.side, self.states, self.verifying, self.steps = "head", (), False, 0
-        self.is_long, self.moves, self.libraries = False, [], {}
+        self.is_long, self.moves, self.libraries, self.refused = False, [], {}, set()
 
     @property
     def program(self):

@@ -15,6 +15,14 @@ import pytest
 from projects import MARK, Project, Result
 
 PORT = 29500
+MOCK = """
+import select, socket, sys
+tcp, udp = socket.create_server((sys.argv[1], int(sys.argv[2]))), socket.socket(type=socket.SOCK_DGRAM)
+udp.bind(tcp.getsockname())
+print("ready", flush=True)
+while (ready := select.select([tcp, udp, sys.stdin], [], [])[0]) != [sys.stdin]:
+    print((tcp.accept()[0] if tcp in ready else udp).recv(99).decode(), flush=True)
+"""
 
 
 def ip(*words):
@@ -53,6 +61,16 @@ class Host(Project):
         out, err = process.communicate(timeout=400)
         codes = [int(file.read_text()) for file in sorted(self.folder.glob("code-*"))]
         return Result(codes, out, err, json.loads(self.json.read_text()) if self.json.exists() else None)
+
+    @contextlib.contextmanager
+    def listening(self):
+        """Yields a list, which has each message that came to this host's port once the context has ended."""
+        command = ["ip", "netns", "exec", self.namespace, sys.executable, "-c", MOCK, self.address, str(PORT)]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as mock:
+            assert mock.stdout.readline() == "ready\n"
+            heard = []
+            yield heard
+            heard += mock.communicate("", timeout=30)[0].splitlines()
 
     def cut_off(self):
         ip("-n", self.namespace, "link", "set", "cable", "down")

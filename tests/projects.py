@@ -91,6 +91,8 @@ class Project:
         self.root = root
         self.json = root.parent / "report.json"
         self.command = Path(sys.executable).with_name("torchtare")
+        self.prefix = []
+        """The words that go before the command, such as those of `systems.prefix`."""
         root.mkdir()
 
     def write(self, files):
@@ -124,7 +126,7 @@ class Project:
         if args[0] in ("run", "gate", "calibrate", "bisect") and "--horizon" not in args and not self.runs_for_long:
             extra += ["--horizon", "0"]
         return subprocess.Popen(
-            [self.command, args[0], *extra, *map(str, args[1:])],
+            [*self.prefix, self.command, args[0], *extra, *map(str, args[1:])],
             cwd=self.root,
             env={**os.environ, MARK: str(self.root), **(env or {})},
             stdout=subprocess.PIPE,

@@ -156,7 +156,13 @@ def request_of(flags: Flags) -> Request:
         config=flags["config"],
         keywords=flags["keywords"],
         overrides=Overrides(
-            flags["devices"], flags.get("threshold"), flags.get("horizon"), flags["features"], flags.get("job_size", 1)
+            flags["devices"],
+            flags.get("threshold"),
+            flags.get("horizon"),
+            flags["features"],
+            flags.get("job_size", 1),
+            flags["writable"],
+            flags["network"],
         ),
         time=flags.get("time"),
         strict=flags.get("strict", False),

@@ -95,6 +95,13 @@ selecting = _together(
     click.option("--arg", "argv", metavar="TEXT", multiple=True, help="One more argument, as if it came after --."),
     click.option("--pytest", metavar="PATH", multiple=True, help="Measure the pytest-benchmark tests found there."),
     click.option("--asv", metavar="FILE", help="Measure the benchmarks of an asv.conf.json."),
+    click.option(
+        "--writable",
+        type=_Typed("dir", values.text),
+        multiple=True,
+        help="A folder that the script may really change. [default: only your caches]",
+    ),
+    click.option("--network", is_flag=True, help="Let the script connect beyond this machine."),
 )
 
 measuring = _together(

@@ -17,6 +17,7 @@ from torchtare.spec import shards
 from torchtare.stats.intervals import Risk
 from torchtare.stats.series import Series
 from torchtare.store import directory, machine
+from torchtare.verify import refusals
 from torchtare.verify.reach import NOT_REACHED
 
 UNFINISHED = "the run had not finished when this was saved"
@@ -175,6 +176,7 @@ class Results:
         if obstacle := self._here.obstacles.get(group.name.id):
             return Measurement(unmeasured=dict.fromkeys(group.states, obstacle))
         measurement = schedule.as_if_ended(runner, f"not measured: {cut_short}")
+        measurement = refusals.applied(measurement, group, self._here.context.refused[group.name.id])
         if group.name.feature in self._plan.settings.require and not measurement.alive(group.selected):
             for state, why in measurement.unmeasured.items():
                 if why.status == "skipped" and why.reason != NOT_REACHED:

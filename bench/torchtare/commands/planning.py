@@ -14,7 +14,7 @@ from torchtare.model.plan import Group, Settings, Side
 from torchtare.model.workloads import Existing, Found
 from torchtare.process import building, cores
 from torchtare.process.pool import WorkerPool, open_pool
-from torchtare.sides import assembly
+from torchtare.sides import assembly, sandboxes
 from torchtare.sides.sources import Sources
 from torchtare.spec import suite_diff
 from torchtare.spec.existing import Collector
@@ -67,6 +67,7 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     build()
     for side in sides:
         pool.warm_up(side.launch)
+        pool.warm_up(replace(side.launch, sandbox=sandboxes.of(groups[0]) if groups else None))
     return made
 
 
@@ -80,6 +81,7 @@ def what_to_measure(
 ) -> tuple[list[Group], "Quantities"]:
     """Reads the suites. `build` is called before any of the head's code is loaded."""
     groups = spec.select(*_inspectors(pool, head, build)).groups
+    sandboxes.make_writable_folders(groups)
     from torchtare.metrics import registry  # This is late, so that bad input is reported without waiting for SciPy.
 
     quantities = registry.BY_METRIC[spec.settings.metric]

@@ -36,6 +36,7 @@ def _words(request: Request, comparison: Comparison | None, refs: Mapping[str, s
         ("--step", request.cases.step),
         *(("--pytest", path) for path in request.cases.pytest),
         ("--asv", request.cases.asv),
+        *(("--writable", folder) for folder in request.overrides.writable),
     ]
     for role, ref in refs.items():
         spec = getattr(comparison, role)
@@ -46,5 +47,6 @@ def _words(request: Request, comparison: Comparison | None, refs: Mapping[str, s
             *((f"--{role}-env", f"{key}={value}") for key, value in spec.env),
         ]
     words = [str(word) for flag, value in flags if value for word in (flag, value)]
+    words += ["--network"] * request.overrides.network
     words += (f"--arg={word}" for word in request.cases.argv)  # After `--`, a report could not add `-k`.
     return [*suites, *words]

@@ -1,7 +1,7 @@
 """The data that requests and their answers carry. Paths are text, so that any Python can read them."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from torchtare.model.workloads import Existing
 
@@ -100,6 +100,25 @@ class FeatureSignature:
 Signature = CallableSignature | FeatureSignature
 
 
+class Sandbox(NamedTuple):
+    """What a process and its children may do to the world outside."""
+
+    writable: tuple[str, ...] | None
+    """The folders whose writes are real. None leaves all files unprotected."""
+    network: bool
+    repository: str
+    named: tuple[str, ...] = ()
+    """The folders outside the repository that its arguments and variables lead into."""
+
+
+class Refused(NamedTuple):
+    """A path or an address that a sandbox kept a process from."""
+
+    kind: Literal["write", "network"]
+    target: str
+    in_steps: bool
+
+
 @dataclass(frozen=True)
 class Launch:
     """What must be in place before torch is imported. Equal launches can share a parent process."""
@@ -112,6 +131,7 @@ class Launch:
     """Whether it runs under callgrind."""
     bare: bool = False
     """Whether its parent stays as `import torch` left it, and never imports more of torch for its workers."""
+    sandbox: Sandbox | None = None
 
     def within(self, side: "Launch") -> "Launch":
         """Apply this launch, which is a feature's, on top of a side's or of another state's."""
@@ -164,16 +184,14 @@ class Preload(NamedTuple):
 
 
 class Folders(NamedTuple):
-    """Where a workload that the user already had may write."""
+    """The folders that a process is given."""
 
     own: str = ""
     """An empty folder directly in the run's scratch folder, which is removed when the process has ended."""
     sides: str = ""
     """A folder that the processes of one side share for the run. It may not exist yet."""
-    private: tuple[str, ...] = ()
-    """The folders in which nobody else may see what the process writes."""
-    named: tuple[str, ...] = ()
-    """The folders that a script's arguments lead into. They are made private too, where that is possible."""
+    checkouts: tuple[str, ...] = ()
+    """The sides' folders, which a sandbox has to make private."""
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,10 @@ class Group:
     cold_l2: bool = False
     machines: tuple[str, ...] = ()
     """The host name of each rank, where they span a job."""
+    # The fields from here on stay out of the repr, which is part of the name of a stored bisection.
+    writable: tuple[str, ...] | None = field(default=None, repr=False)
+    """The folders besides the user's caches whose writes are real. None makes all writes real."""
+    network: bool = field(default=True, repr=False)
 
     @property
     def processes(self) -> int:

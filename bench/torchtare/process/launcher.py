@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from torchtare.model.jobs import Launch, Library, Preload, World
+from torchtare.model.jobs import Launch, Library, Preload, Refused, World
 from torchtare.model.protocol import Request
 
 T = TypeVar("T")
@@ -45,6 +45,10 @@ class Worker(Protocol):
     @property
     def libraries(self) -> Mapping[Library, float]:
         """What it has imported, if `Imports.watched` asked for that, each with the seconds that it took."""
+
+    @property
+    def refused(self) -> Collection[Refused]:
+        """What its sandbox has kept it from, if it has one."""
 
     def ask(self, request: Request[T], timeout: float | None = None) -> T:
         """Raises Failed or Skipped. `timeout` replaces the one that the worker was started with."""

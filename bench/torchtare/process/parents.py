@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 import signal
 import socket
@@ -22,8 +23,10 @@ from torchtare.model import descriptors
 from torchtare.model.jobs import BYTECODE_FOLDER, Launch, Library, OwnCode
 from torchtare.process import valgrind
 from torchtare.process.kept import KeptCommand, how_it_ended
+from torchtare.sides import sandboxes
 
 _BOOT = Path(__file__).resolve().parents[1] / "worker" / "boot.py"
+_GUARD = _BOOT.parents[1] / "sandbox" / "guard.py"
 _SECONDS_TO_IMPORT_TORCH = 600.0
 _SECONDS_TO_EXIT = 10.0
 POLL_SECONDS = 0.2
@@ -92,6 +95,10 @@ class Parent:
         ours, theirs = socket.socketpair()
         with theirs, log.open("wb") as output:
             command = [*python, str(_BOOT), str(theirs.fileno()), *launch.libraries]
+            if launch.sandbox:
+                rules = str(log.parent), json.dumps(launch.sandbox), str(theirs.fileno())
+                command = [sys.executable, "-I", "-S", str(_GUARD), *rules, *command]
+                env = sandboxes.environment(launch.sandbox, env)
             return Parent(KeptCommand(command, env, output, descriptors=[theirs.fileno()]), ours, log, stopping)
 
     def branch(self, log: Path) -> "Parent":
@@ -221,7 +228,7 @@ class Parents:
 
     def needs(self, launch: Launch) -> list[str]:
         """The parts of torch that a launch's workers have imported, which its parents import for the next."""
-        return self._needs[replace(launch, counted=False)]
+        return self._needs[replace(launch, counted=False, sandbox=None)]
 
     def get(self, launch: Launch) -> Parent:
         with self._lock:

@@ -90,7 +90,7 @@ class WorkerPool:
                     self._branches.foresee(trunk, preload._replace(libraries=libraries))
 
             started = (
-                ForkedWorker(parent, self.file("log"), share, timeout, needs, foresee)
+                ForkedWorker(parent, self.file("log"), share, timeout, needs, foresee, launch.sandbox)
                 for parent, share in zip(parents, shares, strict=True)
             )
             yield [stack.enter_context(contextlib.closing(each)) for each in started]

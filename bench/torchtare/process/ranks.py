@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeVar, cast
 
 from torchtare.errors import SetupError
-from torchtare.model.jobs import Library, Rendezvous
+from torchtare.model.jobs import Library, Refused, Rendezvous
 from torchtare.model.protocol import At, Request, TimeSteps
 from torchtare.model.samples import Slice
 from torchtare.process.launcher import Failed, hung
@@ -32,6 +32,10 @@ class Ranks:
     def libraries(self) -> dict[Library, float]:
         first, *others = (worker.libraries for worker in self._workers)
         return {library: seconds for library, seconds in first.items() if all(library in each for each in others)}
+
+    @property
+    def refused(self) -> set[Refused]:
+        return {each for worker in self._local for each in worker.refused}
 
     def ask(self, request: Request[T], timeout: float | None = None) -> T:
         if isinstance(request, TimeSteps) and request.at_least:

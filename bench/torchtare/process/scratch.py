@@ -6,10 +6,11 @@ A run holds a lock on a file in its folder, and the kernel releases that lock ho
 import contextlib
 import fcntl
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+from torchtare.sandbox import layout
 
 _PREFIX = "torchtare-"
 
@@ -23,7 +24,10 @@ def opened() -> Iterator[Path]:
             with contextlib.suppress(OSError):  # On a file system without locks, the folder is never cleared.
                 fcntl.flock(file, fcntl.LOCK_EX)
                 os.rename(file.name, _lock_file(folder))  # No other run sees the file before it is locked.
-            yield folder
+            try:
+                yield folder
+            finally:
+                layout.Litter(folder).remove()
 
 
 def _clear_abandoned() -> None:
@@ -32,7 +36,8 @@ def _clear_abandoned() -> None:
             if not folder.is_symlink() and folder.stat().st_uid == os.getuid():
                 with _lock_file(folder).open("r+b") as file:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    shutil.rmtree(folder, ignore_errors=True)
+                    layout.Litter(folder).remove()
+                    layout.remove(folder)
 
 
 def _lock_file(folder: Path) -> Path:

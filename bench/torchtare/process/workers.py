@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 import psutil
 
 from torchtare.errors import SetupError
-from torchtare.model.jobs import Imported, Library
+from torchtare.model.jobs import Imported, Library, Refused, Sandbox
 from torchtare.model.protocol import Exit, Reply, Request
+from torchtare.process.confinement import Confinement
 from torchtare.process.kept import how_it_ended
-from torchtare.process.launcher import Ended, Failed, Skipped, hung
+from torchtare.process.launcher import Ended, Failed, Hung, Skipped, hung
 from torchtare.process.parents import POLL_SECONDS, Parent, tail
 from torchtare.process.spawned import Spawned
 
@@ -34,6 +35,7 @@ class ForkedWorker:
         timeout: float,
         needs: list[str] | None,
         on_import: Callable[[tuple[Library, ...]], None],
+        sandbox: Sandbox | None = None,
     ) -> None:
         """`on_import` gets all the libraries so far, whenever the worker begins to import another.
 
@@ -48,10 +50,15 @@ class ForkedWorker:
         self._timeout = timeout
         self._needs = needs
         self._pid, self._connection = parent.fork(log, self._stacks, cores, needs or [])
+        self._confinement = Confinement(sandbox, log.parent, self._pid) if sandbox else None
         self._death: Failed | None = None
         self._runs_freely = False
         self._poller = select.poll()
         self._poller.register(self._connection, select.POLLIN)
+
+    @property
+    def refused(self) -> set[Refused]:
+        return self._confinement.refused if self._confinement else set()
 
     def ask(self, request: Request[T], timeout: float | None = None) -> T:
         timeout = timeout or self._timeout
@@ -59,7 +66,7 @@ class ForkedWorker:
         self.post(request)
         while (reply := self.collect(POLL_SECONDS)) is None:
             if time.monotonic() > deadline:
-                raise hung(timeout, self.stack())
+                raise Hung(self._explained(str(hung(timeout, self.stack()))))
         self.freeze()
         answer: T = self.value_of(reply)
         return answer
@@ -91,6 +98,8 @@ class ForkedWorker:
 
     def post(self, request: Request[Any]) -> None:
         self._parent.check_for_stop()
+        if self._confinement:
+            self._confinement.begin(request)
         try:
             # The worker is woken first, so that it does not start its turn while this thread holds the GIL.
             self._signal_group(signal.SIGCONT)
@@ -105,6 +114,7 @@ class ForkedWorker:
             # A child that outlives the worker can hold the connection open.
             if self.has_died() or not self._parent.alive:
                 raise self.death()
+            self.check_confinement()
             return None
         try:
             reply: Reply | Imported = self._connection.recv()
@@ -118,6 +128,11 @@ class ForkedWorker:
             self._on_import(tuple(self.libraries))
         return None
 
+    def check_confinement(self) -> None:
+        """Raises Failed if the worker needs what its sandbox does not give it."""
+        if self._confinement:
+            self._confinement.check()
+
     def freeze(self) -> None:
         """Stop the worker, so that a background thread of its own is not billed to whichever worker runs next."""
         if not self._runs_freely:
@@ -127,7 +142,8 @@ class ForkedWorker:
         if reply.kind == "skip":
             raise Skipped(reply.value)
         if reply.kind == "error":
-            raise Ended(reply.value, reply.steps) if reply.steps else Failed(reply.value)
+            raise Ended(reply.value, reply.steps) if reply.steps else Failed(self._explained(reply.value))
+        self.check_confinement()
         if reply.torch_modules and self._needs is not None:
             self._needs.extend(reply.torch_modules)
             self._parent.preload(self._needs)
@@ -140,6 +156,8 @@ class ForkedWorker:
         self._connection.close()
         self._log.unlink(missing_ok=True)
         self._stacks.unlink(missing_ok=True)
+        if self._confinement:
+            self._confinement.close()
 
     def trim_log(self) -> None:
         """The worker does this itself between requests, but one request can print enough to fill a disk."""
@@ -171,8 +189,12 @@ class ForkedWorker:
             except SetupError as error:  # The worker died with its parent, which is no fault of its side.
                 self._death = Failed(str(error))
                 raise
-            self._death = Failed(f"the worker {how} before it finished\n{_without_harness(tail(self._log))}".strip())
+            reason = f"the worker {how} before it finished\n{_without_harness(tail(self._log))}"
+            self._death = Failed(self._explained(reason.strip()))
         return self._death
+
+    def _explained(self, reason: str) -> str:
+        return self._confinement.explained(reason) if self._confinement else reason
 
     def _signal_group(self, number: int) -> None:
         if not self._death:  # Once the worker is reaped, its id may belong to another process.
@@ -192,6 +214,7 @@ def exit_together(workers: Sequence[ForkedWorker], timeout: float) -> int:
         workers[0].check_for_stop()
         for worker in workers:
             worker.trim_log()
+            worker.check_confinement()
         if time.monotonic() > start + timeout:
             raise hung(timeout)
         time.sleep(_SECONDS_BETWEEN_LOOKS_AT_AN_EXIT)

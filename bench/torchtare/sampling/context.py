@@ -2,9 +2,11 @@
 
 import contextlib
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from torchtare.model.jobs import Refused
 from torchtare.model.plan import Side
 from torchtare.process.gpu import GpuMonitor
 from torchtare.process.launcher import Launcher
@@ -55,3 +57,5 @@ class RunContext:
     """None means that each worker imports its libraries for itself."""
     is_crowded: bool = False
     """Whether so many groups share the time that replicates of the usual length might not reach them all."""
+    refused: dict[str, dict[tuple[str, str], set[Refused]]] = field(default_factory=lambda: defaultdict(dict))
+    """What sandboxes have refused, by the id of the group, and then by side and state."""

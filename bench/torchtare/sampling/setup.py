@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from torchtare.model import protocol
-from torchtare.model.jobs import PLAIN, Imports, Job, Launch, Preload, Reference, Survey
+from torchtare.model.jobs import PLAIN, Folders, Imports, Job, Launch, Preload, Reference, Sandbox, Survey
 from torchtare.model.plan import Group, Side
 from torchtare.process import valgrind
 from torchtare.process.launcher import Skipped, Worker
 from torchtare.sampling.context import RunContext
 from torchtare.sampling.pacing import MIN_WARM_UP, Rhythm
-from torchtare.sides import existing, isolation
+from torchtare.sides import existing, isolation, sandboxes
 
 _BUILD_TIMEOUT_SECONDS = 3600.0
 
@@ -25,6 +25,7 @@ class Setup:
     imports: Imports
     job: Job
     survey: Survey
+    sandbox: Sandbox | None = None
     inherits: bool = True
     """Whether its workers may inherit from their parent what a program would load for itself."""
     bare: bool = False
@@ -62,7 +63,7 @@ class Setup:
             launch = self.survey.launches[state]
             assert isinstance(launch, Launch)
             joined = launch.within(joined)
-        return replace(joined, counted=counted, bare=self.bare)
+        return replace(joined, counted=counted, bare=self.bare, sandbox=self.sandbox)
 
     @property
     def _swapped(self) -> tuple[tuple[str, str], ...]:
@@ -87,8 +88,11 @@ class Setup:
             imports = replace(self.imports, swapped=self._swapped)
             if not isinstance(self.job.workload, Reference):
                 own = stack.enter_context(launcher.folder())
-                imports = existing.imports(imports, own, self.job, self.side, self.context.sides)
+                imports = existing.imports(imports, own, self.side)
             worker = stack.enter_context(launcher.worker(launch, timeout, cores, ranks, self.preload))
+            if self.sandbox:
+                refused = self.context.refused[self.group.name.id].setdefault((self.side.role, states[-1]), set())
+                stack.callback(lambda: refused.update(worker.refused))
             worker.ask(protocol.EnterSide(imports))
             if caches:
                 worker.ask(protocol.UseEmptyCaches(caches))
@@ -115,7 +119,9 @@ def ready(context: RunContext, group: Group, side: Side) -> Setup:
     if not isinstance(workload, Reference):
         workload, params = existing.to_run(workload, side, context.sides), {}
     job = Job(workload, params, group.feature, name.device, group.threads or context.launcher.threads, group.world)
-    setup = Setup(context, group, side, imports, replace(job, extra=side.extra, cold_l2=group.cold_l2), survey)
+    if sandbox := sandboxes.of(group):
+        imports = replace(imports, folders=Folders(checkouts=sandboxes.checkouts(context.sides)))
+    setup = Setup(context, group, side, imports, replace(job, extra=side.extra, cold_l2=group.cold_l2), survey, sandbox)
     return _built(setup) if survey.prepares else setup
 
 

@@ -1,4 +1,4 @@
-"""Finds a side's own copy of a script or a test, and says where such a workload may write."""
+"""Finds a side's own copy of a script or a test, and gives such a workload its folders."""
 
 import importlib.util
 import os
@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from torchtare.model.jobs import Declaration, Folders, Imports, Job, Loaded, Workload, parts_of
+from torchtare.model.jobs import Imports, Loaded, Workload
 from torchtare.model.plan import Side
 from torchtare.model.workloads import AsvBenchmark, Existing, PytestTest, Script
 
@@ -15,7 +15,6 @@ E = TypeVar("E", bound=Existing)
 
 _LENT_PACKAGES = ("asv_runner", "greenlet")
 _FILES_OF = "files-of-"
-_NEVER_PRIVATE = ("/dev", "/proc", "/sys")
 
 
 def on_side(workload: E, side: Side) -> E:
@@ -55,18 +54,8 @@ def with_libraries(imports: Imports) -> Imports:
     return replace(imports, lent=(*imports.lent, *((spec.name, str(spec.origin)) for spec in specs)))
 
 
-def imports(usual: Imports, own_folder: str, job: Job, side: Side, sides: list[Side]) -> Imports:
-    folders = Folders(own_folder, str(Path(own_folder).with_name(_FILES_OF + side.role)))
-    if isinstance(script := job.workload, Script):
-        here = Path.cwd().resolve()
-        top = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
-        private = {top, Path(script.source).parent, side.directory or here, *(each.root for each in sides)}
-        declared = (each for each in parts_of(job.feature) if isinstance(each, Declaration))
-        states = (state for each in declared for state in each.states.values())
-        named = _named_folders([*script.argv, *(word for state in states for word in state.argv)], here)
-        folders = folders._replace(private=tuple(str(each) for each in private if each.is_dir()), named=named)
-        # The interpreters that a data loader spawns would leave bytecode in the folders of the script's modules.
-        usual = replace(usual, env=(*usual.env, ("PYTHONDONTWRITEBYTECODE", "1")))
+def imports(usual: Imports, own_folder: str, side: Side) -> Imports:
+    folders = usual.folders._replace(own=own_folder, sides=str(Path(own_folder).with_name(_FILES_OF + side.role)))
     return replace(with_libraries(usual), folders=folders)
 
 
@@ -74,14 +63,3 @@ def forget_files(scratch: Path) -> None:
     """Removes what the workloads of each side have kept for its later processes, before other code takes its role."""
     for folder in scratch.glob(f"{_FILES_OF}*"):
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _named_folders(argv: list[str], here: Path) -> tuple[str, ...]:
-    """Returns the nearest existing folder of each argument that could be a path, as in `--out=../run`."""
-    found = []
-    for word in (each.rpartition("=")[2] for each in argv):
-        path = Path(os.path.realpath(here / os.path.expanduser(word)))
-        folder = next(each for each in (path, *path.parents) if os.path.isdir(each))
-        if folder.parent != folder and not any(map(folder.is_relative_to, _NEVER_PRIVATE)):
-            found.append(str(folder))
-    return tuple(found)

@@ -233,6 +233,12 @@ class Case(Section):
     cold_l2: _Boolean = Field(
         default=False, description="Whether a GPU's L2 cache is flushed before each step, off the clock. Default: false"
     )
+    writable: Annotated[list[_Text], _Listed] | None = Field(
+        default=None, description="Folders besides the user's caches whose writes are real. Any other write is private"
+    )
+    network: _Boolean | None = Field(
+        default=None, description="Whether it may connect beyond this machine. Default: false for a script"
+    )
     check_output: _Boolean = Field(
         default=True, description="Whether the step's output must be equal across states. Default: true"
     )

@@ -86,6 +86,8 @@ def _loosened(old: Group, new: Group) -> Iterator[str]:
         yield f"{new.name.id}: the threshold went from {old.threshold * 100:g}% to {new.threshold * 100:g}%"
     if old.horizon and not new.first_step and _looks_less_far(old.horizon, new.horizon):
         yield f"{new.name.id}: the horizon went from {_spelled_horizon(old.horizon)} to {_spelled_horizon(new.horizon)}"
+    if new.network and not old.network:
+        yield f"{new.name.id}: it may now use the network"
     if old.check_output and not new.check_output:
         yield f"{new.name.id}: outputs are no longer compared"
     if _is_counted(old) and not _is_counted(new):

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +34,8 @@ class Overrides:
     """Features to add to every case."""
     job_size: int = 1
     """What `ranks: all` stands for."""
+    writable: tuple[str, ...] = ()
+    network: bool = False
 
 
 class SuiteReader:
@@ -175,9 +178,18 @@ class SuiteReader:
                     threads=case.threads,
                     cold_l2=cold_l2,
                     horizon=horizon if horizon.steps and not first_step else None,
+                    writable=self._writable(case, place.path.parent),
+                    network=self._flags.network or (not case.script if case.network is None else case.network),
                     tolerates_doubt="unsure" in self._config.model_fields_set and self._config.unsure == "warn",
                 )
             )
+
+    def _writable(self, case: Case, folder: Path) -> tuple[str, ...] | None:
+        """A benchmark is made to be run over and over, so its writes are real unless its case names folders."""
+        if case.writable is None and not case.script:
+            return None
+        own = (os.path.join(folder, os.path.expanduser(each)) for each in case.writable or ())
+        return tuple(map(os.path.realpath, (*own, *map(os.path.expanduser, self._flags.writable))))
 
 
 def _world(case: Case, device: str, job_size: int) -> World | None:
@@ -205,6 +217,9 @@ def _check_ranks(place: Place, case: Case) -> None:
     if case.ranks == "all":
         if case.backend == FAKE or not case.workload:
             place.complain("'all' needs a 'workload' and a real backend; write a number", "ranks")
+        for key in ("writable", "network"):
+            if getattr(case, key) not in (None, True):
+                place.complain(f"ranks that span a job have no sandbox; remove '{key}'", key)
     elif (case.ranks or 1) > MAX_REAL_RANKS and case.backend != FAKE:
         fix = "write 'all' and use torchrun, or write 'backend: fake', and one process will stand for one of them"
         place.complain(

@@ -19,6 +19,9 @@ if __name__ == "__main__":
     sys.modules["torchtare"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["torchtare"])
 
+    from torchtare.sandbox import private_files
+
+    private_files.start()
     descriptor, *libraries = sys.argv[1:]
     del sys.argv[1:]
     for library in libraries:

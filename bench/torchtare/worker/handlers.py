@@ -147,7 +147,7 @@ class Handlers:
 
     @_handles(protocol.WatchIo)
     def _watch_io(self, request: protocol.WatchIo) -> None:
-        self._io = io_audit.Watch(filter(None, [self._loader.folders.own, *self._loader.folders.private]))
+        self._io = io_audit.Watch(filter(None, [self._loader.folders.own]))
 
     @_handles(protocol.WatchCompiler)
     def _watch_compiler(self, request: protocol.WatchCompiler) -> None:

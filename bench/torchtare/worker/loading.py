@@ -18,8 +18,8 @@ from typing import Any
 from torchtare.errors import suggest
 from torchtare.feature import Feature
 from torchtare.model.jobs import STATES, CallableSignature, FeatureSignature, Imports, Reference, Signature
+from torchtare.sandbox import private_files
 from torchtare.taps import names
-from torchtare.worker import private_files
 
 HARNESS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 PRELOADED: set[str] = set()
@@ -55,8 +55,7 @@ class Loader:
         self._left_out: tuple[str, ...] = ()
         self.folders = imports.folders
         _enter(imports)
-        self._directory = Path.cwd()
-        self._copy = private_files.enter(self.folders) if self.folders.private else None
+        self._copy = private_files.enter(self.folders.checkouts)
         if imports.suite_dir:
             sys.path.append(imports.suite_dir)
         for file, twin in imports.twins:
@@ -81,10 +80,9 @@ class Loader:
             raise ImportError(f"{source} defines no '{reference.name}'; {suggest(reference.name, public)}")
         return getattr(module, reference.name)
 
-    def seen_as(self, file: str) -> str:
-        """Returns the path by which the file lies in the working directory, which may be a copy."""
-        is_copied = self._copy and Path(file).is_relative_to(self._directory)
-        return str(self._copy / Path(file).relative_to(self._directory)) if self._copy and is_copied else file
+    def seen_as(self, word: str) -> str:
+        """Leads a path or an argument into the copy of the repository that the process works in, if there is one."""
+        return self._copy.seen_as(word) if self._copy else word
 
     def leave_out(self, folder: str) -> None:
         """Says that the modules in the folder are no code under test, since both sides are meant to share them."""
@@ -108,9 +106,7 @@ class Loader:
 
     def opened(self) -> tuple[str, ...]:
         """Returns the files that were opened for another purpose than to import them."""
-        files = {os.path.realpath(file) for file in self._opened.copy() if not is_installed(file)}
-        if self._copy:
-            files |= {file.replace(str(self._copy), str(self._directory), 1) for file in files}
+        files = {self._real(file) for file in self._opened.copy() if not is_installed(file)}
         return tuple(sorted(filter(self._counts, files - set(self._imported().values()))))
 
     def started_python(self) -> bool:
@@ -132,8 +128,11 @@ class Loader:
 
     def _imported(self) -> dict[str, str]:
         names = sorted(set(sys.modules) - self._inherited)
-        self._located |= {name: _file_of(name) for name in names if name not in self._located}
+        self._located |= {name: self._real(_declared_file(name)) for name in names if name not in self._located}
         return {name: self._located[name] for name in names if self._counts(self._located[name])}
+
+    def _real(self, file: str) -> str:
+        return file and os.path.realpath(self._copy.original(file) if self._copy else file)
 
     def _counts(self, file: str) -> bool:
         return bool(file) and not file.startswith(self._left_out)
@@ -143,7 +142,7 @@ class Loader:
         tops = {name for name in self._inherited if "." not in name}
         tops -= {*sys.stdlib_module_names, "torchtare", "__main__", "__mp_main__"}
         specs = (PathFinder.find_spec(name, self._first) for name in sorted(tops))
-        return {spec.name: _file_of(spec.name) for spec in specs if spec and spec.origin}
+        return {spec.name: self._real(_declared_file(spec.name)) for spec in specs if spec and spec.origin}
 
     def _name(self, file: str, twin: str) -> str:
         """Returns a module name for the file: its stem, or a made-up name if the stem would hide another module."""
@@ -187,10 +186,6 @@ def _enter(imports: Imports) -> None:
 
 def is_installed(real_path: str) -> bool:
     return real_path.startswith(_INSTALLED_FOLDERS)
-
-
-def _file_of(module: str) -> str:
-    return (file := _declared_file(module)) and os.path.realpath(file)
 
 
 def _declared_file(module: str) -> str:

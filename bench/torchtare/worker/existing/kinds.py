@@ -22,7 +22,7 @@ def load(loader: Loader, workload: Existing, argv: Callable[[], tuple[str, ...]]
     """Returns a workload function. `argv` gives the arguments that the state adds, once that has been entered."""
     folders = loader.folders
     if isinstance(workload, Script):
-        return lambda: script.workload(workload, argv(), loader.seen_as(workload.source))
+        return lambda: script.workload(workload, argv(), loader.seen_as)
     if isinstance(workload, PytestTest):
         from torchtare.worker.existing import tests
 

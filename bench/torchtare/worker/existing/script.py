@@ -24,8 +24,8 @@ from torchtare.worker.probes.outputs import Updated
 _COMPILED_BY = os.path.join("_dynamo", "eval_frame.py")
 
 
-def workload(script: Script, argv: tuple[str, ...], seen_as: str) -> Iterator["Running"]:
-    """`argv` is added to the script's own arguments, and `seen_as` is its `__file__`."""
+def workload(script: Script, argv: tuple[str, ...], seen_as: Callable[[str], str]) -> Iterator["Running"]:
+    """`argv` is added to the script's own arguments, and `seen_as` gives a path as the script is to see it."""
     running = Running(script, argv, seen_as)
     if not script.from_start:
         running()
@@ -36,13 +36,13 @@ def workload(script: Script, argv: tuple[str, ...], seen_as: str) -> Iterator["R
 class Running:
     """Each call lets the script go on to the end of its next step."""
 
-    def __init__(self, script: Script, argv: tuple[str, ...], seen_as: str) -> None:
+    def __init__(self, script: Script, argv: tuple[str, ...], seen_as: Callable[[str], str]) -> None:
         self._script, self._name = script, Path(script.source).name
         self._steps = self._depth = 0
         self._owner = os.getpid(), threading.get_ident()
         self._called_in_a_thread = False
         self._elsewhere: step_ends.WrapWhenImported | None = None
-        main = _become_main(script.source, seen_as, [*script.argv, *argv])
+        main = _become_main(script.source, *map(seen_as, (script.source, *script.argv, *argv)))
         self._paused = Paused(functools.partial(exec, self._compiled(main), vars(main)))
 
     def __call__(self) -> object:
@@ -139,7 +139,7 @@ class Running:
         return f"{self._name} ended without calling '{step}'; name a function that it calls once in each step"
 
 
-def _become_main(file: str, seen_as: str, argv: list[str]) -> ModuleType:
+def _become_main(file: str, seen_as: str, *argv: str) -> ModuleType:
     main = ModuleType("__main__")
     vars(main).update(__file__=seen_as, __builtins__=sys.modules["builtins"], __cached__=None)
     sys.modules["__torchtare_main__"] = sys.modules["__main__"]

@@ -9,6 +9,8 @@ import tempfile
 import traceback
 from collections.abc import Iterable
 
+from torchtare.sandbox import private_files
+
 _EVENTS_OF_PROGRAMS = ("os.system", "os.fork", "os.posix_spawn", "subprocess.Popen")
 _AUDIT_EVENTS = (
     *("open", "os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.link", "os.symlink", "sqlite3.connect"),
@@ -48,4 +50,4 @@ class Watch:
         if event in _EVENTS_OF_PROGRAMS or not isinstance(target, str | os.PathLike):
             return isinstance(target, int)
         path = os.path.abspath(os.fsdecode(target))
-        return path == os.devnull or path.startswith(self._private)
+        return path == os.devnull or path.startswith(self._private) or private_files.is_private(path)

@@ -1,0 +1,90 @@
+"""Works out the sandbox of a case: where it may really write, and the variables that keep its libraries offline."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from torchtare.model.jobs import Declaration, Sandbox, parts_of
+from torchtare.model.plan import Group, Side
+from torchtare.model.workloads import Script
+from torchtare.sides import caches
+
+_CACHES = ("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME", "TORCH_EXTENSIONS_DIR")
+_COMPILERS_CACHES = {"TORCHINDUCTOR_CACHE_DIR": "inductor", "TRITON_CACHE_DIR": "triton", "CUDA_CACHE_PATH": "cuda"}
+"""By default these lie outside the user's cache folder, where each process would have to fill them again."""
+_OFFLINE = {
+    **dict.fromkeys(("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_DATASETS_OFFLINE", "HF_EVALUATE_OFFLINE"), "1"),
+    **dict.fromkeys(("WANDB_MODE", "COMET_MODE", "NEPTUNE_MODE", "SWANLAB_MODE"), "offline"),
+    "WANDB_ERROR_REPORTING": "false",
+    "COMET_START_ONLINE": "0",
+    "CLEARML_OFFLINE_MODE": "1",
+}
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "ftp_proxy", "grpc_proxy")
+
+
+def of(group: Group) -> Sandbox | None:
+    """Returns None for a case that may do whatever its user may."""
+    if group.writable is None and group.network:
+        return None
+    here = Path.cwd().resolve()
+    top = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
+    if group.writable is None:
+        return Sandbox(None, group.network, str(top))
+    # A variable such as XDG_CACHE_HOME=$HOME must not open up all that the user has.
+    holds_more = (top, Path.home().resolve())
+    usual = (each for each in _caches() if not any(path.is_relative_to(each) for path in holds_more))
+    writable = tuple(dict.fromkeys([str(caches.location()), *map(str, usual), *group.writable]))
+    named = {each for each in _named_folders(group, here) if not each.is_relative_to(top)}
+    return Sandbox(writable, group.network, str(top), tuple(sorted(map(str, named))))
+
+
+def make_writable_folders(groups: Iterable[Group]) -> None:
+    """Only a folder that exists can be left open. Call this before a checkout gets its links to the user's data."""
+    for folder in {each for sandbox in map(of, groups) if sandbox for each in sandbox.writable or ()}:
+        with contextlib.suppress(OSError):  # The program then reports it, as it would if it were started by hand.
+            os.makedirs(folder, exist_ok=True)
+
+
+def checkouts(sides: list[Side]) -> tuple[str, ...]:
+    """Returns the sides' folders, which have to be private even where they lie in the scratch folder."""
+    return tuple(
+        {str(folder) for side in sides for folder in (side.root, side.directory) if folder and folder.is_dir()}
+    )
+
+
+def environment(sandbox: Sandbox, given: Mapping[str, str]) -> dict[str, str]:
+    env = dict(given)
+    if sandbox.writable is not None:
+        env = {name: str(caches.location() / folder) for name, folder in _COMPILERS_CACHES.items()} | env
+        env["PYTHONDONTWRITEBYTECODE"] = "1"
+    if not sandbox.network:
+        # A proxy or a tracker on this machine can be reached, and would pass on or keep what it gets.
+        env = {name: value for name, value in env.items() if name.lower() not in _PROXIES}
+        if "://" in env.get("MLFLOW_TRACKING_URI", "").removeprefix("file://").removeprefix("sqlite://"):
+            del env["MLFLOW_TRACKING_URI"]
+        env |= {name: value for name, value in _OFFLINE.items() if env.get(name) != "disabled"}
+    return env
+
+
+def _caches() -> Iterator[Path]:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    yield home.resolve()
+    yield from (each.resolve() for each in (home / "huggingface", home / "torch") if each.is_symlink())
+    for name in (*_CACHES, *_COMPILERS_CACHES):
+        if folder := os.environ.get(name):
+            yield Path(folder).expanduser().resolve()
+
+
+def _named_folders(group: Group, here: Path) -> Iterator[Path]:
+    """Yields the nearest existing folder of each argument or variable that could be a path, as in `--out=../run`."""
+    states = (
+        state for each in parts_of(group.feature) if isinstance(each, Declaration) for state in each.states.values()
+    )
+    own = group.workload.argv if isinstance(group.workload, Script) else ()
+    for word in (*own, *(word for state in states for word in state.argv), *os.environ.values()):
+        if (text := os.path.expanduser(word.rpartition("=")[2])).startswith(("/", "..")):
+            path = Path(os.path.realpath(here / text))
+            folder = next(each for each in (path, *path.parents) if os.path.isdir(each))
+            if os.access(folder, os.W_OK):
+                yield folder
