@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Iterable
 
+from torchtare import redaction
+
 EXIT_CODES = {"pass": 0, "regression": 1, "usage": 2, "error": 3, "undecided": 4}
 REFUSED = "refused: "
 """It starts the line that says what a sandbox kept a program from doing."""
@@ -19,11 +21,18 @@ class UsageError(Exception):
     """The command line, a suite, the config or a side is invalid. Each problem names its place and its fix."""
 
     def __init__(self, *problems: str) -> None:
-        self.problems = tuple(dict.fromkeys(problems))
+        self.problems = tuple(dict.fromkeys(map(redaction.hide, problems)))
         super().__init__("\n".join(self.problems))
 
 
-class SetupError(Exception):
+class WithoutSecrets(Exception):
+    """Its message may quote a program's output, and ends up in reports."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(redaction.hide(str(message)))
+
+
+class SetupError(WithoutSecrets):
     """The input is sound, but this machine could not start measuring it."""
 
 

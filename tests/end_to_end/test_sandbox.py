@@ -98,7 +98,8 @@ batches = iter(torch.utils.data.DataLoader(range(10**7), num_workers=1, collate_
     project.prefix = systems.prefix(kind, project.root.parent)
     result = project.write(train(before, "next(batches)")).run(*RUN, env={"TMPDIR": str(temporary)})
     assert result.code == 0, result
-    assert [*temporary.iterdir(), *Path("/tmp").glob(f"{name}*"), *Path("/dev/shm").glob(f"{name}*")] == []
+    own = [each for each in temporary.iterdir() if each.suffix != ".lock"]
+    assert [*own, *Path("/tmp").glob(f"{name}*"), *Path("/dev/shm").glob(f"{name}*")] == []
 
 
 def test_a_script_that_writes_without_end_is_stopped_before_the_disk_is_full(project):

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 import click
 
+from torchtare import redaction
 from torchtare.api import ending
 from torchtare.errors import EXIT_CODES, SetupError, UsageError
 from torchtare.report.text import harmless, say
@@ -27,6 +28,7 @@ def guarded() -> Iterator[None]:
     # The variable is removed, so that a torchtare command inside a build or a workload cannot write to the same file.
     api_file = os.environ.pop(ending.VARIABLE, None)
     _escape_unencodable_output()
+    redaction.hidden_arguments(sys.argv[1:])  # An error may quote any of them.
     try:
         if sys.platform == "win32":
             raise UsageError("torchtare freezes its workers with signals, which Windows lacks; use WSL")
@@ -36,6 +38,7 @@ def guarded() -> Iterator[None]:
         _tell_api(api_file, _KINDS.get(finished.code, "error"))
         raise
     except click.ClickException as error:
+        error.message = redaction.hide(error.message)
         if not _tell_api(api_file, "usage", error.format_message()):
             error.show()
         sys.exit(EXIT_CODES["usage"])
@@ -46,7 +49,7 @@ def guarded() -> Iterator[None]:
     except (KeyboardInterrupt, click.Abort):
         _end(api_file, "error", "interrupted")
     except Exception:
-        _end(api_file, "error", f"torchtare itself crashed, which is a bug\n{traceback.format_exc()}")
+        _end(api_file, "error", f"torchtare itself crashed, which is a bug\n{redaction.hide(traceback.format_exc())}")
     finally:
         gc.freeze()  # Without this, Python spends a tenth of a second collecting garbage as it exits.
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from torchtare import redaction
 from torchtare.errors import SetupError, UsageError
 from torchtare.model.plan import Metric
 from torchtare.model.results import Run
@@ -33,8 +34,9 @@ class Outputs:
     def write_failure(self, error: BaseException) -> None:
         if not isinstance(error, UsageError):
             self._write_json(None)
-        self._write_markdown(markdown.render_error(str(error) or "interrupted"))
-        self._write_html(str(error) or "interrupted")
+        message = redaction.hide(str(error)) or "interrupted"
+        self._write_markdown(markdown.render_error(message))
+        self._write_html(message)
 
     def _write_json(self, run: Run | None) -> None:
         if self._json:

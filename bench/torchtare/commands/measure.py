@@ -187,7 +187,16 @@ class Results:
     def _removed_rows(self) -> list[Row]:
         reason, metric = "only the base's version of the suite has it", self._plan.settings.metric
         return [
-            Row(group.name, state, group.version, group.threshold, "skipped", reason, verdict="removed", metric=metric)
+            Row(
+                group.name.without_secrets,
+                state,
+                group.version,
+                group.threshold,
+                "skipped",
+                reason,
+                verdict="removed",
+                metric=metric,
+            )
             for group in self._removed
             for state in group.selected
         ]

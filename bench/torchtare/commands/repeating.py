@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
+from torchtare import redaction
 from torchtare.model.plan import BASE, HEAD, Side
 from torchtare.sides.assembly import Comparison
 from torchtare.spec.loading import Request
@@ -49,4 +50,5 @@ def _words(request: Request, comparison: Comparison | None, refs: Mapping[str, s
     words = [str(word) for flag, value in flags if value for word in (flag, value)]
     words += ["--network"] * request.overrides.network
     words += (f"--arg={word}" for word in request.cases.argv)  # After `--`, a report could not add `-k`.
-    return [*suites, *words]
+    found: list[str] = redaction.hidden_arguments([*suites, *words], with_names=True)
+    return found

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchtare import redaction
 from torchtare.model import protocol
 from torchtare.model.traces import Entry, Trace
 from torchtare.process.launcher import Failed, Skipped, Worker
@@ -23,7 +24,8 @@ def record(setup: Setup) -> Trace:
     if trace.events == 0:
         hint = f"; it needs {setup.survey.fires_on}" if setup.survey.fires_on else ""
         raise Failed(f"the feature did not fire in its '{state}' state{hint}")
-    return trace
+    entries = [replace(each, name=redaction.hide(each.name)) for each in trace.entries]
+    return replace(trace, entries=entries, notes=list(map(redaction.hide, trace.notes)))
 
 
 @contextlib.contextmanager

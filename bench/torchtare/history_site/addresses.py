@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
+from torchtare import redaction
 from torchtare.sides.git import Repository
 
 _LIKE_SCP = re.compile(r"(?:[^/]*@)?(?P<host>[^/:@]+):(?!//)(?P<path>.*)")
@@ -18,7 +19,12 @@ def public(address: str | None) -> str | None:
     except ValueError:
         return None
     rest = parts.path + (f"?{parts.query}" if parts.query else "")
-    is_plain = parts.scheme in ("http", "https") and _HOST.fullmatch(host) and _PATH.fullmatch(rest)
+    is_plain = (
+        redaction.hidden(rest) == rest
+        and parts.scheme in ("http", "https")
+        and _HOST.fullmatch(host)
+        and _PATH.fullmatch(rest)
+    )
     return f"{parts.scheme}://{host}{port}{rest}" if is_plain else None
 
 

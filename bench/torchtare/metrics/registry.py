@@ -44,7 +44,15 @@ class Quantities:
     def _row(self, state: str, series: Series) -> Row:
         group, why = series.group, series.measurement.unmeasured.get(state)
         status, reason = (why.status, why.reason) if why else (None, None)
-        row = Row(group.name, state, group.version, group.threshold, status or "ok", reason, metric=self.step.name)
+        row = Row(
+            group.name.without_secrets,
+            state,
+            group.version,
+            group.threshold,
+            status or "ok",
+            reason,
+            metric=self.step.name,
+        )
         row = replace(row, members=_members(group, state), threads=group.threads)
         for quantity in () if why else self:
             row = quantity.added_to(row, series)

@@ -1,10 +1,12 @@
 """What to measure, how, and on which code."""
 
+import functools
 import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from torchtare import redaction
 from torchtare.model.jobs import Declaration, FeatureSource, Launch, Reference, Watched, Workload, World, parts_of
 
 BASE = "base"
@@ -27,10 +29,15 @@ class GroupName:
     device: str
 
     @property
+    def without_secrets(self) -> "GroupName":
+        return replace(self, case=redaction.hidden(self.case), params=redaction.hidden(self.params))
+
+    @functools.cached_property
     def variant(self) -> str:
         """The case with its parameters, as a row's id spells it."""
-        listed = ",".join(f"{key}={spell(value)}" for key, value in sorted(self.params.items()))
-        return f"{self.case}[{listed}]" if listed else self.case
+        shown = self.without_secrets
+        listed = ",".join(f"{key}={spell(value)}" for key, value in sorted(shown.params.items()))
+        return f"{shown.case}[{listed}]" if listed else shown.case
 
     @property
     def parts(self) -> list[str]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from torchtare import redaction
 from torchtare.model.jobs import Compilation
 from torchtare.model.plan import Metric
 from torchtare.model.profiles import Cause
@@ -316,7 +317,7 @@ class Measurement:
 
     def warn(self, states: tuple[str, ...], *warnings: str) -> None:
         for state in states:
-            self.warnings[state] = list(dict.fromkeys([*self.warnings.get(state, []), *warnings]))
+            self.warnings[state] = list(dict.fromkeys([*self.warnings.get(state, []), *map(redaction.hide, warnings)]))
 
     def alive(self, states: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(state for state in states if state not in self.unmeasured)

@@ -9,13 +9,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from torchtare.errors import WithoutSecrets
 from torchtare.model.jobs import Launch, Library, Preload, Refused, World
 from torchtare.model.protocol import Request
 
 T = TypeVar("T")
 
 
-class Failed(Exception):
+class Failed(WithoutSecrets):
     """The worker raised or died. The message is the row's reason."""
 
 
@@ -31,7 +32,7 @@ class Ended(Failed):
         self.steps = steps
 
 
-class Skipped(Exception):
+class Skipped(WithoutSecrets):
     """The workload or the feature raised Skip."""
 
 

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 import signal
 import socket
 import sys
@@ -285,6 +286,7 @@ class Parents:
 def tail(log: Path) -> str:
     """The last lines that a process wrote."""
     with contextlib.suppress(FileNotFoundError), log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - 8000))
-        return file.read().decode(errors="replace").strip()
+        is_cut = file.seek(max(0, log.stat().st_size - 8000)) > 0
+        text = file.read().decode(errors="replace")
+        return (re.sub(r"^\S+", "", text) if is_cut else text).strip()  # Half of a secret would not be recognised.
     return ""

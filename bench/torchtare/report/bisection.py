@@ -1,9 +1,9 @@
 """A bisection in sentences and tables, for the terminal, Markdown and HTML alike."""
 
-import shlex
 from collections import Counter
 from typing import NamedTuple
 
+from torchtare import redaction
 from torchtare.model.bisection import Answer, Bisection, Commit, Finding, Question, Reading, Signal
 from torchtare.model.profiles import Cause
 from torchtare.report import changes, findings, units
@@ -134,7 +134,9 @@ def _inside(found: Bisection, merge: Commit, finding: Finding) -> str:
 def _command(found: Bisection, name: str, base: str | None, head: str, finding: Finding) -> str:
     groups = list(dict.fromkeys(f"{row.rpartition('/')[0]}/" for row in finding.rows))[:_MOST_GROUPS_TO_REPRODUCE]
     refs = [*(("--base", base[:12]) if base else ()), "--head", head[:12]]
-    return shlex.join(["torchtare", name, *found.command, *(word for each in groups for word in ("-k", each)), *refs])
+    return redaction.for_a_shell(
+        ["torchtare", name, *found.command, *(word for each in groups for word in ("-k", each)), *refs]
+    )
 
 
 def _cells(signal: Signal, reading: Reading) -> list[str]:

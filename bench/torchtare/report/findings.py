@@ -1,8 +1,8 @@
 """A run in sentences, for the terminal and for Markdown alike."""
 
-import shlex
 from collections import Counter
 
+from torchtare import redaction
 from torchtare.model.plan import BASE, HEAD
 from torchtare.model.results import GpuRecord, Row, Run
 from torchtare.report import doubts, readings, units
@@ -137,7 +137,9 @@ def reproduction(run: Run) -> str:
     """The command that measures the failing rows again, or nothing when none failed."""
     failing = [row for row in by_urgency(run.rows) if word(row) in _URGENCY_ORDER[: _URGENCY_ORDER.index("accepted")]]
     groups = list(dict.fromkeys(f"{row.group.id}/" for row in failing))[:_MAX_GROUPS_TO_REPRODUCE]
-    return shlex.join([*run.command, *(part for group in groups for part in ("-k", group))]) if groups else ""
+    return (
+        redaction.for_a_shell([*run.command, *(part for group in groups for part in ("-k", group))]) if groups else ""
+    )
 
 
 def _card(card: GpuRecord) -> str:

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from torchtare import redaction
 from torchtare.errors import UsageError
 from torchtare.model.jobs import Launch
 from torchtare.model.plan import BASE, HEAD, Side
@@ -104,11 +105,12 @@ def _launched(side: Side, spec: SideSpec, patch: patches.Patch | None, scratch: 
     launch = Launch(tuple(sorted(dict(spec.env).items())), python=python)
     if python:
         interpreters.installed_torch(side.role, launch, scratch)
-    extras = [*filter(None, [spec.python, spec.patch]), *(f"{key}={value}" for key, value in launch.env)]
+    shown = tuple(redaction.hidden(dict(launch.env)).items())
+    extras = [*filter(None, [spec.python, spec.patch]), *(f"{key}={value}" for key, value in shown)]
     side = replace(side, launch=launch, label=" with ".join([side.label, *map(str, extras)]))
     if patch or spec.env:  # A patch or a variable changes the results, so they must not be stored as the commit's.
         edits = patch.changes if patch else None
-        return replace(side, commit=None, revision=f"{side.revision}+{digest(repr((edits, launch.env)))}")
+        return replace(side, commit=None, revision=f"{side.revision}+{digest(repr((edits, shown)))}")
     return side
 
 

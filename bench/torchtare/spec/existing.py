@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from torchtare import redaction
 from torchtare.errors import suggest
 from torchtare.model.jobs import Workload
 from torchtare.model.workloads import AsvBenchmark, Existing, Found, PytestTest, Script
@@ -127,13 +128,18 @@ def _benchmark_dir(config: Path) -> str:
 
 def _entry(case: Case, whole: Existing, found: Found, folder: Path) -> Entry:
     if isinstance(whole, Script):
-        return Entry(case.name, whole, {}, (repr(whole.argv), whole.step or ""))
+        return Entry(case.name, whole, {}, (repr(redaction.hidden_arguments(whole.argv)), whole.step or ""))
     if isinstance(whole, PytestTest):
         file = Path(whole.source, found.file)
         # Without a case, a test has the same id however the path to it was typed.
         shown = (found.file or file.name) if case.name else os.path.relpath(file, folder.resolve())
         name = "::".join(filter(None, [case.name, shown, found.name]))
-        return Entry(name, replace(whole, source=str(file), node=found.name), {}, (repr(whole.argv), found.code))
+        return Entry(
+            name,
+            replace(whole, source=str(file), node=found.name),
+            {},
+            (repr(redaction.hidden_arguments(whole.argv)), found.code),
+        )
     params = {key: [re.sub(r"^'(.*[^\d.].*)'$", r"\1", value)] for key, value in found.params}
     one = replace(whole, name=found.name, values=tuple(value for _, value in found.params))
     return Entry("::".join(filter(None, [case.name, found.name])), one, params, (found.name, found.code))

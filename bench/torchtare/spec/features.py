@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from torchtare import redaction
 from torchtare.errors import suggest
 from torchtare.model.jobs import Combination, Declaration, FeatureSignature, FeatureSource, Member, Reference
 from torchtare.model.plan import spell
@@ -82,7 +83,7 @@ class Features:
         if place.has("use") or place.has("args"):
             return self._configured(name, place, own)
         declared = declarations.read(place, self._signatures)
-        return Named(name, declared, tuple(declared.states), spell(place.node)) if declared else None
+        return Named(name, declared, tuple(declared.states), spell(redaction.hidden(place.node))) if declared else None
 
     def _configured(self, name: str, place: Place, own: Own) -> Named | None:
         if (use := place.validate(Use)) is None:
@@ -95,7 +96,7 @@ class Features:
         if not isinstance(found.source, Reference):
             raise ValueError(f"'{use.use}' is a combination, and so takes no 'args'; configure its features one by one")
         source = replace(found.source, args=found.source.args | self._arguments(found.source, use, place))
-        return Named(name, source, found.states, found.definition + spell(use.args))
+        return Named(name, source, found.states, found.definition + spell(redaction.hidden(use.args)))
 
     def _arguments(self, source: Reference, use: Use, place: Place) -> dict[str, Any]:
         builtin = next((each for each in catalogue.BUILTIN.values() if each.reference == source), None)

@@ -1,10 +1,12 @@
 """Saves and loads the run record, which holds everything that a run measured and concluded, raw samples included."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from torchtare import redaction
 from torchtare.model.results import Run
 from torchtare.store import files, format_1, from_format, to_format
 
@@ -32,7 +34,18 @@ def encode(run: Run) -> dict[str, Any]:
 
 def decode(data: object, source: Path) -> Run:
     try:
-        return from_format.convert(_FORMAT.validate_python(data))
+        return _without_secrets(from_format.convert(_FORMAT.validate_python(data)))
     except ValidationError as error:
         first = error.errors()[0]
         raise files.DamagedFile(source, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+def _without_secrets(run: Run) -> Run:
+    """The first release stored secrets, and a site or a merge must not publish them. The file stays as it is."""
+    command = redaction.hidden_arguments(run.command, with_names=True)
+    return replace(
+        run,
+        command=command,
+        sides={role: replace(side, label=redaction.hide(side.label)) for role, side in run.sides.items()},
+        rows=[replace(row, reason=row.reason and redaction.hide(row.reason)) for row in run.rows],
+    )
