@@ -36,9 +36,10 @@ class Host(Project):
         (folder / "tmp").mkdir(parents=True)
         super().__init__(folder / f"project-of-{self.name}")
 
-    def launch(self, hosts, *args, ranks=1):
+    def launch(self, hosts, *args, ranks=1, times=1):
         """The process is torchrun. It passes on only zero or not, so a shell notes each rank's own exit code."""
-        noting = f'trap "" TERM; "$@"; code=$?; echo $code > {shlex.quote(str(self.folder))}/code-$RANK; exit $code'
+        runs = '"$@";' * times
+        noting = f'trap "" TERM; {runs} code=$?; echo $code > {shlex.quote(str(self.folder))}/code-$RANK; exit $code'
         job = ["--nnodes", len(hosts), "--nproc-per-node", ranks, "--node-rank", self.index]
         job += ["--master-addr", hosts[0].address, "--master-port", PORT, "--no-python", "sh", "-c", noting, "sh"]
         command = [sys.executable, "-m", "torch.distributed.run", *job, sys.executable, "-m", "torchtare", *args]
@@ -104,8 +105,8 @@ def copy(hosts):
         shutil.copytree(hosts[0].root, host.root, dirs_exist_ok=True)
 
 
-def run(hosts, *args, ranks=1):
-    started = [host.launch(hosts, *args, ranks=ranks) for host in hosts]
+def run(hosts, *args, **options):
+    started = [host.launch(hosts, *args, **options) for host in hosts]
     return [host.result(process) for host, process in zip(hosts, started, strict=True)]
 
 

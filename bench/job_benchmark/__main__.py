@@ -24,7 +24,7 @@ from torchtare.model.samples import Slice
 from torchtare.model.wire import Wire
 from torchtare.process.link import Link, Seat
 from torchtare.process.remote import READINGS_OF_A_CLOCK, Agents
-from torchtare.worker.relay import RANK_BYTES, Mailboxes
+from torchtare.worker.relay import RANK_BYTES, Mailboxes, follow
 
 _LOOPBACK = "127.0.0.1"
 _TURNS = 40
@@ -67,7 +67,9 @@ def _job(size: int) -> tuple[float, float]:
 
 
 def _play_the_agents(port: int, size: int) -> None:
-    boxes, wire = Mailboxes(PrefixStore("torchtare/0", TCPStore(_LOOPBACK, port))), Wire({})
+    store = TCPStore(_LOOPBACK, port)
+    [prefix] = {follow(store, rank) for rank in range(1, size)}
+    boxes, wire = Mailboxes(PrefixStore(prefix, store)), Wire({})
 
     def order(rank: int) -> object:
         while isinstance(found := wire.decode(boxes.receive(rank)[RANK_BYTES:]), messages.Heartbeat):

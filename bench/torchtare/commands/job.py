@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import torchtare
+from torchtare.commands.job_orders import Orders
 from torchtare.commands.planning import Plan
 from torchtare.errors import UsageError
 from torchtare.model import messages
@@ -53,7 +54,7 @@ def follow(plan: Plan, link: Link) -> NoReturn:
     wanted = (each.cores_wanted(plan.settings.threads) for each in plan.groups if each.spans_the_job)
     with cores.claim(max(wanted, default=0)) as claimed:
         link.send(0, _hello(plan, link))
-        Agent(link, plan.pool, claimed).serve()
+        Agent(link, plan.pool, claimed, Orders(plan, link.seat)).serve()
 
 
 def decline(link: Link, problems: tuple[str, ...]) -> NoReturn:

@@ -1,19 +1,29 @@
 """Runs one rank of each worker that spans a torchrun job, on the orders of rank 0."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from torchtare.errors import SetupError
 from torchtare.model import messages
+from torchtare.model.jobs import Library
 from torchtare.model.protocol import Reply
 from torchtare.process.launcher import Failed, Hung, Skipped
 from torchtare.process.link import Link
 from torchtare.process.parents import POLL_SECONDS
 from torchtare.process.pool import WorkerPool
 from torchtare.process.workers import ForkedWorker
+
+
+class Vetting(Protocol):
+    def vetted(self, order: object) -> Any:
+        """Returns the order as it may be carried out. Raises SetupError."""
+
+    def learn(self, request: object, answer: Any, libraries: dict[Library, float]) -> None:
+        """Takes in what a worker on this machine has answered and imported, which later orders may refer to."""
 
 
 @dataclass
@@ -23,7 +33,9 @@ class _Open:
 
 
 class Agent:
-    def __init__(self, link: Link, pool: WorkerPool, cores: list[int]) -> None:
+    def __init__(self, link: Link, pool: WorkerPool, cores: list[int], vetting: Vetting) -> None:
+        self._vetting = vetting
+        self._request: object = None
         self._link = link
         self._pool = pool
         self._cores = cores
@@ -39,8 +51,9 @@ class Agent:
             while True:
                 if self._asked:
                     self._answering(self._asked[0], self._collect)
-                if order := self._link.receive(0, 0 if self._asked else POLL_SECONDS):
-                    self._answering(order.worker, lambda: self._carry_out(order))
+                if received := self._link.receive(0, 0 if self._asked else POLL_SECONDS):
+                    order = self._vetting.vetted(received)
+                    self._answering(order.worker, functools.partial(self._carry_out, order))
         finally:
             for each in self._workers.values():
                 each.closing.close()
@@ -63,8 +76,11 @@ class Agent:
     def _collect(self) -> Reply | None:
         assert self._asked
         process = self._workers[self._asked[0]].process
-        reply = process.collect(POLL_SECONDS)
-        return reply and Reply("value", process.value_of(reply))
+        if (reply := process.collect(POLL_SECONDS)) is None:
+            return None
+        value = process.value_of(reply)
+        self._vetting.learn(self._request, value, process.libraries)
+        return Reply("value", value)
 
     def _carry_out(self, order: Any) -> Reply | None:
         self._asked = None  # Rank 0 gives no other order until it has the answer, or has given up on it.
@@ -79,7 +95,7 @@ class Agent:
                 return Reply("value", None)
             case messages.Ask(number, request):
                 self._workers[number].process.post(request)
-                self._asked = number, time.monotonic()
+                self._asked, self._request = (number, time.monotonic()), request
             case messages.ReadStack(number):
                 return Reply("value", self._workers[number].process.stack())
             case messages.LetExit(number, timeout):

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import threading
 import time
+import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -55,7 +56,7 @@ class Agents:
     def meeting_places(self) -> list[JobStore]:
         """Returns where each rank finds the others of a new process group."""
         seat = self.link.seat
-        prefix = f"torchtare/{seat.number('TORCHELASTIC_RESTART_COUNT')}/group-{next(self._numbers)}"
+        prefix = f"torchtare/group-{uuid.uuid4().hex}"
         store = seat.variables["MASTER_ADDR"], seat.number("MASTER_PORT"), prefix
         return [JobStore(*store, each.local_rank, each.local_size) for _, each in sorted(self._hellos.items())]
 

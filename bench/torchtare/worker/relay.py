@@ -11,12 +11,15 @@ import os
 import queue
 import sys
 import threading
+import time
 import traceback
+import uuid
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
 RANK_BYTES = 4
+_SECONDS_BETWEEN_OFFERS = 0.002
 _STORE_TIMEOUT = datetime.timedelta(days=1)
 """The other end keeps the time."""
 
@@ -48,12 +51,33 @@ class Mailboxes:
         return frame
 
 
+def lead(store: Any, size: int) -> str:
+    """Gives every agent a prefix for this command's keys, and returns it once all have taken it.
+
+    The store outlives a command, and no count of commands or restarts is the same on every machine. So each agent
+    asks under a random name, and the answer to a name that an earlier command left is never read.
+    """
+    prefix = f"torchtare/{uuid.uuid4().hex}"
+    for rank in range(1, size):
+        while not store.check([f"{prefix}/joined/{rank}"]):
+            store.set(f"torchtare/prefix-for/{store.get(f'torchtare/asking/{rank}').hex()}", prefix)
+            time.sleep(_SECONDS_BETWEEN_OFFERS)
+    return prefix
+
+
+def follow(store: Any, rank: int) -> str:
+    store.set(f"torchtare/asking/{rank}", name := uuid.uuid4().bytes)
+    prefix: str = store.get(f"torchtare/prefix-for/{name.hex()}").decode()
+    store.set(f"{prefix}/joined/{rank}", "")
+    return prefix
+
+
 def _relay(connection: Connection) -> None:
     from torch._C._distributed_c10d import PrefixStore
     from torch.distributed.rendezvous import rendezvous
 
-    whole, rank, _ = next(rendezvous("env://", timeout=_STORE_TIMEOUT))
-    prefix = f"torchtare/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
+    whole, rank, size = next(rendezvous("env://", timeout=_STORE_TIMEOUT))
+    prefix = lead(whole, size) if rank == 0 else follow(whole, rank)
     sending, receiving = (Mailboxes(PrefixStore(prefix, each)) for each in (whole, whole.clone()))
     frames: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
