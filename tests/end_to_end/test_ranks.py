@@ -87,3 +87,9 @@ def test_calibrating_adds_the_same_steps_on_every_rank(project):
     write(project, "workload: 'w.py:work', ranks: 2, timeout: 20s")
     result = project.run("calibrate", "s.yaml", "--threshold", "90%", "--runs", "1", "--gate-time", "1min")
     assert result.code == 0, result
+
+
+def test_the_record_that_torch_keeps_of_collectives_is_not_taken_for_a_leak(project):
+    result = write(project, "workload: 'w.py:work', ranks: 2").run("run", "s.yaml")
+    [row] = result.rows.values()
+    assert (row["memory"]["per_step"], row["warnings"]) == (0, []), result

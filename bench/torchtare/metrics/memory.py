@@ -171,7 +171,8 @@ def _grows(state: str, baseline: str | None, measurement: Measurement) -> bool:
 def _examine(lineup: Lineup, seconds: float, participant: Participant, cores: Sequence[int]) -> Growth | None:
     """The same process also shows what the compiler did, since compiling in another would take as long again."""
     lineup.context.deadline.check()
-    with compile_path.warmed_up(lineup, participant, cores) as warm:
+    weighed = replace(participant.setup, job=replace(participant.setup.job, weighs_memory=True))
+    with compile_path.warmed_up(lineup, replace(participant, setup=weighed), cores) as warm:
         compile_path.note(lineup, warm)
         found = None if lineup.group.first_step else growth(warm, lineup.leader.rhythm, seconds)
         if found and found.has_dropped_items:

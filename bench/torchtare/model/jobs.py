@@ -201,7 +201,7 @@ class Imports:
     first: tuple[str, ...]
     suite_dir: str | None = None
     twins: tuple[tuple[str, str], ...] = ()
-    """Each file that the suite names, with the place where this side would have its own copy."""
+    """Each file that has to be loaded for its module, with the other copy that the import path may lead to."""
     lent: tuple[tuple[str, str], ...] = ()
     """Packages of ours, by name and file, for an interpreter that lacks them."""
     directory: str | None = None
@@ -267,6 +267,8 @@ class Job:
     rendezvous: Rendezvous | None = None
     cold_l2: bool = False
     """Whether the GPU's L2 cache is flushed before each step."""
+    weighs_memory: bool = False
+    """Whether the process is there to show what memory the steps keep."""
 
     @property
     def local_rank(self) -> int:

@@ -10,6 +10,8 @@ from torchtare.model.jobs import BACKENDS, FAKE, Job, JobStore
 
 _COLLECTIVE_TIMEOUT = datetime.timedelta(days=1)
 """This is long because a rank may stay frozen between its turns, and the controller has a timeout of its own."""
+_FLIGHT_RECORDER_SIZES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
+"""torch records the last 2,000 collectives. That takes so long to fill that it would look like a leak."""
 _LOOPBACK_ENV = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 
 
@@ -40,6 +42,8 @@ def join(job: Job, device: torch.device) -> None:
     places = {"RANK": job.rank, "LOCAL_RANK": job.local_rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": local_size}
     os.environ.update({name: str(number) for name, number in places.items()})
     os.environ["NCCL_RAS_ENABLE"] = "0"  # NCCL's health service would take a frozen rank for a dead one.
+    if job.weighs_memory and "0" not in map(os.environ.get, _FLIGHT_RECORDER_SIZES):
+        os.environ.update(dict.fromkeys(_FLIGHT_RECORDER_SIZES, "1"))
     distributed.init_process_group(
         backend,
         store=store,

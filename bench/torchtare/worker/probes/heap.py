@@ -43,7 +43,8 @@ def in_use(device: torch.device) -> int | None:
     if not _malloc_has_statistics():
         return None
     gc.collect()
-    sys._clear_type_cache()  # This cache keeps a few thousand names alive, which would look like a leak.
+    # The cache of types keeps a few thousand names alive, which would look like a leak.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     return _by_malloc() + _by_python() + (torch.cuda.memory_allocated() if device.type == "cuda" else 0)
 
 
