@@ -11,6 +11,7 @@ permissions: {}
 concurrency:
   group: history
   cancel-in-progress: false
+  queue: max # Otherwise only the latest waiting run is kept, and quick merges would lose their points.
 
 jobs:
   measure:
