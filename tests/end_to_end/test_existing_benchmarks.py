@@ -194,3 +194,80 @@ def test_a_set_up_before_each_step_is_in_no_time_count_or_profile(project):
     assert row["seconds"] < 0.003
     assert [cause["name"] for cause in row["causes"] if cause["kind"] == "function"] == ["slowed"]
     assert "the feature did not fire" in result.rows["suite/logged/log/cpu/active"]["reason"]
+
+
+def test_a_test_with_only_the_marker_is_timed_whole_and_none_is_dropped(project):
+    tests = """
+        import pytest, shop
+
+        @pytest.mark.benchmark
+        def test_marked(tmp_path):
+            shop.slowed(5000)
+
+        def test_asks_later(request):
+            request.getfixturevalue("benchmark")(shop.other, 5000)
+    """
+    optional = {"speed/gpu/conftest.py": "import pytest\npytest.importorskip('no_such')"}
+    optional["speed/gpu/test_gpu.py"] = "def test_it(benchmark): pass"
+    project.write({"speed/test_it.py": tests, "shop.py": LIBRARY.format(times=1)} | optional).commit()
+    result = project.write({"shop.py": LIBRARY.format(times=5)}).run("gate", "--pytest=speed", "--threshold=100%")
+    assert verdicts(result) == {
+        "pytest/speed/test_it.py::test_marked": "slower",
+        "pytest/speed/test_it.py::test_asks_later": "same",
+        "pytest/speed/gpu": "skipped",
+    }, result
+
+
+def test_what_pytest_keeps_of_logs_warnings_and_output_is_not_the_codes_memory(project):
+    tests = """
+        import logging, warnings
+
+        def noisy():
+            logging.getLogger("shop").warning("cold: %s", list(range(20)))
+            warnings.warn("old", DeprecationWarning)
+            print("x" * 200)
+
+        def test_it(benchmark, caplog, capsys):
+            benchmark(noisy)
+            assert (len(caplog.records), len(capsys.readouterr().out)) == (1, 201)
+    """
+    result = project.write({"test_it.py": tests}).run("run", "--pytest", "test_it.py")
+    assert (result.code, [row["memory"]["per_step"] for row in result.rows.values()]) == (0, [0]), result
+
+
+def test_a_benchmark_whose_work_nobody_runs_fails(project):
+    project.write({"test_it.py": "def test_it(benchmark):\n    benchmark(lambda: (each for each in range(9)))"})
+    result = project.run("run", "--pytest", "test_it.py")
+    assert (result.code, "a generator that nobody runs" in result.out.splitlines()[-1]) == (3, True), result
+
+
+def test_asvs_config_is_read_as_asv_reads_it_and_the_base_may_lack_what_the_head_imports(project):
+    config = """{
+        "repo": "..", "repo_subdir": "python", "benchmark_dir": ".", "project": "shop",
+        "matrix": {"env_nobuild": {"COUNT": ["5000", "9"]}}
+    }"""
+    timed = """
+        import os
+        from shop import slowed
+        assert (os.environ["ASV_PROJECT"], os.environ["COUNT"]) == ("shop", "5000")
+        def time_slowed():
+            slowed(5000)
+    """
+    files = {"speed/asv.conf.json": config, "speed/__init__.py": "", "speed/it.py": timed}
+    project.write(files | {"python/src/shop.py": LIBRARY.format(times=1)}).commit()
+    timed = timed.replace("import slowed", "import added, slowed") + "    def time_added():\n            added()\n"
+    project.write({"speed/it.py": timed, "python/src/shop.py": LIBRARY.format(times=5) + "    added = int\n"})
+    result = project.run("gate", "--asv", "speed/asv.conf.json", "--threshold", "100%")
+    expected = {"asv/it.time_slowed": "slower", "asv/it.time_added": "new", "asv/matrix[COUNT=9]": "skipped"}
+    assert (result.code, verdicts(result), "--accept" in result.out) == (1, expected, False), result
+
+
+def test_a_workload_is_compared_although_its_file_imports_a_name_that_the_base_lacks(project):
+    work = "from shop import slowed\ndef work():\n    return lambda: slowed(5000)"
+    suite = "cases: [{name: a, workload: 'work.py:work', threshold: 100%}]"
+    project.write({"suite.yaml": suite, "work.py": work, "shop.py": LIBRARY.format(times=1)}).commit()
+    project.write(
+        {"work.py": work.replace("import", "import added,"), "shop.py": LIBRARY.format(times=5) + "    added = 1"}
+    )
+    result = project.run("gate", "suite.yaml")
+    assert (result.code, verdicts(result)) == (1, {"suite/a": "slower"}), result

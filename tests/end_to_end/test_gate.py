@@ -123,3 +123,20 @@ def test_costs_that_a_median_or_a_cpu_clock_would_lose_are_slower(project):
     apart = result.rows["s/apart/cpu/plain"]
     assert [row["verdict"] for row in result.rows.values()] == ["slower"] * 4 + ["same"], result
     assert "loads no module from the sides' source" in apart["warnings"][0]
+
+
+@pytest.mark.parametrize("helper", ["bench/model.py", "bench/model/__init__.py"])
+def test_each_side_runs_its_own_copy_of_a_changed_module_beside_the_suite(project, helper):
+    files = {
+        "bench/suite.yaml": "cases: [{name: a, workload: 'work.py:work', threshold: 100%}]",
+        "bench/work.py": "import model\ndef work():\n    return model.step",
+    }
+    project.write(files | {helper: "def step():\n    return sum(range(5000))"}).commit()
+    result = project.write({helper: "def step():\n    return sum(range(50000))"}).run("gate", "bench/suite.yaml")
+    assert (result.code, result.column("verdict")) == (1, {"suite/a/cpu/plain": "slower"}), result
+
+
+def test_a_gate_refuses_to_fail_on_what_no_row_can_have(project):
+    project.write_shop().write({"c.yaml": "fail_on: [host]"}).commit()
+    result = project.run("gate", "suite.yaml", "--config", "c.yaml")
+    assert (result.code, "'host' is in 'fail_on' and would never be checked" in result.err) == (2, True), result

@@ -12,17 +12,18 @@ import systems
 TRAIN = """
 import itertools, os, pathlib, signal, socket, sys, tempfile, time, torch
 model = torch.nn.Linear(8, 8)
-optimizer = torch.optim.SGD(model.parameters(), lr=0)
+def train():
+    model(torch.ones(8)).sum().backward()
 {before}
 try:
     for step in itertools.count(1):
-        model(torch.ones(8)).sum().backward()
-        optimizer.step()
+        train()
         {in_each_step}
 finally:
     {at_the_end}
 """
-RUN, GATE = ("run", "--script", "train.py"), ("gate", "--script", "train.py", "--threshold", "200%")
+SCRIPT = ("--script", "train.py", "--step", "train")
+RUN, GATE = ("run", *SCRIPT), ("gate", *SCRIPT, "--threshold", "200%")
 
 
 def train(before="", in_each_step="", at_the_end="pass"):

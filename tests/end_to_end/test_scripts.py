@@ -207,3 +207,15 @@ def test_a_script_that_the_base_lacks_is_new(project):
     )
     assert (result.code, set(result.column("verdict").values())) == (0, {"new"}), result
     assert result.rows["script/train/profiler/cpu/active"]["events"] > 5
+
+
+@pytest.mark.parametrize(("ending", "cause"), [("raise SystemExit(1)", "exited with 1"), ("[][0]", "IndexError")])
+def test_a_head_that_fails_after_its_loop_is_named_with_the_cause_on_the_last_line(project, ending, cause):
+    script = "def step():\n    sum(range(50000))\nfor _ in range(1500):\n    step()\n"
+    project.write({"train.py": script}).commit()
+    project.write({"train.py": script + ending})
+    result = project.run("gate", "--script=train.py", "--step=step", "--threshold=100%", "--horizon=1h")
+    last = result.out.splitlines()[-1]
+    assert (result.code, "on the head: " in last, cause in last, "'horizon'" in result.out) == (3, True, True, False), (
+        result
+    )

@@ -6,13 +6,10 @@ import re
 import subprocess
 
 TRAIN = """
-    import os, sys, torch
-    optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)], lr=0)
+    import os, sys
     if "--fail" in sys.argv:
         print(*sys.argv, *map(os.environ.get, ["STATE_TOKEN", "HEAD_PASSWORD", "OWN_API_KEY"]))
         sys.exit(1)
-    while True:
-        optimizer.step()
 """
 SUITE = """
     features:

@@ -41,7 +41,7 @@ P99 = Reading("p99", 0.1, {"base": around(0.001), HEAD: around(0.002)}, around(2
         ),
         (
             [row(status="failed", reason=f"on the base: {RAISED}\n  in detail\nit runs on the head", sides={})],
-            "could not be measured: KeyError: 1",
+            "could not be measured: on the base: KeyError: 1",
         ),
         (
             [row(status="failed", reason=f"{RAISED}\n\nDuring handling:\n\n{RAISED}0\n(a hint)", sides={})],

@@ -13,7 +13,7 @@ import pytest
 
 import builders
 from projects import Project
-from torchtare.errors import UsageError
+from torchtare.errors import SetupError, UsageError
 from torchtare.model.jobs import Loaded
 from torchtare.process import building
 from torchtare.process.launcher import Failed
@@ -174,11 +174,11 @@ def test_the_base_keeps_a_submodule_that_the_head_removes_or_renames(nested, gat
     assert "lib/kernels/deep/ops.cpp" in base.changed
 
 
-def test_a_submodule_that_was_not_updated_to_the_branchs_pin_gets_a_note(nested, gate):
+def test_a_submodule_that_was_not_updated_to_the_branchs_pin_is_an_error(nested, gate):
     move_pin(nested)
     nested.git("-C", "lib/kernels", "checkout", "-q", "HEAD~1")
-    [note] = gate().notes
-    assert "lib/kernels is still at the base's commit" in note
+    with pytest.raises(SetupError, match="lib/kernels is still at the base's commit"):
+        gate()
 
 
 def test_a_submodule_that_is_not_initialised_is_named_where_it_matters(nested, gate, monkeypatch):

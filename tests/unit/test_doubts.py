@@ -12,7 +12,7 @@ from torchtare.api import commands, ending
 from torchtare.cli import actions
 from torchtare.commands import merge
 from torchtare.model.plan import Budget
-from torchtare.model.results import GRAVE_THRESHOLDS, Check, Coverage, Doubt, Interval
+from torchtare.model.results import Check, Coverage, Doubt, Interval
 from torchtare.report import annotations, findings, json_report, markdown, page, terminal, units
 from torchtare.spec import values
 
@@ -29,7 +29,8 @@ def said(one, **changes):
 def test_every_report_names_the_time_that_should_decide():
     made = run([SLIGHT, row("fine", change=around(1))], time_allowed=100)
     tally = "1 unsure (--time 4min should decide it), 1 same, in 41 s"
-    assert terminal.render(made).splitlines()[-1] == f"PASS  {tally}"
+    ruled_out = "a slowdown of more than 5% is ruled out, over at least 100 steps and 100 ms"
+    assert terminal.render(made).splitlines()[-1] == f"PASS  {tally}: {ruled_out}"
     assert tally in markdown.render(made)
     assert tally in page.render(made)
     assert json_report.document(made)["time_to_decide"] == 195
@@ -48,14 +49,14 @@ def test_a_row_that_passes_says_only_what_is_still_possible():
 
 def test_a_row_that_may_be_far_slower_says_why_it_blocks_and_the_way_out():
     assert said(GRAVE) == (
-        f"measuring stopped with +150% still possible; a row that may be slower by {GRAVE_THRESHOLDS} times its "
+        "measuring stopped with +150% still possible; a row that may be slower by twice its "
         "threshold does not pass (exit 4): raise --time, or set 'unsure: warn' in the config"
     )
 
 
 def test_a_budget_that_may_be_far_exceeded_says_so():
     dear = row(overhead=1.5, limit=Budget(0.1, False), budget="unsure", horizon=REACHED, doubt=Doubt(True, 9))
-    assert "a row that may be over its budget by 5 times its threshold" in said(dear)
+    assert "a row that may be over its budget by twice its threshold" in said(dear)
 
 
 @pytest.mark.parametrize(

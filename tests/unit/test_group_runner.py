@@ -49,7 +49,11 @@ def test_the_slower_state_is_found_and_no_worker_is_left():
 
 def test_a_worker_that_breaks_on_the_head_fails_its_own_row():
     rows = gate(sides(head=breaking("idle", Failed("boom"))).context())
-    assert [(row.status, row.reason) for row in rows.values()] == [("ok", None), ("failed", "boom"), ("ok", None)]
+    assert [(row.status, row.reason) for row in rows.values()] == [
+        ("ok", None),
+        ("failed", "on the head: boom"),
+        ("ok", None),
+    ]
 
 
 @pytest.mark.parametrize(("accepted", "status"), [((), "failed"), (("idle",), "ok")])

@@ -180,8 +180,7 @@ def test_a_crash_that_comes_late_fails_the_row():
             raise Failed("boom")
 
     [row] = gate(Program(USUAL.seconds, on_request=crashes)).rows
-    assert (row.status, row.reason.splitlines()[0]) == ("failed", "boom")
-    assert "set 'horizon'" in row.reason
+    assert (row.status, row.reason) == ("failed", "on the head: after 400 steps of a long run: boom")
 
 
 def test_input_that_runs_out_cuts_the_default_horizon_unless_it_does_so_on_one_side_alone():

@@ -31,7 +31,7 @@ SIDES = {
     [
         ("runs", "runs", None, "", "idle", "against idle"),
         ("runs", "quiet", None, "", "active", "against active"),
-        ("fails", "runs", None, "accepted new", "idle", "failed: trace\nboom"),
+        ("fails", "runs", None, "accepted new", "idle", "failed: on the head: trace\nboom"),
         ("runs", "fails", None, "", "idle", "pass --accept"),
         ("runs", "fails", None, "accepted", "idle", "alone: accepted: it fails on the base (boom)"),
         ("runs", "fails", "runs", "new", "idle", "against plain"),
@@ -49,7 +49,7 @@ SIDES = {
 )
 def test_the_pairing(head, base, plain, marks, state, expected):
     group = builders.group(**dict.fromkeys(marks.split(), (state,)))
-    found = pair(group, state, SIDES[head](), SIDES[base](), SIDES.get(plain))
+    found = pair(group, state, SIDES[head](), SIDES[base](), SIDES.get(plain), is_gate=True)
     if isinstance(found, Pairing):
         assert expected in (f"against {found.against[1]}" if found.against else f"alone: {found.warnings[0]}")
     else:

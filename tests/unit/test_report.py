@@ -77,7 +77,10 @@ def test_the_gate_shows_everything_and_ends_in_the_outcome():
     assert "+4.8% still possible" in text
     assert "FAILED suite/broken/spans/cpu/idle\nit raised" in text
     assert "asv compare 'a b'" in text
-    assert lines[-1] == "ERROR 1 failed, 1 slower, 1 unsure, 2 same, 1 skipped, in 41 s"
+    assert lines[-1] == (
+        "ERROR 1 failed, 1 slower, 1 unsure, 2 same, 1 skipped, in 41 s: "
+        "suite/broken/spans/cpu/idle could not be measured: it raised"
+    )
 
 
 def test_a_budget_is_shown_beside_its_overhead():

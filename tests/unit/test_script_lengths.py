@@ -54,7 +54,7 @@ def test_a_script_with_fewer_steps_than_a_replicate_wants_is_measured_within_the
 
 def test_a_script_that_ends_in_its_dry_run_fails(gate):
     row, _ = gate(both(10), both(0))
-    assert (row.status, row.reason) == ("failed", "too soon")
+    assert (row.status, row.reason) == ("failed", "on the head: too soon")
 
 
 def test_a_script_that_outlasts_the_horizon_is_warned_of(gate):

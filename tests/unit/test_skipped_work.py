@@ -195,7 +195,7 @@ def test_a_first_step_that_was_never_compared_does_not_pass():
 
 def test_a_first_step_that_breaks_fails_its_row():
     row, _ = gate(fading_program(0.01), raising_in_a_timed_first_step(Failed("boom")))
-    assert (row.status, row.reason) == ("failed", "boom")
+    assert (row.status, row.reason) == ("failed", "on the head: boom")
 
 
 @pytest.mark.parametrize(("share", "cores", "warned"), [(0.5, None, True), (0.02, None, False), (0.5, 2, False)])

@@ -38,9 +38,9 @@ def guarded() -> Iterator[None]:
         _tell_api(api_file, _KINDS.get(finished.code, "error"))
         raise
     except click.ClickException as error:
-        error.message = redaction.hide(error.message)
-        if not _tell_api(api_file, "usage", error.format_message()):
-            error.show()
+        if not _tell_api(api_file, "usage", redaction.hide(error.format_message())):
+            error.show(shown := io.StringIO())
+            say(redaction.hide(shown.getvalue().rstrip()), sys.stderr)
         sys.exit(EXIT_CODES["usage"])
     except UsageError as error:
         _end(api_file, "usage", *error.problems)

@@ -63,6 +63,9 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     made = Plan(repeating.command(request, comparison, sides), settings, quantities, pool, repository, sides, groups)
     made = replace(made, notes=sources.notes)
     if pair:
+        from torchtare.metrics import unchecked
+
+        unchecked.check_fail_on(groups, settings.metric)
         made = _gating(made, pair, suite_diff.compare(spec, groups, pair.twin, *_inspectors(pool, pair.base, build)))
     build()
     for side in sides:

@@ -43,6 +43,10 @@ class RangePlan:
         pool.configure(self.settings, [side.launch for side in sides])
         build = functools.partial(self._build_the_ends, sides)
         groups, self._quantities = planning.what_to_measure(spec, pool, self._ends.head, build)
+        if not span:
+            from torchtare.metrics import unchecked
+
+            unchecked.check_fail_on(groups, self.settings.metric)
         # A budget or a limit says nothing about which commit made a row slower.
         self.groups = [
             replace(each, budgets={}, limits={}, accepted=each.matching(comparison.accept)) for each in groups
@@ -106,7 +110,7 @@ class RangePlan:
         """A gate runs its head's asv benchmarks, and here each comparison has another head."""
         if not isinstance(group.workload, AsvBenchmark):
             return group
-        return replace(group, workload=existing.on_side(group.workload, self._ends.head))
+        return replace(group, workload=existing.on_side(group.workload, self._ends.head), own_workload=group.workload)
 
 
 def _same_for_both(comparison: assembly.Comparison) -> assembly.SideSpec:

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 from typing import Literal
 
-from torchtare.metrics import first_step, horizon, programs
+from torchtare.metrics import first_step, horizon, instructions, programs
 from torchtare.metrics.quantity import Quantity
 from torchtare.model.plan import HEAD
 from torchtare.model.results import GRAVE_THRESHOLDS, Doubt, Interval, Row
@@ -22,6 +22,9 @@ class RemainingDoubt(Quantity):
         group, missed = series.group, _missed_horizon(series, row.state)
         # Steps can be faster because their work was put off until exit, which only a long run would show.
         needs_its_horizon = missed == "asked" or (missed and row.verdict == "faster")
+        may_wait = instructions.UNTRUSTED in row.warnings and (row.change or row.budget)
+        if may_wait and not row.regressed:  # No amount of counting would rule out a longer wait.
+            return replace(row, doubt=Doubt(not group.tolerates_doubt, 0))
         if row.regressed or not (row.undecided or needs_its_horizon):
             return row
         grave = missed is not None or _most_thresholds(row, series) >= GRAVE_THRESHOLDS

@@ -8,7 +8,7 @@ from torchtare.process import valgrind
 from torchtare.sampling import samplers
 from torchtare.verify.lineup import Lineup
 
-_UNTRUSTED = "the step may wait, or use threads or other processes, and a count of instructions cannot be trusted there"
+UNTRUSTED = "the step may wait, or use threads or other processes, and a count of instructions cannot be trusted there"
 
 
 class Instructions(StepQuantity):
@@ -39,7 +39,7 @@ class Instructions(StepQuantity):
         """Import torch under callgrind. Like the usual import, that does not count against the run's time."""
         for participant, done in lineup.dry_runs.items():
             if not done.only_computes:
-                lineup.measurement.warn((participant.state,), _UNTRUSTED)
+                lineup.measurement.warn((participant.state,), UNTRUSTED)
         try:
             with lineup.context.deadline.paused():
                 lineup.context.launcher.wait_until_ready(lineup.launches(counted=True))

@@ -1,8 +1,11 @@
-"""Warns of each quantity in `fail_on` that a compared row cannot have, so that its pass is not taken to cover it."""
+"""Finds the quantities in `fail_on` that a row cannot have, so that its pass is not taken to cover them."""
 
 from dataclasses import replace
 
+from torchtare.errors import UsageError
 from torchtare.metrics.quantity import Quantity
+from torchtare.model.jobs import Declaration, parts_of
+from torchtare.model.plan import Group, Metric
 from torchtare.model.results import Row
 from torchtare.stats.series import Series
 
@@ -13,6 +16,30 @@ _NEEDS = {
     "residue": "a timed row whose process can leave the 'active' state and go on",
 }
 """The other quantities apply to every row, or are absent only where there is nothing that could get worse."""
+
+
+def check_fail_on(groups: list[Group], metric: Metric) -> None:
+    """Raises UsageError if a gate is to fail on a quantity that none of its rows can have."""
+    asking = {name: [group for group in groups if name in group.fail_on] for name in _NEEDS}
+    impossible = [
+        name for name, own in asking.items() if own and not any(_can_have(name, each, metric) for each in own)
+    ]
+    if impossible:
+        fix = "select such a row, or take it out of 'fail_on'"
+        raise UsageError(
+            *(
+                f"'{name}' is in 'fail_on' and would never be checked, since it needs {_NEEDS[name]}; {fix}"
+                for name in impossible
+            )
+        )
+
+
+def _can_have(name: str, group: Group, metric: Metric) -> bool:
+    if name == "residue":
+        declared = (each for each in parts_of(group.feature) if isinstance(each, Declaration))
+        can_leave = not any(state.argv for each in declared for state in each.states.values())
+        return metric == "time" and not group.first_step and "active" in group.selected and can_leave
+    return not group.first_step and (name == "p99" or (metric == "time" and group.name.device == "cuda"))
 
 
 class Unchecked(Quantity):

@@ -127,6 +127,8 @@ class Group:
     writable: tuple[str, ...] | None = field(default=None, repr=False)
     """The folders besides the user's caches whose writes are real. None makes all writes real."""
     network: bool = field(default=True, repr=False)
+    own_workload: Workload | None = field(default=None, repr=False)
+    """The same workload in a side's own file, for a side that cannot import the file that both are meant to run."""
 
     @property
     def processes(self) -> int:

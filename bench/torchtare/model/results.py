@@ -362,7 +362,7 @@ class Run:
         """The `--time` that should decide every undecided row, with half as much again to spare."""
         more: dict[str, float] = {}
         for row in self.rows:
-            if row.doubt and not row.accepted:
+            if row.doubt and row.doubt.more_seconds and not row.accepted:
                 more[row.group.id] = max(more.get(row.group.id, 0), row.doubt.more_seconds)
         return 1.5 * (self.time_allowed + sum(more.values())) if more and self.time_allowed else None
 

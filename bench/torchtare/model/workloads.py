@@ -1,6 +1,6 @@
 """The workloads that users already have: scripts, pytest-benchmark tests and asv benchmarks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -18,7 +18,7 @@ class Script:
 
 @dataclass(frozen=True)
 class PytestTest:
-    """A test that uses the `benchmark` fixture. Until it is collected, it stands for all those in a file or folder."""
+    """A test with the `benchmark` fixture or marker. Until it is collected, it stands for all in a file or folder."""
 
     source: str
     node: str = ""
@@ -35,6 +35,15 @@ class AsvBenchmark:
     name: str = ""
     values: tuple[str, ...] = ()
     """The parameters, as asv spells them."""
+    # These stay out of the repr, which is part of the name of a stored bisection.
+    project: str = field(default="", repr=False)
+    """The folder that asv would build and install."""
+    variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """Those in which asv describes its run."""
+    matrix: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """The variables of the config's matrix."""
+    left_out: str = field(default="", repr=False)
+    """Why it is not run, if it stands for a part of the matrix that is not measured."""
 
 
 Existing = Script | PytestTest | AsvBenchmark
@@ -48,3 +57,5 @@ class Found(NamedTuple):
     """Its path from the folder that was collected, or nothing if it lies in the file that was."""
     params: tuple[tuple[str, str], ...] = ()
     code: str = ""
+    timeout: float = 0
+    """The seconds that its own tool would allow it."""

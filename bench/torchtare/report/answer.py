@@ -45,7 +45,7 @@ def conclusion(run: Run) -> str:
     over = units.plural(min(each.steps for each in covered), "step")
     if run.metric == "time":
         over += f" and {units.seconds(min(each.seconds for each in covered))}"
-    size = f"a slowdown of more than {math.ceil((most - 1) * 1000) / 10:g}%" if most > 1 else "any slowdown"
+    size = f"a slowdown of more than {math.ceil(round((most - 1) * 1000, 6)) / 10:g}%" if most > 1 else "any slowdown"
     return f"{size} is ruled out, over {'at least ' * (len(compared) > 1)}{over}"
 
 

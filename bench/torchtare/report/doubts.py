@@ -1,7 +1,7 @@
 """What an unsure row leaves open, what that means for the run, and how much time would decide it."""
 
 from torchtare.model.plan import HEAD
-from torchtare.model.results import GRAVE_THRESHOLDS, Row, Run
+from torchtare.model.results import Row, Run
 from torchtare.report import units
 
 
@@ -62,10 +62,14 @@ def _why_it_blocks(row: Row, run: Run, missed: str | None) -> str:
     if missed:
         way_out = "" if missed == "asked" else ", or set 'unsure: warn' in the config"
         return f"such a row does not pass (exit 4): raise --time or shorten the horizon{way_out}"
+    if row.counted and row.doubt and not row.doubt.more_seconds:
+        return (
+            "a count cannot clear a step that may wait (exit 4): measure its time, or set 'unsure: warn' in the config"
+        )
     if any(not each.sides for each in row.readings):
         return "a row that lacks a figure which was asked for does not pass (exit 4)"
     past = "slower" if "unsure" in row.verdicts else "over its budget" if row.budget == "unsure" else "over its limit"
     return (
-        f"a row that may be {past} by {GRAVE_THRESHOLDS} times its threshold does not pass (exit 4): "
+        f"a row that may be {past} by twice its threshold does not pass (exit 4): "
         "raise --time, or set 'unsure: warn' in the config"
     )

@@ -137,6 +137,9 @@ def reproduction(run: Run) -> str:
     """The command that measures the failing rows again, or nothing when none failed."""
     failing = [row for row in by_urgency(run.rows) if word(row) in _URGENCY_ORDER[: _URGENCY_ORDER.index("accepted")]]
     groups = list(dict.fromkeys(f"{row.group.id}/" for row in failing))[:_MAX_GROUPS_TO_REPRODUCE]
+    for name in ("host", "device", "p99", "residue") if groups else ():  # A gate refuses to fail on what no row has.
+        having = [f"{row.group.id}/" for row in run.rows if any(check.name == name for check in row.checks)]
+        groups += having[:1] * set(having).isdisjoint(groups)
     return (
         redaction.for_a_shell([*run.command, *(part for group in groups for part in ("-k", group))]) if groups else ""
     )

@@ -106,6 +106,7 @@ def on_each_machine(context: RunContext, group: Group, side: Side) -> contextlib
 
 def ready(context: RunContext, group: Group, side: Side) -> Setup:
     """Raises Failed or Skipped."""
+    side = existing.as_its_tool_would(side, group.workload)
     imports = isolation.imports(group, side, context.sides)
     survey = Survey({PLAIN: Launch()})
     if group.feature:

@@ -19,17 +19,40 @@ _FILES_OF = "files-of-"
 
 def on_side(workload: E, side: Side) -> E:
     """Returns the workload with the path of the side's copy. The same relative path leads to both."""
-    path, here = Path(workload.source), Path.cwd().resolve()
+    return replace(workload, source=str(_on_side(Path(workload.source), side)))
+
+
+def _on_side(path: Path, side: Side) -> Path:
+    here = Path.cwd().resolve()
     if path.is_relative_to(side.root):
-        return workload
+        return path
     stand_in = side.directory or (here if here.is_relative_to(side.root) else side.import_path[0])
-    own = (stand_in / os.path.relpath(path, here)).resolve()
-    return replace(workload, source=str(own))
+    return (stand_in / os.path.relpath(path, here)).resolve()
 
 
 def to_run(workload: Existing, side: Side, sides: list[Side]) -> Existing:
     """Each side runs its own scripts and tests. As in asv itself, both run the head's asv benchmarks."""
-    return on_side(workload, sides[-1] if isinstance(workload, AsvBenchmark) else side)
+    is_shared = isinstance(workload, AsvBenchmark) and not Path(workload.source).is_relative_to(side.root)
+    return on_side(workload, sides[-1] if is_shared else side)
+
+
+def as_its_tool_would(side: Side, workload: Workload) -> Side:
+    """asv installs the project that its config names, and sets the variables of its matrix."""
+    if not isinstance(workload, AsvBenchmark):
+        return side
+    folders = []
+    if workload.project and side.import_path:
+        project = _on_side(Path(workload.project), side)
+        if not project.is_relative_to(side.root):  # The stand-in of a directory is a mixture of two.
+            project = side.root / os.path.relpath(workload.project, _top(Path(workload.project)))
+        folders = [each for each in (project, project / "src") if each.is_dir()]
+    launch = replace(side.launch, env=tuple((dict(workload.matrix) | dict(side.launch.env)).items()))
+    path = tuple(dict.fromkeys([*side.import_path, *folders]))
+    return replace(side, import_path=path, launch=launch, caches=side.caches + workload.variables)
+
+
+def _top(path: Path) -> Path:
+    return next((each for each in (path, *path.parents) if (each / ".git").exists()), Path.cwd().resolve())
 
 
 def own_files(workload: Workload, side: Side, loaded: Loaded) -> dict[str, str]:

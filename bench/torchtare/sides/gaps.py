@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from torchtare.errors import UsageError
+from torchtare.errors import SetupError, UsageError
 from torchtare.model.plan import Side
 from torchtare.sides import lfs
 from torchtare.sides.git import Repository
@@ -57,9 +57,9 @@ def read_pointer(side: Side, other: Side, opened: Collection[str]) -> str | None
 
 
 def uncompared(base: Side, head: Side, repository: Repository) -> Iterator[str]:
-    """Yields a note for each change that the two sides do not show."""
+    """Yields a note for each change that the two sides do not show. Raises SetupError for one that a row could run."""
     if head.root == repository.root and base.ref:
-        yield from _not_updated(repository, base)
+        _check_submodules_are_updated(repository, base)
     unseen = {name for name in base.changed if not any(os.path.lexists(side.root / name) for side in (base, head))}
     if unseen and (left_out := [gap.path for gap in _of(base) if gap.kind == "sparse" and gap.path in unseen]):
         more = f" and {len(left_out) - 1} more" if len(left_out) > 1 else ""
@@ -71,15 +71,15 @@ def uncompared(base: Side, head: Side, repository: Repository) -> Iterator[str]:
     yield from (f"a change is not compared, because {text}" for path, text in empty.items() if path in base.changed)
 
 
-def _not_updated(repository: Repository, base: Side) -> Iterator[str]:
+def _check_submodules_are_updated(repository: Repository, base: Side) -> None:
     """Switching branches leaves a submodule where it was, so the working tree may lack the branch's change to it."""
     on_base = _submodule_commits(Repository.around(base.root))
     in_tree = _submodule_commits(repository) if on_base else {}
     for path, (pinned, actual) in in_tree.items():
         if actual != pinned and on_base.get(path) == (actual, actual):
-            yield (
-                f"a change is not compared, because the submodule {path} is still at the base's commit and not at "
-                f"{pinned[:7]}; run 'git submodule update --recursive'"
+            raise SetupError(
+                f"a change would not be compared, because the submodule {path} is still at the base's commit and not "
+                f"at {pinned[:7]}; run 'git submodule update --recursive'"
             )
 
 

@@ -10,7 +10,7 @@ import yaml
 
 import torchtare
 from torchtare.model.jobs import Imports, Loaded, OwnCode
-from torchtare.model.plan import Group, Side
+from torchtare.model.plan import BASE, Group, Side
 from torchtare.sides import gaps, shared_builds
 
 _HARNESS = Path(torchtare.__file__).resolve().parent
@@ -28,7 +28,24 @@ def imports(group: Group, side: Side, sides: list[Side]) -> Imports:
     for file in group.named_files:
         owner = _owner(file, sides)
         twins.append((str(file), str(side.root / file.relative_to(owner.root) if owner else file)))
-    return replace(plain_imports(side, group.suite_file), twins=tuple(twins))
+    return replace(plain_imports(side, group.suite_file), twins=(*twins, *_changed_helpers(group, side, sides)))
+
+
+def _changed_helpers(group: Group, side: Side, sides: list[Side]) -> Iterator[tuple[str, str]]:
+    """Yields the side's own copy of each module or package beside the suite that has changed, with the suite's."""
+    folder = group.suite_file.parent
+    if owner := _owner(folder, sides):
+        own = side.root / folder.relative_to(owner.root)
+    elif side.ref and side.directory:  # Both sides are checkouts, and the suite is the working tree's.
+        own = (side.directory / os.path.relpath(folder, Path.cwd().resolve())).resolve()
+    else:
+        return
+    changed = (side.root / name for name in side.changed if name.endswith(".py"))
+    for top in sorted({file.relative_to(own).parts[0] for file in changed if own in file.parents}):
+        name = top if top.endswith(".py") else f"{top}/__init__.py"
+        is_missed = own != folder and own not in side.import_path and folder / name not in group.named_files
+        if is_missed and (own / name).is_file():
+            yield str(own / name), str(folder / name)
 
 
 def plain_imports(side: Side, suite_file: Path) -> Imports:
@@ -61,9 +78,13 @@ def own_packages(group: Group, side: Side, loaded: Loaded) -> dict[str, str]:
     return found
 
 
-def reads_a_change(side: Side, loaded: Loaded) -> bool:
-    """Whether the worker opened one of the side's files that differs on the other side."""
-    inside = (file for file in map(Path, loaded.opened) if file.is_relative_to(side.root))
+def reads_a_change(group: Group, side: Side, loaded: Loaded) -> bool:
+    """Whether the worker used one of the side's files that differs on the other side.
+
+    A module counts only on the base, since the base borrows a helper of the suite that is new.
+    """
+    modules = _under_test(group, loaded).values() if side.role == BASE else ()
+    inside = (file for file in (*map(Path, loaded.opened), *modules) if file.is_relative_to(side.root))
     return any(str(file.relative_to(side.root)) in side.changed for file in inside)
 
 
@@ -74,8 +95,8 @@ def leak(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> str | N
     for package, origin in loaded.shadowed.items():
         return f"torch imports '{package}' from {origin}, so the {side.role} cannot load its own; uninstall it"
     for module, file, owner in _borrowed(group, side, sides, loaded):
-        if not _is_helper(group, module, file, owner):
-            path = file.relative_to(owner.root)
+        path = file.relative_to(owner.root)
+        if not _is_helper(group, module, file, owner) or (str(path) in side.changed and (side.root / path).exists()):
             folder = Path(*path.parts[: -module.count(".") - 1 - (file.stem == "__init__")])
             fix = f"if the side has its own, add '{folder}' to the config's 'source'"
             if side.root / folder in side.import_path:
@@ -104,12 +125,6 @@ def fell_back(base: Side, on_base: Loaded, head: Side, on_head: Loaded, working_
         if is_the_projects and not Path(found_in).is_relative_to(head.root):
             return f"the head has no '{package}' of its own, and loaded the one in {found_in}"
     return None
-
-
-def shared_changes(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> list[str]:
-    """Returns the changed modules that the side has, and took from the other because they lie beside the suite."""
-    paths = (file.relative_to(owner.root) for _, file, owner in _borrowed(group, side, sides, loaded))
-    return [str(path) for path in paths if str(path) in side.changed and (side.root / path).exists()]
 
 
 def borrows_only_new_code(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> bool:
@@ -149,7 +164,7 @@ def _borrowed(group: Group, side: Side, sides: list[Side], loaded: Loaded) -> It
 
 
 def _is_helper(group: Group, module: str, file: Path, owner: Side) -> bool:
-    """Whether the module belongs to the suite, which both sides share."""
+    """Whether the module belongs to the suite, which both sides share unless it has changed."""
     folder = group.suite_file.parent
     return folder / module.replace(".", "/") in (file.with_suffix(""), file.parent) and folder not in owner.import_path
 

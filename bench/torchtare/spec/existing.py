@@ -11,6 +11,7 @@ from torchtare import redaction
 from torchtare.errors import suggest
 from torchtare.model.jobs import Workload
 from torchtare.model.workloads import AsvBenchmark, Existing, Found, PytestTest, Script
+from torchtare.spec import asv_config
 from torchtare.spec.problems import Place
 from torchtare.spec.schema import Case
 
@@ -19,9 +20,13 @@ _ONLY_FOR = {"argv": ("script", "pytest"), "step": ("script",), "params": ("work
 _NOT_FOR_A_SCRIPT = ("ranks", "backend")
 _NOTHING_FOUND = {
     "script": "the head has no such file",
-    "pytest": "pytest finds no test there that uses the 'benchmark' fixture",
+    "pytest": "pytest finds no test there that uses the 'benchmark' fixture or marker",
     "asv": "asv finds no benchmark in its 'benchmark_dir'",
 }
+_ONLY_THE_FIRST_VALUE = (
+    "only the first value of each variable in asv's matrix is measured; to gate another, give it to --base-env and "
+    "--head-env, and name the base with --base"
+)
 
 Collector = Callable[[Existing, Path], list[Found]]
 """Lists the workloads on one side, given the suite's file. Raises ValueError if that fails."""
@@ -56,6 +61,8 @@ class Entry(NamedTuple):
     params: dict[str, list[Any]]
     definition: tuple[str, str]
     """What has to stay the same for two of its results to be compared."""
+    timeout: float = 0
+    """The seconds that its own tool would allow it."""
 
 
 def kind_of(place: Place, case: Case) -> str | None:
@@ -81,9 +88,12 @@ def kind_of(place: Place, case: Case) -> str | None:
 def entries(case: Case, kind: str, suite_file: Path, collect: Collector, *, may_be_empty: bool) -> list[Entry]:
     """Raises ValueError."""
     folder, typed = suite_file.parent, getattr(case, kind)
-    whole = _whole(case, folder)
     try:
-        found = collect(whole, suite_file)
+        if case.asv:
+            found = _asv_entries(case, suite_file, collect)
+        else:
+            whole = _whole(case, folder)
+            found = [_entry(case, whole, each, folder) for each in collect(whole, suite_file)]
     except ValueError as error:
         # pytest calls a node id that it cannot find a usage error. On the base, that only means that the test is new.
         if may_be_empty and "ERROR: not found" in str(error):
@@ -91,19 +101,15 @@ def entries(case: Case, kind: str, suite_file: Path, collect: Collector, *, may_
         raise
     if not (found or may_be_empty):
         raise ValueError(f"'{typed}' gives no row: {_NOTHING_FOUND[kind]}")
-    return [_entry(case, whole, each, folder) for each in found]
+    return found
 
 
-def _whole(case: Case, folder: Path) -> Existing:
+def _whole(case: Case, folder: Path) -> Script | PytestTest:
     if case.script:
         path = _existing(folder, case.script, "file")
         return Script(str(path), tuple(case.argv), case.step, from_start=case.measure == "first_step")
-    if case.pytest:
-        file, _, node = case.pytest.partition("::")
-        return PytestTest(str(_existing(folder, file, "file or folder")), node, tuple(case.argv))
-    assert case.asv
-    config = _existing(folder, case.asv, "file")
-    return AsvBenchmark(str(_existing(config.parent, _benchmark_dir(config), "folder")))
+    file, _, node = str(case.pytest).partition("::")
+    return PytestTest(str(_existing(folder, file, "file or folder")), node, tuple(case.argv))
 
 
 def _existing(folder: Path, typed: str, what: str) -> Path:
@@ -114,32 +120,36 @@ def _existing(folder: Path, typed: str, what: str) -> Path:
     return path.resolve()
 
 
-def _benchmark_dir(config: Path) -> str:
-    from asv import util  # This is late, because importing asv takes a while.
-
-    try:
-        found = util.load_json(str(config), js_comments=True)
-    except (util.UserError, OSError, ValueError) as error:
-        raise ValueError(f"cannot read {config} as asv's config: {error}") from None
-    if not isinstance(found, dict):
-        raise ValueError(f"{config} is not asv's config; name the project's asv.conf.json")
-    return str(found.get("benchmark_dir", "benchmarks"))
-
-
-def _entry(case: Case, whole: Existing, found: Found, folder: Path) -> Entry:
-    if isinstance(whole, Script):
-        return Entry(case.name, whole, {}, (repr(redaction.hidden_arguments(whole.argv)), whole.step or ""))
-    if isinstance(whole, PytestTest):
-        file = Path(whole.source, found.file)
-        # Without a case, a test has the same id however the path to it was typed.
-        shown = (found.file or file.name) if case.name else os.path.relpath(file, folder.resolve())
-        name = "::".join(filter(None, [case.name, shown, found.name]))
-        return Entry(
-            name,
-            replace(whole, source=str(file), node=found.name),
-            {},
-            (repr(redaction.hidden_arguments(whole.argv)), found.code),
+def _asv_entries(case: Case, suite_file: Path, collect: Collector) -> list[Entry]:
+    """The first value of each variable in the matrix is measured, and each further one is a row that is skipped."""
+    path = _existing(suite_file.parent, str(case.asv), "file")
+    config = asv_config.read(path)
+    matrix = tuple((name, first) for name, (first, *_) in config.matrix.items() if first is not None)
+    folder = _existing(path.parent, config.benchmark_dir, "folder")
+    whole = AsvBenchmark(str(folder), "", (), str(config.project), tuple(config.variables.items()), matrix)
+    shown = repr(redaction.hidden(dict(matrix))) if matrix else ""
+    entries = [
+        Entry(
+            "::".join(filter(None, [case.name, each.name])),
+            replace(whole, name=each.name, values=tuple(value for _, value in each.params)),
+            {key: [re.sub(r"^'(.*[^\d.].*)'$", r"\1", value)] for key, value in each.params},
+            (each.name, each.code + shown),
+            each.timeout or config.timeout,
         )
-    params = {key: [re.sub(r"^'(.*[^\d.].*)'$", r"\1", value)] for key, value in found.params}
-    one = replace(whole, name=found.name, values=tuple(value for _, value in found.params))
-    return Entry("::".join(filter(None, [case.name, found.name])), one, params, (found.name, found.code))
+        for each in collect(whole, suite_file)
+    ]
+    left_out = replace(whole, left_out=_ONLY_THE_FIRST_VALUE)
+    further = ((name, rest) for name, (_, *rest) in config.matrix.items() if rest and entries)
+    name_of_the_rest = "::".join(filter(None, [case.name, "matrix"]))
+    return entries + [Entry(name_of_the_rest, left_out, {name: rest}, ("", "")) for name, rest in further]
+
+
+def _entry(case: Case, whole: Script | PytestTest, found: Found, folder: Path) -> Entry:
+    arguments = repr(redaction.hidden_arguments(whole.argv))
+    if isinstance(whole, Script):
+        return Entry(case.name, whole, {}, (arguments, whole.step or ""))
+    file = Path(whole.source, found.file)
+    # Without a case, a test has the same id however the path to it was typed.
+    shown = (found.file or file.name) if case.name else os.path.relpath(file, folder.resolve())
+    name = "::".join(filter(None, [case.name, shown, found.name]))
+    return Entry(name, replace(whole, source=str(file), node=found.name), {}, (arguments, found.code))

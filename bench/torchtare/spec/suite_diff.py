@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchtare.errors import UsageError
-from torchtare.model.jobs import Declaration, parts_of
+from torchtare.model.jobs import Declaration, Workload, parts_of
 from torchtare.model.plan import CHECKS, Budget, Group, Horizon
 from torchtare.model.workloads import PytestTest
 from torchtare.spec.existing import Collector
@@ -35,7 +35,7 @@ def compare(spec: Spec, groups: list[Group], twin: Twin, importer: Importer, col
         )
     old = {group.name.id: group for group in old_groups}
     now = {group.name.id: group for group in groups}
-    marked = [replace(group, new=_lacking(group, old)) for group in groups]
+    marked = [replace(group, new=_lacking(group, old), own_workload=_if_unchanged(group, old)) for group in groups]
     keywords = spec.request.keywords or ("",)
     chosen = (replace(group, selected=group.matching(keywords)) for group in old_groups)
     gone = (replace(group, selected=_lacking(group, now)) for group in chosen)
@@ -69,6 +69,11 @@ def _base_suites(spec: Spec, twin: Twin, importer: Importer, collector: Collecto
     twins = (twin(path.resolve()) for path in base.suite_files(must_exist=False))
     files = [path for path in twins if path.is_file()]
     return base, base.select(importer, collector, files).groups if files or any(spec.request.cases.cases()) else []
+
+
+def _if_unchanged(group: Group, old: dict[str, Group]) -> Workload | None:
+    before = old.get(group.name.id)
+    return before.workload if before and before.version == group.version else None
 
 
 def _lacking(group: Group, others: dict[str, Group]) -> tuple[str, ...]:

@@ -164,7 +164,7 @@ class SuiteReader:
                     states=feature.states,
                     selected=feature.states,
                     threshold=self._flags.threshold or case.threshold or self._config.threshold,
-                    timeout=case.timeout,
+                    timeout=case.timeout if "timeout" in case.model_fields_set else max(case.timeout, entry.timeout),
                     world=world,
                     check_output=case.check_output,
                     version=version,

@@ -31,7 +31,7 @@ def signature(launcher: Launcher, side: Side, reference: Reference, suite_file: 
 
 def collect(launcher: Launcher, side: Side, workloads: Existing, suite_file: Path) -> list[Found]:
     """Finds nothing where the side lacks the file or folder. Raises ValueError."""
-    own = existing.on_side(workloads, side)
+    own, side = existing.on_side(workloads, side), existing.as_its_tool_would(side, workloads)
     if not Path(own.source).exists():
         return []
     if isinstance(own, Script):

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from torchtare.errors import SetupError, in_one_line
 from torchtare.model import protocol
+from torchtare.model.jobs import Reference, Workload
 from torchtare.model.plan import HEAD, Group, Side
+from torchtare.model.workloads import AsvBenchmark
 from torchtare.process.launcher import Failed, Hung, Skipped
 from torchtare.sampling import setup
 from torchtare.sampling.context import RunContext
@@ -45,7 +47,30 @@ class Verified:
 
 
 def verify(context: RunContext, group: Group, side: Side) -> Verified:
-    """A state that breaks fails its own row. A proof that does not hold fails every row of the group."""
+    """A state that breaks fails its own row. A proof that does not hold fails every row of the group.
+
+    The file that both sides are meant to run may import a name that this side lacks. The side then runs its own.
+    """
+    verified = _verify(context, group, side)
+    cannot_import = any(type(each) is Failed and "in <module>" in str(each) for each in verified.problems.values())
+    if cannot_import and (own := _own_workload(group, side)):
+        again = _verify(context, replace(group, workload=own), side)
+        if len(again.problems) < len(verified.problems):
+            again.warnings.append(
+                (group.states, f"the {side.role} cannot import the file that defines it, and ran its own copy")
+            )
+            return again
+    return verified
+
+
+def _own_workload(group: Group, side: Side) -> Workload | None:
+    own = group.own_workload
+    if isinstance(own, AsvBenchmark) and (side.role != HEAD or side.ref):
+        return existing.on_side(own, side)
+    return own if isinstance(own, Reference) and own != group.workload and side.role != HEAD else None
+
+
+def _verify(context: RunContext, group: Group, side: Side) -> Verified:
     verified = Verified()
     try:
         _Checks(setup.ready(context, group, side), verified).run()
@@ -100,12 +125,7 @@ class _Checks:
             found = self._group, side, self._setup.context.sides, done.loaded
             if reason := isolation.leak(*found):
                 raise Failed(reason) if isolation.borrows_only_new_code(*found) else BrokenSetup(reason)
-            for file in isolation.shared_changes(*found):
-                fix = "to compare its versions, add the suite's folder to the config's 'source'"
-                self._warn(
-                    f"{file} changed, and both sides ran the head's since it lies beside the suite; {fix}", state
-                )
-            self._verified.reads_a_change |= isolation.reads_a_change(side, done.loaded)
+            self._verified.reads_a_change |= isolation.reads_a_change(self._group, side, done.loaded)
             self._verified.packages.update(isolation.own_packages(self._group, side, done.loaded))
             self._verified.packages.update(existing.own_files(self._setup.job.workload, side, done.loaded))
             if done.loaded.threads != threads:

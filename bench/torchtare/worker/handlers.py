@@ -20,7 +20,6 @@ from torchtare.model.jobs import (
     Interpreter,
     Launch,
     Loaded,
-    Reference,
     Signature,
     Survey,
 )
@@ -187,8 +186,7 @@ class Handlers:
     @_handles(protocol.CleanUp)
     def _clean_up(self, request: protocol.CleanUp) -> None:
         self._subject.close()
-        if isinstance(self._subject.job.workload, Reference):
-            self._returned.check_that_it_ran()
+        self._returned.check_that_it_ran()
 
     @_handles(protocol.CollectLikeAProgram)
     def _collect_like_a_program(self, request: protocol.CollectLikeAProgram) -> None:
@@ -314,9 +312,7 @@ class Handlers:
 
     @_handles(protocol.ReadNotes)
     def _read_notes(self, request: protocol.ReadNotes) -> list[str]:
-        # A benchmark that the user already had is measured as it is, so work that it never runs is only a warning.
-        unrun_work = [] if isinstance(self._subject.job.workload, Reference) else self._returned.problems()
-        return self._subject.feature._notes(self._subject.state, self._subject.step) + unrun_work
+        return self._subject.feature._notes(self._subject.state, self._subject.step)
 
     @_handles(protocol.CountEvents)
     def _count_events(self, request: protocol.CountEvents) -> int | None:

@@ -149,7 +149,7 @@ class Loader:
         for name, known in self._files.items():
             if known == file:
                 return name
-        name = Path(file).stem
+        name = Path(file.removesuffix("/__init__.py")).stem
         taken = not name.isidentifier() or name in sys.modules or name in self._files
         spec = None if taken else importlib.util.find_spec(name)
         if taken or (spec and os.path.realpath(spec.origin or "") not in (file, twin)):

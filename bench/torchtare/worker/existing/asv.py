@@ -20,14 +20,20 @@ from torchtare.model.workloads import AsvBenchmark, Found
 def collect(benchmarks: AsvBenchmark) -> list[Found]:
     discovery.update_sys_path(benchmarks.source)
     return [
-        Found(each.name, params=tuple(zip(each.param_names, values, strict=True)), code=each.version)
+        Found(each.name, "", tuple(zip(each.param_names, values, strict=True)), each.version, _timeout(each))
         for each in {each.name: each for each in discovery.disc_benchmarks(benchmarks.source)}.values()
         for values in itertools.product(*each.params)
     ]
 
 
+def _timeout(benchmark: Any) -> float:
+    return float(max(benchmark.timeout or 0, benchmark.setup_cache_timeout or 0))
+
+
 def workload(wanted: AsvBenchmark, folder: str, sides_folder: str) -> Iterator[Step | StepWithSetUp]:
     """As under asv, it runs in an empty folder, or in the one where its `setup_cache` ran."""
+    if wanted.left_out:
+        raise Skip(wanted.left_out)
     benchmark = discovery.get_benchmark_from_name(wanted.source, wanted.name)
     if benchmark.type != "time" or not _runs_in_this_process(benchmark):
         raise Skip("only asv's time_ benchmarks have a step to time")

@@ -1,9 +1,16 @@
-"""Runs a test under pytest as far as its call of the `benchmark` fixture, and takes what it passes for the step."""
+"""Runs a test under pytest as far as its call of the `benchmark` fixture, and takes what it passes for the step.
 
+A test that has only the marker is itself the step, as under pytest-codspeed.
+"""
+
+import contextlib
 import functools
 import inspect
+import logging
 import os
 import re
+import sys
+import warnings
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
@@ -16,6 +23,8 @@ from torchtare.taps import profiles
 from torchtare.worker.existing.paused import Paused, last_output
 
 _FIXTURE = "benchmark"
+_MARKERS = ("benchmark", "codspeed_benchmark")
+_ASKS_FOR_THE_FIXTURE = re.compile(r"""getfixturevalue\(\s*["'](codspeed_)?benchmark["']""")
 _OPTIONS = ("--assert=plain", "--capture=no", "--tb=short", "--color=no", "--no-header", "-p", "no:torchtare")
 _MODULES_LEFT_OUT = (
     *("pytest_benchmark", "pytest_codspeed", "pytest_cov", "pytest_timeout", "pytest_rerunfailures", "pytest_forked"),
@@ -88,7 +97,7 @@ class _Session:
         return (yield)
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        for marker in ("benchmark", "codspeed_benchmark", "timeout", "flaky", "no_cover", "xdist_group", "forked"):
+        for marker in (*_MARKERS, "timeout", "flaky", "no_cover", "xdist_group", "forked"):
             config.addinivalue_line("markers", marker)
 
     @pytest.hookimpl(wrapper=True)
@@ -98,7 +107,8 @@ class _Session:
             self.errors.append(re.sub(r"(?s)\nHint: .*?\nTraceback:", "", report.longreprtext))
         elif report.skipped:
             self.skip = _reason(report)
-            if collector.path.is_file() and _FIXTURE.encode() in collector.path.read_bytes():
+            files = [collector.path] if collector.path.is_file() else collector.path.rglob("*.py")
+            if any(_FIXTURE.encode() in file.read_bytes() for file in files):
                 self.skipped_files.append(str(collector.path))
         return report
 
@@ -109,10 +119,15 @@ class _Session:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
-        timed = (item for item in session.items if _FIXTURE in getattr(item, "fixturenames", ()))
+        timed = (
+            item for item in session.items if _uses_the_fixture(item) or any(map(item.get_closest_marker, _MARKERS))
+        )
         self.items = [item for item in timed if self._to_run in (None, _node(item))]
         if self._to_run is not None and self.items and not self.errors:
-            session.config.hook.pytest_runtest_protocol(item=self.items[0], nextitem=None)
+            item = self.items[0]
+            if not _uses_the_fixture(item):
+                item.runtest = functools.partial(self._hand_over, item.runtest)  # type: ignore[method-assign]
+            session.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
         self.paused.pause()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -127,7 +142,38 @@ class _Session:
             raise RuntimeError("the benchmark fixture can be used only once in a test")
         self.step = step
         profiles.end_open_labels()  # The test may call the fixture inside a label, and the profiler is restarted later.
-        self.paused.pause()
+        with _keeping_nothing():
+            self.paused.pause()
+
+
+@contextlib.contextmanager
+def _keeping_nothing() -> Iterator[None]:
+    """pytest and its fixtures keep log records, warnings and output for the report. A program would print them."""
+
+    def is_pytests(thing: object) -> bool:
+        return type(thing).__module__.startswith("_pytest.")
+
+    with contextlib.ExitStack() as stack:
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+        for logger in (each for each in loggers if isinstance(each, logging.Logger)):
+            for handler in filter(is_pytests, logger.handlers.copy()):
+                logger.removeHandler(handler)
+                stack.callback(logger.addHandler, handler)
+        for name in ("stdout", "stderr"):
+            if is_pytests(getattr(sys, name)):
+                patch.setattr(sys, name, getattr(sys, f"__{name}__"))
+        # This is where `catch_warnings` puts the list that it records in.
+        patch.setattr(warnings, "_showwarnmsg_impl", _print_a_warning)
+        yield
+
+
+def _print_a_warning(warning: warnings.WarningMessage) -> None:
+    sys.stderr.write(warnings.formatwarning(warning.message, warning.category, warning.filename, warning.lineno))
+
+
+def _uses_the_fixture(item: pytest.Item) -> bool:
+    return _FIXTURE in getattr(item, "fixturenames", ()) or bool(_ASKS_FOR_THE_FIXTURE.search(_code(item)))
 
 
 class _Fixtures:
