@@ -160,3 +160,12 @@ def test_posts_that_only_the_head_makes_cannot_pass_for_free(project, tracker):
     assert (same.code, "was refused and went on" in same.out) == (0, True), same
     result = project.write(train(tracker[0], "step % 20 or post(insist=False)")).run(*GATE)
     assert (result.code, "the time for that was not measured" in result.out) == (3, True), result
+
+
+def test_checking_a_suite_that_names_the_scripts_own_function_changes_no_file(project, runs):
+    suite = (
+        "features: {log: {active: {}, events: {calls: train.log}}}\ncases: [{name: a, script: train.py, features: log}]"
+    )
+    project.write({"suite.yaml": suite, "train.py": f"def log(): pass\nopen('{runs}/last.pt', 'w').write('theirs')"})
+    project.prefix = systems.prefix("root", project.root.parent)
+    assert (project.run("list", "suite.yaml").code, contents(runs)["last.pt"]) == (0, b"mine")

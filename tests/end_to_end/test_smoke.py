@@ -1,6 +1,7 @@
 """Each kind of command once, for trying another Python or system. Other tests cover these on the usual one."""
 
 import os
+import sys
 
 import pytest
 
@@ -29,7 +30,8 @@ def test_a_slower_commit_fails_the_gate_and_enters_the_history(project):
 def test_a_slower_script_fails_the_gate(project):
     project.write({"train.py": SCRIPT.format(work=0)}).commit()
     project.write({"train.py": SCRIPT.format(work=100_000)})
-    assert project.run("gate", "--script", "train.py", "--base", "HEAD", "--horizon", "200").code == 1
+    unguarded = ("--writable", "/", "--network") * (sys.platform != "linux")
+    assert project.run("gate", "--script", "train.py", "--base", "HEAD", "--horizon", "200", *unguarded).code == 1
 
 
 def test_a_built_in_feature_fires(project):

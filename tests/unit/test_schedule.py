@@ -101,7 +101,7 @@ def test_a_row_in_doubt_when_time_runs_out_is_unsure():
 def test_a_crowded_run_settles_a_row_that_may_be_far_slower_before_it_sharpens_others():
     def processes(is_crowded):
         clock = Clock()
-        wide, nearly = FakeRunner(clock, "wide", noise={"idle": 0.3}), FakeRunner(clock, "b", noise={"idle": 0.015})
+        wide, nearly = FakeRunner(clock, "wide", noise={"idle": 0.3}), FakeRunner(clock, "b", noise={"idle": 0.012})
         risk, deadline = Risk.of(0.99, 6), Deadline(110, clock)
         schedule.measure([wide, nearly], risk, deadline, lambda _: None, is_crowded=is_crowded)
         return nearly.rows()["idle"].processes

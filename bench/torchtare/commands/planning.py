@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from torchtare.commands import repeating
 from torchtare.errors import UsageError
-from torchtare.model.jobs import Reference, Signature
+from torchtare.model.jobs import Reference, Sandbox, Signature
 from torchtare.model.plan import Group, Settings, Side
 from torchtare.model.workloads import Existing, Found
 from torchtare.process import building, cores
@@ -17,7 +18,7 @@ from torchtare.process.pool import WorkerPool, open_pool
 from torchtare.sides import assembly, sandboxes
 from torchtare.sides.sources import Sources
 from torchtare.spec import suite_diff
-from torchtare.spec.existing import Collector
+from torchtare.spec.existing import Collector, allowed_to_scripts
 from torchtare.spec.loading import Request, Selection, Spec
 from torchtare.spec.signatures import Importer
 from torchtare.verify import inspection
@@ -44,7 +45,9 @@ def select(request: Request) -> Selection:
     spec = Spec(request)
     with open_pool() as pool:
         pool.configure(spec.settings, ())
-        return spec.select(*_inspectors(pool, Sources(spec.settings, pool.scratch).head(None), lambda: None))
+        return spec.select(
+            *_inspectors(spec.request, pool, Sources(spec.settings, pool.scratch).head(None), lambda: None)
+        )
 
 
 def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerPool) -> Plan:
@@ -66,7 +69,9 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
         from torchtare.metrics import unchecked
 
         unchecked.check_fail_on(groups, settings.metric)
-        made = _gating(made, pair, suite_diff.compare(spec, groups, pair.twin, *_inspectors(pool, pair.base, build)))
+        made = _gating(
+            made, pair, suite_diff.compare(spec, groups, pair.twin, *_inspectors(spec.request, pool, pair.base, build))
+        )
     build()
     for side in sides:
         pool.warm_up(side.launch)
@@ -83,7 +88,7 @@ def what_to_measure(
     spec: Spec, pool: WorkerPool, head: Side, build: Callable[[], None]
 ) -> tuple[list[Group], "Quantities"]:
     """Reads the suites. `build` is called before any of the head's code is loaded."""
-    groups = spec.select(*_inspectors(pool, head, build)).groups
+    groups = spec.select(*_inspectors(spec.request, pool, head, build)).groups
     sandboxes.make_writable_folders(groups)
     from torchtare.metrics import registry  # This is late, so that bad input is reported without waiting for SciPy.
 
@@ -103,16 +108,28 @@ def _gating(plan: Plan, pair: assembly.Pair, diff: suite_diff.SuiteDiff) -> Plan
     return replace(plan, groups=groups, removed=diff.removed, suite_changes=diff.changes, notes=plan.notes + notes)
 
 
-def _inspectors(pool: WorkerPool, side: Side, build: Callable[[], None]) -> tuple[Importer, Collector]:
+def _inspectors(
+    request: Request, pool: WorkerPool, side: Side, build: Callable[[], None]
+) -> tuple[Importer, Collector]:
     def signature(reference: Reference, suite_file: Path) -> Signature:
         build()
-        return inspection.signature(pool, side, reference, suite_file)
+        return inspection.signature(pool, side, reference, suite_file, _sandbox_to_read(request, suite_file))
 
     def collect(workloads: Existing, suite_file: Path) -> list[Found]:
         build()
         return inspection.collect(pool, side, workloads, suite_file)
 
     return signature, collect
+
+
+def _sandbox_to_read(request: Request, suite_file: Path) -> Sandbox | None:
+    """Checking a feature imports the modules that it names, which may be a script's own, or the script itself."""
+    allowed = allowed_to_scripts(suite_file)
+    if allowed is None and not request.cases.script:
+        return None
+    folders, network = allowed or ([], False)
+    given = (os.path.realpath(os.path.expanduser(each)) for each in request.overrides.writable)
+    return sandboxes.allowing([*folders, *given], network or request.overrides.network)
 
 
 def _build(settings: Settings, sides: list[Side], sources: Sources, *, in_a_job: bool) -> None:

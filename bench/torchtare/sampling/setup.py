@@ -101,13 +101,16 @@ class Setup:
 
 def on_each_machine(context: RunContext, group: Group, side: Side) -> contextlib.AbstractContextManager[Worker]:
     """A worker that runs no workload. Where the group spans machines, each has a process, since they share no files."""
-    return context.launcher.worker(side.launch, group.timeout, (), group.world if group.spans_the_job else None)
+    launch = replace(side.launch, sandbox=sandboxes.of(group))
+    return context.launcher.worker(launch, group.timeout, (), group.world if group.spans_the_job else None)
 
 
 def ready(context: RunContext, group: Group, side: Side) -> Setup:
     """Raises Failed or Skipped."""
     side = existing.as_its_tool_would(side, group.workload)
     imports = isolation.imports(group, side, context.sides)
+    if sandbox := sandboxes.of(group):
+        imports = replace(imports, folders=Folders(checkouts=sandboxes.checkouts(context.sides)))
     survey = Survey({PLAIN: Launch()})
     if group.feature:
         with on_each_machine(context, group, side) as worker:
@@ -120,8 +123,6 @@ def ready(context: RunContext, group: Group, side: Side) -> Setup:
     if not isinstance(workload, Reference):
         workload, params = existing.to_run(workload, side, context.sides), {}
     job = Job(workload, params, group.feature, name.device, group.threads or context.launcher.threads, group.world)
-    if sandbox := sandboxes.of(group):
-        imports = replace(imports, folders=Folders(checkouts=sandboxes.checkouts(context.sides)))
     setup = Setup(context, group, side, imports, replace(job, extra=side.extra, cold_l2=group.cold_l2), survey, sandbox)
     return _built(setup) if survey.prepares else setup
 

@@ -27,16 +27,21 @@ def of(group: Group) -> Sandbox | None:
     """Returns None for a case that may do whatever its user may."""
     if group.writable is None and group.network:
         return None
+    return allowing(group.writable, group.network, _named_folders(group, Path.cwd().resolve()))
+
+
+def allowing(writable: Iterable[str] | None, network: bool, named: Iterable[Path] = ()) -> Sandbox:
+    """The user's caches are added to the writable folders."""
     here = Path.cwd().resolve()
     top = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
-    if group.writable is None:
-        return Sandbox(None, group.network, str(top))
+    if writable is None:
+        return Sandbox(None, network, str(top))
     # A variable such as XDG_CACHE_HOME=$HOME must not open up all that the user has.
     holds_more = (top, Path.home().resolve())
     usual = (each for each in _caches() if not any(path.is_relative_to(each) for path in holds_more))
-    writable = tuple(dict.fromkeys([str(caches.location()), *map(str, usual), *group.writable]))
-    named = {each for each in _named_folders(group, here) if not each.is_relative_to(top)}
-    return Sandbox(writable, group.network, str(top), tuple(sorted(map(str, named))))
+    folders = tuple(dict.fromkeys([str(caches.location()), *map(str, usual), *writable]))
+    outside = {each for each in (*named, *_folders_in(os.environ.values(), here)) if not each.is_relative_to(top)}
+    return Sandbox(folders, network, str(top), tuple(sorted(map(str, outside))))
 
 
 def make_writable_folders(groups: Iterable[Group]) -> None:
@@ -77,12 +82,16 @@ def _caches() -> Iterator[Path]:
 
 
 def _named_folders(group: Group, here: Path) -> Iterator[Path]:
-    """Yields the nearest existing folder of each argument or variable that could be a path, as in `--out=../run`."""
     states = (
         state for each in parts_of(group.feature) if isinstance(each, Declaration) for state in each.states.values()
     )
     own = group.workload.argv if isinstance(group.workload, Script) else ()
-    for word in (*own, *(word for state in states for word in state.argv), *os.environ.values()):
+    return _folders_in((*own, *(word for state in states for word in state.argv)), here)
+
+
+def _folders_in(words: Iterable[str], here: Path) -> Iterator[Path]:
+    """Yields the nearest existing folder of each argument or variable that could be a path, as in `--out=../run`."""
+    for word in words:
         if (text := os.path.expanduser(word.rpartition("=")[2])).startswith(("/", "..")):
             path = Path(os.path.realpath(here / text))
             folder = next(each for each in (path, *path.parents) if os.path.isdir(each))

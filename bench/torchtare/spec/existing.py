@@ -11,7 +11,7 @@ from torchtare import redaction
 from torchtare.errors import suggest
 from torchtare.model.jobs import Workload
 from torchtare.model.workloads import AsvBenchmark, Existing, Found, PytestTest, Script
-from torchtare.spec import asv_config
+from torchtare.spec import asv_config, document, values
 from torchtare.spec.problems import Place
 from torchtare.spec.schema import Case
 
@@ -153,3 +153,15 @@ def _entry(case: Case, whole: Script | PytestTest, found: Found, folder: Path) -
     shown = (found.file or file.name) if case.name else os.path.relpath(file, folder.resolve())
     name = "::".join(filter(None, [case.name, shown, found.name]))
     return Entry(name, replace(whole, source=str(file), node=found.name), {}, (arguments, found.code))
+
+
+def allowed_to_scripts(suite_file: Path) -> tuple[list[str], bool] | None:
+    """Returns all the folders that the suite's scripts may write, and whether any may connect. None means no script.
+
+    This is needed before the suite can be checked, so whatever is wrong with it is left for later.
+    """
+    cases = document.read(suite_file).get("cases") if suite_file.is_file() else None
+    scripts = [each for each in values.listed(cases or []) if isinstance(each, dict) and "script" in each]
+    typed = (str(folder) for each in scripts for folder in values.listed(each.get("writable") or []))
+    folders = [os.path.realpath(suite_file.parent / os.path.expanduser(each)) for each in typed]
+    return (folders, any(str(each.get("network")).lower() == "true" for each in scripts)) if scripts else None

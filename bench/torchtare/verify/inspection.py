@@ -5,11 +5,11 @@ from pathlib import Path
 
 from torchtare.errors import SetupError, in_one_line
 from torchtare.model import protocol
-from torchtare.model.jobs import Folders, Interpreter, Reference, Signature
+from torchtare.model.jobs import Folders, Interpreter, Reference, Sandbox, Signature
 from torchtare.model.plan import Side
 from torchtare.model.workloads import Existing, Found, Script
 from torchtare.process.launcher import Failed, Launcher, Skipped
-from torchtare.sides import existing, gaps, isolation
+from torchtare.sides import existing, gaps, isolation, sandboxes
 
 _TIMEOUT_SECONDS = 120.0
 
@@ -18,10 +18,13 @@ def interpreters(launcher: Launcher, sides: list[Side], *, with_gpu: bool) -> di
     return {side.role: _interpreter(launcher, side, with_gpu) for side in sides}
 
 
-def signature(launcher: Launcher, side: Side, reference: Reference, suite_file: Path) -> Signature:
-    with launcher.worker(side.launch, _TIMEOUT_SECONDS) as worker:
+def signature(
+    launcher: Launcher, side: Side, reference: Reference, suite_file: Path, sandbox: Sandbox | None
+) -> Signature:
+    imports = replace(isolation.plain_imports(side, suite_file), folders=Folders(checkouts=sandboxes.checkouts([side])))
+    with launcher.worker(replace(side.launch, sandbox=sandbox), _TIMEOUT_SECONDS) as worker:
         try:
-            worker.ask(protocol.EnterSide(isolation.plain_imports(side, suite_file)))
+            worker.ask(protocol.EnterSide(imports))
             return worker.ask(protocol.ReadSignature(reference))
         except (Failed, Skipped) as error:
             cause = f" from {reference.source}: {error}" if reference.source else f": {in_one_line(error)}"

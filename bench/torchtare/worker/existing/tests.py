@@ -82,7 +82,11 @@ class _Session:
         self.paused = Paused(functools.partial(self._main, [target, *tests.argv, *_OPTIONS, *scratch]))
 
     def _main(self, args: list[str]) -> None:
-        code = pytest.main(args, plugins=[self])
+        try:
+            code = pytest.main(args, plugins=[self])
+        except pytest.skip.Exception as skipped:  # The conftest.py of the folder that was named has skipped it.
+            self.skip = str(skipped)
+            return
         if not self.errors and not self.skip:
             self.errors += [*last_output(), f"pytest stopped before it ran a test, with exit code {int(code)}"]
 
