@@ -30,6 +30,7 @@ _CANNOT_STOP_CONNECTIONS = (
     "the program was not started, since this system has no seccomp listener to keep it off the network; "
     "if it may connect to anything, pass --network"
 )
+_OF_THE_NETWORK = {trap.name for trap in network.TRAPS}
 _ADOPT_ORPHANS = 36
 _WITH_PRIVILEGES, _WITHOUT_PRIVILEGES = 10, 11
 
@@ -117,7 +118,7 @@ def _result(call: seccomp.Call, listener: seccomp.Listener, judge: writes.Judge 
             layout.note_refusal(scratch, group, layout.Refusal(kind, target, call.thread == group))
 
     try:
-        if judge and not any(call.name == trap.name for trap in network.TRAPS):
+        if judge and call.name not in _OF_THE_NETWORK:
             return judge.judge(call, lambda path: refuse("write", path))
         return network.judge(call, listener, lambda address: refuse("network", address))
     except (OSError, OverflowError) as error:

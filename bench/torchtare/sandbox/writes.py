@@ -66,14 +66,14 @@ class Judge:
         if call.name == "openat2":
             return -errno.ENOSYS  # Its flags lie in memory, where the filter cannot see them. Callers then use openat.
         flags = call.arguments[_FLAGS[call.name]] if call.name in _FLAGS else os.O_CREAT * (call.name == "creat")
-        for change, typed in _paths(call):
+        for change, start, typed in _paths(call):
             if call.name in _FLAGS:
                 must_exist = False if flags & os.O_EXCL else None if flags & os.O_CREAT else True
                 change = change._replace(must_exist=must_exist, follows=not flags & os.O_EXCL)
             with_content = not flags & os.O_TRUNC
             if self._arrangement.way == "overlay":
-                self._take_over(call, typed, change, with_content)
-            elif not self._allows(path := self._resolved(typed, change, with_content), change):
+                self._take_over(call, os.path.join(start, typed), change, with_content)
+            elif not self._allows(path := self._resolved(start, typed, change, with_content), change):
                 if "/__pycache__" not in path:  # Python does without.
                     refuse(path)
                 return -errno.EACCES
@@ -95,9 +95,9 @@ class Judge:
             if stat.S_ISREG(status.st_mode) and overlay.is_foreign(status):
                 copies.detach(root + seen, with_content=with_content)
 
-    def _resolved(self, typed: str, change: _Change, with_content: bool) -> str:
-        """Follows the path's links, and replaces each that leads out of a private copy with a copy of its target."""
-        path, parts = "/", [part for part in typed.split("/") if part not in ("", ".")]
+    def _resolved(self, path: str, typed: str, change: _Change, with_content: bool) -> str:
+        """Follows `typed` from a folder, and replaces each link that leads out of a private copy with a copy."""
+        parts = [part for part in typed.split("/") if part not in ("", ".")]
         for index, part in enumerate(parts, 1):
             path = os.path.dirname(path) if part == ".." else os.path.join(path, part)
             if path.startswith(("/proc/self", "/dev/std", "/dev/fd")):  # Here these would lead to the guard's own.
@@ -130,10 +130,11 @@ class Judge:
         )
 
 
-def _paths(call: Call) -> Iterator[tuple[_Change, str]]:
+def _paths(call: Call) -> Iterator[tuple[_Change, str, str]]:
+    """Yields each path as the program gave it, after the real folder that it starts from."""
     for change in _CHANGES[call.name]:
         address = call.arguments[change.path]
         if typed := address and os.fsdecode(call.read(address).partition(b"\0")[0]):
             folder = call.arguments[change.path - 1] & 0xFFFFFFFF if change.is_relative else _CURRENT_FOLDER
             start = "cwd" if folder == _CURRENT_FOLDER else f"fd/{folder}"
-            yield change, typed if typed[0] == "/" else f"{os.readlink(f'/proc/{call.thread}/{start}')}/{typed}"
+            yield change, "/" if typed[0] == "/" else os.readlink(f"/proc/{call.thread}/{start}"), typed
