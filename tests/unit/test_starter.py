@@ -164,6 +164,7 @@ def test_asv_configs_are_found_in_folders_unless_they_time_nothing_or_are_broken
         ({"a/test_a.py": BENCHMARK, "conftest.py": "@pytest.fixture(scope='module')\ndef benchmark(): ..."}, []),
         ({"test_a.py": "@pytest.mark.parametrize('size, benchmark', [])\ndef test_a(size, benchmark): ..."}, []),
         ({"test_a.py": "def test_a(benchmark, overhead): ...\ndef helper(benchmark): ..."}, []),
+        ({"test_a.py": "@pytest.mark.benchmark\ndef test_a(): ..."}, ["test_a.py"]),
         ({"test_a.py": "def test_a(benchmark", "pyproject.toml": "[", "tox.ini": "="}, []),
         ({"env/pyvenv.cfg": "", "env/test_a.py": BENCHMARK, ".tox/test_a.py": BENCHMARK}, []),
         ({"other/torchtare.conf.yaml": "", "other/test_a.py": BENCHMARK}, []),

@@ -1,4 +1,4 @@
-"""Finds the tests that use the `benchmark` fixture. It reads their source, so none of the user's code runs."""
+"""Finds the tests with the `benchmark` fixture or marker. It reads their source, so none of the user's code runs."""
 
 import ast
 import configparser
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from torchtare.starter.project import Project, read_text, read_toml, table
 
 _FIXTURE = "benchmark"
+_MARKER = re.compile(r"(?m)^\s*(@|pytestmark\b.*?)(pytest\.)?mark\.(codspeed_)?benchmark\b")
 _INI_SECTIONS = {"pytest.ini": "pytest", ".pytest.ini": "pytest", "tox.ini": "pytest", "setup.cfg": "tool:pytest"}
 _BENCHMARK_FOLDER = re.compile(r"bench|(^|_)perf", re.IGNORECASE)
 
@@ -61,7 +62,11 @@ def _widest(project: Project, file: Path, benchmarks: set[Path], tests: set[Path
 
 
 def _has_benchmarks(project: Project, file: Path, naming: _Naming) -> bool:
-    if not any(naming.is_test(each.name) and _is_benchmark(each) for each in _functions(file)):
+    """A test with the `overhead` fixture is no benchmark, because it runs torchtare itself."""
+    tests = [each for each in _functions(file) if naming.is_test(each.name) and "overhead" not in _arguments(each)]
+    if tests and _MARKER.search(read_text(file)):
+        return True
+    if not any(map(_takes_the_fixture, tests)):
         return False
     # In machine learning, a project's own fixture of that name is often a data set.
     providers = [file, *(folder / "conftest.py" for folder in project.upwards(file.parent))]
@@ -69,12 +74,11 @@ def _has_benchmarks(project: Project, file: Path, naming: _Naming) -> bool:
     return not any(_FIXTURE not in _arguments(each) and _is_fixture(each) for each in own)
 
 
-def _is_benchmark(test: ast.FunctionDef) -> bool:
-    """A test with the `overhead` fixture is none, because it runs torchtare itself."""
+def _takes_the_fixture(test: ast.FunctionDef) -> bool:
     calls = (each for each in test.decorator_list if isinstance(each, ast.Call) and each.args)
     given = (ast.unparse(each.args[0]) for each in calls if ast.unparse(each.func).endswith("parametrize"))
     fixtures = _arguments(test) - {name for text in given for name in re.findall(r"\w+", text)}
-    return _FIXTURE in fixtures and "overhead" not in fixtures and not _is_fixture(test)
+    return _FIXTURE in fixtures and not _is_fixture(test)
 
 
 def _is_fixture(function: ast.FunctionDef) -> bool:
