@@ -64,7 +64,6 @@ def test_what_its_own_plan_defines_is_carried_out(orders, order):
         setting_up(params={"command": "other"}),
         setting_up(feature=replace(GROUP.feature, args={"file": "other"})),
         setting_up(prepared=(None, "/other.so")),
-        setting_up(rendezvous=STORE._replace(host="other")),
         asking(protocol.SetUp(JOB, ("__init__",))),
         asking(protocol.At(0, protocol.SurveyFeature(Reference("other", "Feature")))),
         asking(protocol.ReadSignature(Reference("", "other.name"))),
@@ -81,7 +80,8 @@ def test_anything_else_is_refused(orders, order):
         orders.vetted(order)
 
 
-def test_the_rest_of_a_side_comes_from_its_own_plan(orders):
+def test_the_rest_of_a_side_and_the_stores_address_are_its_own(orders):
+    assert orders.vetted(setting_up(rendezvous=STORE._replace(host="other"))) == setting_up()
     sent = replace(IMPORTS, lent=(("yaml", "/other.py"),), directory="/other", audited=True)
     assert orders.vetted(asking(protocol.EnterSide(sent))).request.imports == replace(IMPORTS, audited=True)
 

@@ -78,6 +78,7 @@ class Orders:
             _require(isinstance(value, protocol.Request))
             return self._with_vetted_fields(value)
         choices: dict[str, Callable[[Any], object]] = {
+            "job": self._job,
             "launch": self._launch,
             "preload": self._preload,
             "imports": self._own_imports,
@@ -85,7 +86,6 @@ class Orders:
         if name in choices:
             return choices[name](value)
         checks: dict[str, Callable[[Any], object]] = {
-            "job": self._is_own_job,
             "source": lambda feature: _key(feature) in self._features,
             "state": lambda state: state in (*STATES, PLAIN),
             "states": lambda states: set(states) <= {*STATES, PLAIN},
@@ -125,19 +125,15 @@ class Orders:
         flags = {"audited": bool(given.audited), "maps_libraries": bool(given.maps_libraries)}
         return replace(self._imports[_place(given)], swapped=given.swapped, watched=given.watched, **flags)  # type: ignore[arg-type]
 
-    def _is_own_job(self, job: Job) -> bool:
+    def _job(self, job: Job) -> Job:
         store, seat = job.rendezvous, self._seat
-        return (
-            _key([job.workload, job.params, job.feature, job.device, job.world]) in self._jobs
-            and (job.rank, job.extra) == (seat.rank, None)
-            and (not job.prepared or _key(job.prepared[seat.rank]) in self._built)
-            and isinstance(store, JobStore)
-            and (store.host, store.port) == (seat.variables["MASTER_ADDR"], seat.number("MASTER_PORT"))
-            and (store.local_rank, store.local_size) == (seat.number("LOCAL_RANK"), seat.number("LOCAL_WORLD_SIZE"))
-            and all(
-                isinstance(each, int) for each in (job.seed, job.threads, job.verifying, job.cold_l2, job.weighs_memory)
-            )
-        )
+        _require(_key([job.workload, job.params, job.feature, job.device, job.world]) in self._jobs)
+        _require(not job.prepared or _key(job.prepared[seat.rank]) in self._built)
+        numbers = job.seed, job.threads, job.verifying, job.cold_l2, job.weighs_memory
+        _require(isinstance(store, JobStore) and all(isinstance(each, int) for each in numbers))
+        place = seat.variables["MASTER_ADDR"], seat.number("MASTER_PORT"), str(getattr(store, "prefix", ""))
+        own = JobStore(*place, seat.number("LOCAL_RANK"), seat.number("LOCAL_WORLD_SIZE"))
+        return replace(job, rank=seat.rank, rendezvous=own, extra=None)
 
 
 def _key(value: object) -> bytes:
