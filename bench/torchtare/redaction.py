@@ -55,7 +55,7 @@ def is_secret(name: str, value: str) -> bool:
 
 def hide(text: str) -> str:
     """Returns any text without the secrets that are remembered, are in the environment, or can be recognised."""
-    known = {*_remembered, *_of_the_environment()}
+    known = {each for each in (*_remembered, *_of_the_environment()) if not _NO_SECRET.fullmatch(each)}
     forms = {form for each in known for form in (each, repr(each)[1:-1], urllib.parse.quote(each, safe=""))}
     for form in sorted((each for each in forms if each in text), key=len, reverse=True):
         is_short = len(form) < _SHORTEST_INSIDE_A_WORD
@@ -123,7 +123,7 @@ def _recognised(text: str) -> Iterator[tuple[int, int, str]]:
             yield *found.span(name), name
     for found in _ASSIGNMENT.finditer(text):
         part = "bare" if found["bare"] else "quoted"
-        is_a_value = part == "quoted" or re.search(r"\d", found[part]) or text[: found.start()].endswith(("?", "&"))
+        is_a_value = part == "quoted" or re.search(r"\d", found[part]) or text.endswith(("?", "&"), 0, found.start())
         if is_a_value and is_secret(found["name"], found[part]):
             yield *found.span(part), found["name"]
 
