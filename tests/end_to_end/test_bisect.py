@@ -82,6 +82,7 @@ def test_it_blames_the_merge_that_brought_a_slowdown_in(project):
     assert "To look inside it" in result.out
 
 
+@pytest.mark.slow
 def test_it_follows_a_quantity_in_fail_on(project):
     good = begin(project, SUITE.replace("50%", "50%, fail_on: [peak_memory]"))
     release(project, "tidy")

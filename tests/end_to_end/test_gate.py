@@ -102,6 +102,7 @@ COSTS = '''
 '''
 
 
+@pytest.mark.slow
 def test_costs_that_a_median_or_a_cpu_clock_would_lose_are_slower(project):
     suite = """
         name: s

@@ -3,11 +3,13 @@
 import json
 import math
 
+import pytest
 from asv.results import iter_results
 
 from projects import REPOSITORY, asv
 
 
+@pytest.mark.slow
 def test_asv_runs_the_rows_of_a_config_in_a_series_of_their_own(project, monkeypatch):
     config = json.loads((REPOSITORY / "asv.conf.json").read_text())
     config["benchmark_dir"] = str(REPOSITORY / config["benchmark_dir"])

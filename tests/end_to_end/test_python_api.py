@@ -32,6 +32,7 @@ def test_a_gate_returns_typed_rows_and_prints_as_the_command_does(project, capsy
     assert "preparing and verifying" in printed.err
 
 
+@pytest.mark.slow
 def test_a_row_that_cannot_be_profiled_keeps_its_verdict(project):
     project.write_shop().commit()
     project.write_shop(idle_work=20_000).write({"workloads.py": BLIND})

@@ -92,7 +92,7 @@ def test_the_code_after_the_loop_counts_in_a_script_that_ends_within_the_horizon
     assert not any("horizon" in warning for warning in row["warnings"])
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("start", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_data_loader_workers_work(project, start):
     script = f"""
         import torch

@@ -5,6 +5,8 @@ import os
 import re
 import subprocess
 
+import pytest
+
 TRAIN = """
     import os, sys
     if "--fail" in sys.argv:
@@ -37,6 +39,7 @@ def test_no_secret_is_printed_or_stored_and_the_printed_command_runs(project):
     assert "--hub-token a None b None" in again.stdout
 
 
+@pytest.mark.slow
 def test_runs_that_differ_only_in_their_secrets_are_one_series(project):
     versions = []
     for secret, arguments in (("hush", "--fail"), ("other", "--fail"), ("other", "--fail --larger")):

@@ -2,9 +2,12 @@
 
 import re
 
+import pytest
+
 from projects import REPOSITORY
 
 
+@pytest.mark.slow
 def test_spans_and_a_sampled_profiler_run_together_and_the_exporters_queue_is_no_leak(project):
     page = (REPOSITORY / "docs" / "serving.md").read_text("utf-8")
     files = dict(re.findall(r"^`([\w.]+)` .*?```\w+\n(.*?)```", page, re.DOTALL | re.MULTILINE)[:3])

@@ -93,6 +93,7 @@ def test_the_built_in_features_fire_across_hosts(both):
     assert fired == {"fsdp_prefetch", "pipeline_log"}
 
 
+@pytest.mark.slow
 def test_a_second_command_under_one_torchrun_runs(both):
     first, second = hosts.run(both, "run", "s.yaml", "--horizon", "0", times=2)
     assert (first.code, second.code, first.out.count("PASS")) == ([0], [0], 2), (first, second)

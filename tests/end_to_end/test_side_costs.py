@@ -149,6 +149,7 @@ def test_a_gate_fails_on_a_buffer_that_lost_its_bound(project, config, code, che
     assert ("against 0 B on the base" if code else "'fail_on' lets pass") in result.out
 
 
+@pytest.mark.slow
 def test_a_changed_path_through_the_compiler_is_a_warning(project):
     cases = "cases: [{name: a, workload: 'f.py:model', features: [dispatch_mode, module_hooks], threshold: 9999%}]"
     result = project.write({"s.yaml": cases, "f.py": FEATURES, "shop.py": "spans = None"}).run("run", "s.yaml")

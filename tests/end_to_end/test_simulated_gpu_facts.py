@@ -101,6 +101,7 @@ def test_an_output_that_differs_by_chance_is_only_a_warning(result):
     assert "the step's output differs from one run to the next, so states were not compared" in row["warnings"]
 
 
+@pytest.mark.slow
 def test_a_slower_kernel_under_a_step_that_the_host_bounds_is_found_on_an_exclusive_card(project):
     cases = [("warned", "host_bound", "[]"), ("gated", "host_bound", "device"), ("reading", "reading", "device")]
     suite = "cases:\n" + "".join(f"- {{name: {a}, workload: 'w.py:{b}', fail_on: {c}}}\n" for a, b, c in cases)
