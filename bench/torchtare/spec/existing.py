@@ -160,8 +160,8 @@ def allowed_to_scripts(suite_file: Path) -> tuple[list[str], bool] | None:
 
     This is needed before the suite can be checked, so whatever is wrong with it is left for later.
     """
-    cases = document.read(suite_file).get("cases") if suite_file.is_file() else None
-    scripts = [each for each in values.listed(cases or []) if isinstance(each, dict) and "script" in each]
+    suite: dict[Any, Any] = document.read(suite_file) if suite_file.is_file() else {}
+    scripts = [each for each in values.listed(suite.get("cases") or []) if isinstance(each, dict) and "script" in each]
     typed = (str(folder) for each in scripts for folder in values.listed(each.get("writable") or []))
     folders = [os.path.realpath(suite_file.parent / os.path.expanduser(each)) for each in typed]
     return (folders, any(str(each.get("network")).lower() == "true" for each in scripts)) if scripts else None
