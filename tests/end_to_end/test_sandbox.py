@@ -99,7 +99,7 @@ batches = iter(torch.utils.data.DataLoader(range(10**7), num_workers=1, collate_
     project.prefix = systems.prefix(kind, project.root.parent)
     result = project.write(train(before, "next(batches)")).run(*RUN, env={"TMPDIR": str(temporary)})
     assert result.code == 0, result
-    own = [each for each in temporary.iterdir() if each.suffix != ".lock"]
+    own = [each for each in temporary.iterdir() if not each.name.startswith(("torchtare-0-core", "torchinductor_"))]
     assert [*own, *Path("/tmp").glob(f"{name}*"), *Path("/dev/shm").glob(f"{name}*")] == []
 
 

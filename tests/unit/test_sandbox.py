@@ -230,3 +230,10 @@ for path in ("own/log", os.devnull, "owned"):
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.split() == ["False", "False", "True"]
+
+
+@pytest.mark.parametrize("kind", EVERY_WAY)
+def test_a_cache_in_the_temporary_folder_is_shared(machine, kind):
+    (machine.top / "tmp/compiled").mkdir()
+    machine.run(kind, "Path(tempfile.gettempdir(), 'compiled/header').touch()", writable=("tmp/compiled",))
+    assert (machine.top / "tmp/compiled/header").exists()

@@ -79,6 +79,9 @@ def _enter_own_folder(arrangement: layout.Arrangement, name: str, checkouts: Col
     if _overlay:
         _overlay.enter(own / name, [arrangement.repository, *checkouts])
     else:
+        for shared in map(Path, arrangement.writable):
+            if shared.parent == Path(arrangement.scratch).parent and not (own / "tmp" / shared.name).is_symlink():
+                (own / "tmp" / shared.name).symlink_to(shared)  # It lies in the temporary folder that this replaces.
         os.environ["TMPDIR"] = tempfile.tempdir = str(own / "tmp")
     return own
 

@@ -1,7 +1,9 @@
 """Works out the sandbox of a case: where it may really write, and the variables that keep its libraries offline."""
 
 import contextlib
+import getpass
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -76,6 +78,9 @@ def _caches() -> Iterator[Path]:
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     yield home.resolve()
     yield from (each.resolve() for each in (home / "huggingface", home / "torch") if each.is_symlink())
+    # Inductor keeps its compiled headers here whatever its variable says, and they take many seconds to make.
+    with contextlib.suppress(KeyError, OSError):  # The user has no name.
+        yield Path(tempfile.gettempdir()).resolve() / f"torchinductor_{getpass.getuser()}"
     for name in (*_CACHES, *_COMPILERS_CACHES):
         if folder := os.environ.get(name):
             yield Path(folder).expanduser().resolve()
