@@ -1,5 +1,6 @@
 """Whole commands on a script that would do harm if it were let."""
 
+import shutil
 import tempfile
 import uuid
 from pathlib import Path
@@ -169,3 +170,11 @@ def test_checking_a_suite_that_names_the_scripts_own_function_changes_no_file(pr
     project.write({"suite.yaml": suite, "train.py": f"def log(): pass\nopen('{runs}/last.pt', 'w').write('theirs')"})
     project.prefix = systems.prefix("root", project.root.parent)
     assert (project.run("list", "suite.yaml").code, contents(runs)["last.pt"]) == (0, b"mine")
+
+
+def test_a_side_that_is_a_directory_writes_beside_its_own_files_in_a_copy(project):
+    project.write(train("(pathlib.Path(__file__).resolve().parent / 'logs').mkdir()"))
+    old = shutil.copytree(project.root, project.root.parent / "old")
+    project.prefix = systems.prefix("docker", project.root.parent)
+    result = project.run(*GATE, "--base", old)
+    assert (result.code, contents(old).keys()) == (0, {"train.py"}), result

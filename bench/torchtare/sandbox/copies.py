@@ -8,18 +8,19 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 LARGEST_FILE_TO_COPY, MOST_FILES = 16 << 20, 5000
 _MOST_BYTES = 128 << 20
 
 
-def make(root: Path, here: Path, top: Path, writable: Collection[str]) -> None:
-    """`root` stands for `/`. The current folder is copied first, then the rest of `top`, and all else is linked."""
-    place = root / here.relative_to("/")
-    place.mkdir(parents=True)
-    waiting = collections.deque([here, *(each for each in here.parents if each.is_relative_to(top))])
+def make(root: Path, here: Path, tops: Sequence[Path], writable: Collection[str]) -> None:
+    """`root` stands for `/`. `here`, which lies in the first of `tops`, is copied before them. All else is linked."""
+    for folder in (here, *tops):
+        (root / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
+    top = tops[0]
+    waiting = collections.deque([here, *(each for each in here.parents if each.is_relative_to(top)), *tops[1:]])
     files = size = 0
     while waiting:
         for entry in _entries(waiting.popleft()):
@@ -38,8 +39,8 @@ def make(root: Path, here: Path, top: Path, writable: Collection[str]) -> None:
                     shutil.copy2(entry, copy)
             else:
                 copy.symlink_to(entry)
-    for ours, theirs in zip(place.parents, here.parents, strict=False):
-        _link_entries(theirs, ours)
+    for folder in {above for each in (here, *tops) for above in each.parents}:
+        _link_entries(folder, root / folder.relative_to("/"))
 
 
 def is_within(path: Path, writable: Collection[str], *, but_not: Path) -> bool:

@@ -42,7 +42,7 @@ def start() -> None:
         _enter_own_folder(_arrangement, "start", ())  # Libraries write files even while they are imported.
 
 
-def enter(checkouts: Collection[str]) -> Copy | None:
+def enter(checkouts: Collection[str], import_path: Collection[str] = ()) -> Copy | None:
     """Gives this process a view of its own, in which the sides' checkouts are private too."""
     if _arrangement is None:
         return None
@@ -56,7 +56,8 @@ def enter(checkouts: Collection[str]) -> Copy | None:
     top = min((each for each in tops if here.is_relative_to(each)), default=here)
     if copies.is_within(top, _arrangement.writable, but_not=top):
         return None
-    copies.make(folder / layout.COPY, here, top, _arrangement.writable)
+    with_code = (each for each in tops if each != top and any(Path(path).is_relative_to(each) for path in import_path))
+    copies.make(folder / layout.COPY, here, [top, *with_code], _arrangement.writable)
     copy = Copy(folder / layout.COPY, [top, *tops])
     os.environ["PWD"] = copy.seen_as(str(here))
     os.chdir(os.environ["PWD"])

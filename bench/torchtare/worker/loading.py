@@ -55,7 +55,7 @@ class Loader:
         self._left_out: tuple[str, ...] = ()
         self.folders = imports.folders
         _enter(imports)
-        self._copy = private_files.enter(self.folders.checkouts)
+        self._copy = private_files.enter(self.folders.checkouts, imports.first)
         if imports.suite_dir:
             sys.path.append(imports.suite_dir)
         for file, twin in imports.twins:
