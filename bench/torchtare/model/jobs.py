@@ -117,6 +117,7 @@ class Refused(NamedTuple):
     kind: Literal["write", "network"]
     target: str
     in_steps: bool
+    """Whether the thread that takes the steps asked for it, after the set-up."""
 
 
 @dataclass(frozen=True)

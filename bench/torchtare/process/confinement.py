@@ -93,7 +93,7 @@ class Confinement:
 
     def _take_refusals(self) -> list[layout.Refusal]:
         new = layout.take_refusals(self._scratch, self._pid)
-        self.refused.update(Refused(each.kind, each.target, self._in_steps) for each in new)
+        self.refused.update(Refused(each.kind, each.target, self._in_steps and each.by_the_main_thread) for each in new)
         return new
 
     def _room(self) -> int:
