@@ -9,6 +9,7 @@ from torchtare import redaction
 EXIT_CODES = {"pass": 0, "regression": 1, "usage": 2, "error": 3, "undecided": 4}
 REFUSED = "refused: "
 """It starts the line that says what a sandbox kept a program from doing."""
+HOW_TO_CONNECT = "pass --network if each of its many starts may really do that"
 RUNS_ON_THE_HEAD = "it runs on the head"
 """It starts the advice that follows a failure of the base alone."""
 _MAX_NAMES_LISTED = 60
@@ -57,16 +58,15 @@ def in_one_line(error: Exception | str) -> str:
     return (raised or lines)[-1]
 
 
-def on_side(role: str, reason: object) -> str:
+def naming_the_side(role: str, reason: object) -> str:
     return f"on the {role}: {reason}"
 
 
 def side_and_cause(reason: str) -> str:
     """Returns a failed row's reason in one line, which starts with the side if the reason does."""
-    side = _SIDE.match(reason)
-    return (side[0] if side else "") + in_one_line(
-        reason[side.end() if side else 0 :].partition(f"\n{RUNS_ON_THE_HEAD}")[0]
-    )
+    side = found[0] if (found := _SIDE.match(reason)) else ""
+    without_advice = reason.removeprefix(side).partition(f"\n{RUNS_ON_THE_HEAD}")[0]
+    return side + in_one_line(without_advice)
 
 
 class Explained(Exception):

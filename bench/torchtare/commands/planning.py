@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 from torchtare.commands import repeating
 from torchtare.errors import UsageError
 from torchtare.model.jobs import Reference, Sandbox, Signature
+from torchtare.model.paths import real_folder
 from torchtare.model.plan import Group, Settings, Side
 from torchtare.model.workloads import Existing, Found
 from torchtare.process import building, cores
@@ -128,7 +128,7 @@ def _sandbox_to_read(request: Request, suite_file: Path) -> Sandbox | None:
     if allowed is None and not request.cases.script:
         return None
     folders, network = allowed or ([], False)
-    given = (os.path.realpath(os.path.expanduser(each)) for each in request.overrides.writable)
+    given = map(real_folder, request.overrides.writable)
     return sandboxes.allowing([*folders, *given], network or request.overrides.network)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from torchtare.errors import UsageError
 from torchtare.metrics.quantity import Quantity
-from torchtare.model.jobs import Declaration, parts_of
+from torchtare.model.jobs import arguments_of
 from torchtare.model.plan import Group, Metric
 from torchtare.model.results import Row
 from torchtare.stats.series import Series
@@ -36,8 +36,7 @@ def check_fail_on(groups: list[Group], metric: Metric) -> None:
 
 def _can_have(name: str, group: Group, metric: Metric) -> bool:
     if name == "residue":
-        declared = (each for each in parts_of(group.feature) if isinstance(each, Declaration))
-        can_leave = not any(state.argv for each in declared for state in each.states.values())
+        can_leave = not arguments_of(group.feature)
         return metric == "time" and not group.first_step and "active" in group.selected and can_leave
     return not group.first_step and (name == "p99" or (metric == "time" and group.name.device == "cuda"))
 

@@ -82,6 +82,12 @@ def parts_of(feature: FeatureSource | None) -> list[Reference | Declaration]:
     return [feature] if feature else []
 
 
+def arguments_of(feature: FeatureSource | None) -> tuple[str, ...]:
+    """Returns the arguments that any of the feature's states adds to a script's own."""
+    declared = (each for each in parts_of(feature) if isinstance(each, Declaration))
+    return tuple(word for each in declared for state in each.states.values() for word in state.argv)
+
+
 @dataclass(frozen=True)
 class CallableSignature:
     parameters: tuple[str, ...]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from torchtare.errors import REFUSED
+from torchtare.errors import HOW_TO_CONNECT, REFUSED
 from torchtare.model import protocol
 from torchtare.model.jobs import Refused, Sandbox
 from torchtare.process.launcher import Failed
@@ -30,7 +30,6 @@ _NO_OVERLAY = re.compile(r".*(Read-only file system|Value too large for defined 
 _NO_NETWORK = re.compile(r"(?i)network is unreachable|name resolution|connect|hung: no answer")
 _OFFLINE = re.compile(r"(?i)offline.?mode|HF_HUB_OFFLINE|outgoing traffic has been disabled|couldn't connect to")
 _HOW_TO_WRITE = "have it write below the current folder, or pass --writable with a folder that it may really change"
-_HOW_TO_CONNECT = "pass --network if each of its many starts may really do that"
 
 _alive: Counter[Path] = Counter()
 """How many such workers each scratch folder has."""
@@ -61,7 +60,7 @@ class Confinement:
             if kind == "network" and by_the_main_thread:
                 self._tries.add(now)
                 if len(self._tries) >= _RETRIES and now > min(self._tries) + _SECONDS_OF_RETRIES:
-                    raise Failed(f"{REFUSED}it keeps trying to reach {target}; {_HOW_TO_CONNECT}")
+                    raise Failed(f"{REFUSED}it keeps trying to reach {target}; {HOW_TO_CONNECT}")
         if self._sandbox.writable is not None and now > self._looked_at + _SECONDS_BETWEEN_LOOKS:
             self._check_room()
             self._looked_at = time.monotonic()
@@ -76,9 +75,9 @@ class Confinement:
         if self._sandbox.writable is not None and (errors := [each[0] for each in _NO_OVERLAY.finditer(reason)]):
             return f"{reason}\n{REFUSED}a write cannot be kept private on this system ({errors[-1]}); {_HOW_TO_WRITE}"
         if addresses and (_NO_NETWORK.search(reason) or "Command " in reason):
-            return f"{reason}\n{REFUSED}it tried to reach {addresses[0]}; {_HOW_TO_CONNECT}"
+            return f"{reason}\n{REFUSED}it tried to reach {addresses[0]}; {HOW_TO_CONNECT}"
         if not self._sandbox.network and _OFFLINE.search(reason):
-            fix = f"run it once by itself to fill its caches, or {_HOW_TO_CONNECT}"
+            fix = f"run it once by itself to fill its caches, or {HOW_TO_CONNECT}"
             return f"{reason}\n{REFUSED}it needs a hub, and was told to work offline; {fix}"
         return reason
 

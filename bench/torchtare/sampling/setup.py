@@ -107,7 +107,7 @@ def on_each_machine(context: RunContext, group: Group, side: Side) -> contextlib
 
 def ready(context: RunContext, group: Group, side: Side) -> Setup:
     """Raises Failed or Skipped."""
-    side = existing.as_its_tool_would(side, group.workload)
+    side = existing.with_asv_config(side, group.workload)
     imports = isolation.imports(group, side, context.sides)
     if sandbox := sandboxes.of(group):
         imports = replace(imports, folders=Folders(checkouts=sandboxes.checkouts(context.sides)))

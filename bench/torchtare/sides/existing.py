@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from torchtare.model.jobs import Imports, Loaded, Workload
+from torchtare.model.paths import repository_top
 from torchtare.model.plan import Side
 from torchtare.model.workloads import AsvBenchmark, Existing, PytestTest, Script
 
@@ -36,7 +37,7 @@ def to_run(workload: Existing, side: Side, sides: list[Side]) -> Existing:
     return on_side(workload, sides[-1] if is_shared else side)
 
 
-def as_its_tool_would(side: Side, workload: Workload) -> Side:
+def with_asv_config(side: Side, workload: Workload) -> Side:
     """asv installs the project that its config names, and sets the variables of its matrix."""
     if not isinstance(workload, AsvBenchmark):
         return side
@@ -44,15 +45,12 @@ def as_its_tool_would(side: Side, workload: Workload) -> Side:
     if workload.project and side.import_path:
         project = _on_side(Path(workload.project), side)
         if not project.is_relative_to(side.root):  # The stand-in of a directory is a mixture of two.
-            project = side.root / os.path.relpath(workload.project, _top(Path(workload.project)))
+            top = repository_top(Path(workload.project)) or Path.cwd().resolve()
+            project = side.root / os.path.relpath(workload.project, top)
         folders = [each for each in (project, project / "src") if each.is_dir()]
     launch = replace(side.launch, env=tuple((dict(workload.matrix) | dict(side.launch.env)).items()))
     path = tuple(dict.fromkeys([*side.import_path, *folders]))
     return replace(side, import_path=path, launch=launch, caches=side.caches + workload.variables)
-
-
-def _top(path: Path) -> Path:
-    return next((each for each in (path, *path.parents) if (each / ".git").exists()), Path.cwd().resolve())
 
 
 def own_files(workload: Workload, side: Side, loaded: Loaded) -> dict[str, str]:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchtare.errors import UsageError
+from torchtare.model.paths import repository_top
 
 _DEFAULT_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
 _TARGET_VARIABLES = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
@@ -218,7 +219,7 @@ class Repository:
 
 def refusal(directory: Path) -> str | None:
     """Returns the reason why git does not read the repository that the directory lies in, if it lies in one."""
-    if not any((folder / ".git").exists() for folder in (directory, *directory.parents)):
+    if repository_top(directory) is None:
         return None
     if not shutil.which("git"):
         return "git is not installed"

@@ -7,7 +7,8 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from torchtare.model.jobs import Declaration, Sandbox, parts_of
+from torchtare.model.jobs import Sandbox, arguments_of
+from torchtare.model.paths import repository_top
 from torchtare.model.plan import Group, Side
 from torchtare.model.workloads import Script
 from torchtare.sides import caches
@@ -35,7 +36,7 @@ def of(group: Group) -> Sandbox | None:
 def allowing(writable: Iterable[str] | None, network: bool, named: Iterable[Path] = ()) -> Sandbox:
     """The user's caches are added to the writable folders."""
     here = Path.cwd().resolve()
-    top = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
+    top = repository_top(here) or here
     if writable is None:
         return Sandbox(None, network, str(top))
     # A variable such as XDG_CACHE_HOME=$HOME must not open up all that the user has.
@@ -87,11 +88,8 @@ def _caches() -> Iterator[Path]:
 
 
 def _named_folders(group: Group, here: Path) -> Iterator[Path]:
-    states = (
-        state for each in parts_of(group.feature) if isinstance(each, Declaration) for state in each.states.values()
-    )
     own = group.workload.argv if isinstance(group.workload, Script) else ()
-    return _folders_in((*own, *(word for state in states for word in state.argv)), here)
+    return _folders_in((*own, *arguments_of(group.feature)), here)
 
 
 def _folders_in(words: Iterable[str], here: Path) -> Iterator[Path]:

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from torchtare.model.paths import repository_top
+
 
 class AsvConfig(NamedTuple):
     benchmark_dir: str
@@ -40,7 +42,7 @@ def _repository(folder: Path, repo: str) -> Path:
     """An address stands for the repository that the config lies in."""
     if os.path.isdir(folder / repo):
         return folder / repo
-    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+    return repository_top(folder) or folder
 
 
 def _values(typed: Any) -> list[str | None]:

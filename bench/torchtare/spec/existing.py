@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from torchtare import redaction
 from torchtare.errors import suggest
 from torchtare.model.jobs import Workload
+from torchtare.model.paths import real_folder
 from torchtare.model.workloads import AsvBenchmark, Existing, Found, PytestTest, Script
 from torchtare.spec import asv_config, document, values
 from torchtare.spec.problems import Place
@@ -163,5 +164,5 @@ def allowed_to_scripts(suite_file: Path) -> tuple[list[str], bool] | None:
     suite: dict[Any, Any] = document.read(suite_file) if suite_file.is_file() else {}
     scripts = [each for each in values.listed(suite.get("cases") or []) if isinstance(each, dict) and "script" in each]
     typed = (str(folder) for each in scripts for folder in values.listed(each.get("writable") or []))
-    folders = [os.path.realpath(suite_file.parent / os.path.expanduser(each)) for each in typed]
+    folders = [real_folder(each, suite_file.parent) for each in typed]
     return (folders, any(str(each.get("network")).lower() == "true" for each in scripts)) if scripts else None

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchtare.errors import UsageError, suggest
+from torchtare.model.paths import repository_top
 from torchtare.model.plan import USUAL_START_METHOD, Group, Metric, Settings
 from torchtare.spec import builtin, document, existing
 from torchtare.spec.problems import Place
@@ -142,7 +143,7 @@ def _config_file(request: Request) -> Path | None:
     if request.config:
         return builtin.find("config", request.config)
     folders = [Path.cwd(), *Path.cwd().parents]
-    top = next((index for index, folder in enumerate(folders) if (folder / ".git").exists()), 0)
+    top = folders.index(repository_top(folders[0]) or folders[0])
     candidates = (Path(*[".."] * up, PROJECT_CONFIG) for up in range(top + 1))
     usual = None if request.names_what_to_measure else builtin.files("config")["quick"]
     return next(filter(Path.is_file, candidates), usual)

@@ -3,14 +3,14 @@
 import hashlib
 import itertools
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from torchtare.errors import UsageError, suggest
-from torchtare.model.jobs import FAKE, PLAIN, CallableSignature, Declaration, World, parts_of
+from torchtare.model.jobs import FAKE, PLAIN, CallableSignature, World, arguments_of
+from torchtare.model.paths import real_folder
 from torchtare.model.plan import DEFAULT_HORIZON, Group, GroupName, Horizon, spell
 from torchtare.spec import document, existing, signatures
 from torchtare.spec.existing import Entry
@@ -188,8 +188,8 @@ class SuiteReader:
         """A benchmark is made to be run over and over, so its writes are real unless its case names folders."""
         if case.writable is None and not case.script:
             return None
-        own = (os.path.join(folder, os.path.expanduser(each)) for each in case.writable or ())
-        return tuple(map(os.path.realpath, (*own, *map(os.path.expanduser, self._flags.writable))))
+        own = (real_folder(each, folder) for each in case.writable or ())
+        return (*own, *map(real_folder, self._flags.writable))
 
 
 def _world(case: Case, device: str, job_size: int) -> World | None:
@@ -252,8 +252,7 @@ def _check_settings(place: Place, case: Case) -> None:
 
 def _check_for_arguments(place: Place, features: list[Named]) -> None:
     for feature in features:
-        declared = (each for each in parts_of(feature.source) if isinstance(each, Declaration))
-        if any(state.argv for each in declared for state in each.states.values()):
+        if arguments_of(feature.source):
             place.complain(f"the states of '{feature.name}' have 'argv', which only a 'script' takes", "features")
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from torchtare.model.paths import repository_top
 from torchtare.sides.git import Repository
 from torchtare.spec.loading import PROJECT_CONFIG
 
@@ -27,8 +28,7 @@ class Project:
 
     @staticmethod
     def at(root: Path) -> "Project":
-        # This does not ask git, which denies that there is a repository when another user owns it.
-        return Project(root, next((each for each in (root, *root.parents) if (each / ".git").exists()), root))
+        return Project(root, repository_top(root) or root)
 
     def upwards(self, start: Path) -> list[Path]:
         """Returns the folder and its parents, as far as the top."""

@@ -41,7 +41,7 @@ def decode(data: object, source: Path) -> Run:
 
 
 def _without_secrets(run: Run) -> Run:
-    """The first release stored secrets, and a site or a merge must not publish them. The file stays as it is."""
+    """A stored record may hold secrets, which a site or a merge must not publish. The file stays as it is."""
     command = redaction.hidden_arguments(run.command, with_names=True)
     return replace(
         run,

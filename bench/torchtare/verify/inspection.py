@@ -34,7 +34,7 @@ def signature(
 
 def collect(launcher: Launcher, side: Side, workloads: Existing, suite_file: Path) -> list[Found]:
     """Finds nothing where the side lacks the file or folder. Raises ValueError."""
-    own, side = existing.on_side(workloads, side), existing.as_its_tool_would(side, workloads)
+    own, side = existing.on_side(workloads, side), existing.with_asv_config(side, workloads)
     if not Path(own.source).exists():
         return []
     if isinstance(own, Script):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from torchtare.errors import REFUSED, RUNS_ON_THE_HEAD, in_one_line, on_side
+from torchtare.errors import REFUSED, RUNS_ON_THE_HEAD, in_one_line, naming_the_side
 from torchtare.model.jobs import PLAIN
 from torchtare.model.plan import BASE, HEAD, Group, Side
 from torchtare.model.samples import Unmeasured
@@ -82,25 +82,23 @@ def pair(
 
 
 def of_the_head(problem: Problem, *, is_gate: bool) -> Unmeasured:
-    return Unmeasured("failed", on_side(HEAD, problem) if is_gate else str(problem))
+    return Unmeasured("failed", naming_the_side(HEAD, problem) if is_gate else str(problem))
 
 
 def without_the_base(group: Group, state: str, problem: Problem) -> Pairing | Unmeasured:
     # A doubtful set-up ends with a hint, which is no part of the error.
     cause = in_one_line(str(problem).rpartition("\n")[0] if isinstance(problem, DoubtfulSetup) else problem)
     if isinstance(problem, BrokenSetup) and state not in group.accepted:
-        return Unmeasured("failed", on_side(BASE, problem))
+        return Unmeasured("failed", naming_the_side(BASE, problem))
     if state in group.new:
         return Pairing(warnings=(f"it cannot run on the base ({cause})",))
     if isinstance(problem, Skipped):
         return Unmeasured("skipped", f"skipped on the base, so there is nothing to compare with: {problem}")
     if state in group.accepted:
         return Pairing(warnings=(f"accepted: it fails on the base ({cause})",))
-    if isinstance(problem, DoubtfulSetup):
-        return Unmeasured("failed", on_side(BASE, problem))
-    if REFUSED in cause:  # Accepting it would leave the row uncompared for a reason that has a cure.
-        return Unmeasured("failed", on_side(BASE, problem))
-    return Unmeasured("failed", f"{on_side(BASE, problem)}\n{RUNS_ON_THE_HEAD}; {_HOW_TO_ACCEPT}")
+    if isinstance(problem, DoubtfulSetup) or REFUSED in cause:  # Each names its cure, which is better than accepting.
+        return Unmeasured("failed", naming_the_side(BASE, problem))
+    return Unmeasured("failed", f"{naming_the_side(BASE, problem)}\n{RUNS_ON_THE_HEAD}; {_HOW_TO_ACCEPT}")
 
 
 def _after_silence(group: Group, state: str, silence: str, base: Verified | None) -> Pairing | Unmeasured:

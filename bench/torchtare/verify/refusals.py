@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from torchtare.errors import HOW_TO_CONNECT
 from torchtare.model.jobs import Refused
 from torchtare.model.plan import HEAD, Group
 from torchtare.model.samples import Measurement, Unmeasured
@@ -24,7 +25,7 @@ def applied(measurement: Measurement, group: Group, refused: Mapping[tuple[str, 
         if (target := connecting.get((HEAD, state))) and others - connecting.keys():
             reason = (
                 f"its steps try to reach {target}, and those that it is compared with do not, so the time for that "
-                "was not measured; pass --network if each of its many starts may really do that"
+                f"was not measured; {HOW_TO_CONNECT}"
             )
             judged.drop((state,), Unmeasured("failed", reason))
         for kind, what in (("write", "to change"), ("network", "to reach")):
