@@ -77,7 +77,8 @@ class StepQuantity(Quantity):
             is_new = state in measurement.uncompared and state in group.new
             return replace(row, verdict="new", uncompared="new") if is_new else row
         change = ratio.of_steps
-        base = Figures(
+        base = _figures(
+            measurement,
             _centred(_per_step(series, BASE, state), head.per_step.estimate / change.estimate),
             _overhead_on_the_base(series, state),
             _events(measurement, BASE, state),
@@ -128,7 +129,13 @@ def _head_figures(series: Series, state: str) -> Figures:
         per_step = _centred(per_step, _step_on_the_head(series, series.baseline) * overhead.estimate)
     else:
         per_step = _centred(per_step, _step_on_the_head(series, state))
-    return Figures(per_step, overhead, _events(series.measurement, HEAD, state))
+    return _figures(series.measurement, per_step, overhead, _events(series.measurement, HEAD, state))
+
+
+def _figures(measurement: Measurement, per_step: Interval, overhead: Interval | None, events: float | None) -> Figures:
+    if measurement.metric == "instructions":
+        return Figures(None, overhead, events, per_step)
+    return Figures(per_step, overhead, events)
 
 
 def _step_on_the_head(series: Series, state: str) -> float:

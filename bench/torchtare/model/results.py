@@ -1,7 +1,11 @@
-"""What a run concluded. The stored form of these classes is defined apart from them, in `store/format_1.py`."""
+"""What a run concluded.
+
+pydantic stores these classes as they are, and users keep their records. So no field is ever renamed or removed, a new
+one needs a default, and a named tuple grows only at its end. `tests/unit/test_formats.py` holds us to that.
+"""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from torchtare.model.plan import HEAD, Budget, GroupName, Metric, Shard
 from torchtare.model.profiles import Cause
@@ -41,14 +45,22 @@ class PerEvent(NamedTuple):
 
 @dataclass(frozen=True)
 class Figures:
-    """What one state cost on one side."""
+    """What one state cost on one side. A step's cost is in `seconds` or in `instructions`, by the row's metric."""
 
-    per_step: Interval
-    """The cost of a step, in the unit of the row's metric: seconds or instructions."""
+    seconds: Interval | None
     overhead: Interval | None
     """The ratio of that cost to the baseline state's."""
     events: float | None
     """How many events the feature recorded in a step."""
+    instructions: Interval | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.seconds or self.instructions):
+            raise ValueError("it has neither seconds nor instructions")
+
+    @property
+    def per_step(self) -> Interval:
+        return cast(Interval, self.instructions or self.seconds)
 
 
 @dataclass(frozen=True)
@@ -297,7 +309,7 @@ class Environment:
     gpu: str | None
     torchtare: str
     method: int
-    gpu_record: GpuRecord | None = None
+    card: GpuRecord | None = None
 
 
 @dataclass(frozen=True)

@@ -78,8 +78,8 @@ def setting(run: Run) -> list[str]:
     shared = len(set(versions.values())) == 1
     parts = [versions[HEAD] if shared else None, units.plural(about.threads, "thread"), about.cpu, about.gpu]
     lines = [", ".join(filter(None, parts))]
-    if about.gpu_record:
-        lines.append(_card(about.gpu_record))
+    if about.card:
+        lines.append(_card(about.card))
     if run.metric == "instructions":
         lines.append(
             "Figures are instructions, counted by callgrind. A count cannot see waiting, system calls or caches."

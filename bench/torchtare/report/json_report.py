@@ -99,7 +99,7 @@ def _time_spent(run: Run) -> dict[str, float]:
 
 
 def _gpu(environment: Environment) -> dict[str, Any] | None:
-    if not (gpu := environment.gpu_record):
+    if not (gpu := environment.card):
         return None
     return {
         "name": environment.gpu,

@@ -1,48 +1,40 @@
 """The journal of a bisection that has not finished: the comparisons so far, so that the same command can go on.
 
-The search is deterministic, so replaying the answers brings it back to where it stopped. The stored classes here are
-version 1 of the file. No field is ever renamed or removed, and a new one needs a default.
+The search is deterministic, so replaying the answers brings it back to where it stopped. No field of a stored class
+is ever renamed or removed, and a new one needs a default.
 """
 
 import contextlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from torchtare.model import bisection, profiles
-from torchtare.model.bisection import Answer, Question, Signal
-from torchtare.model.results import Interval
-from torchtare.store import files, format_1
+from torchtare.model.bisection import Answer, Question, Reading, Signal
+from torchtare.model.results import Outcome
+from torchtare.store import files
 
 VERSION = 1
 FOLDER = "bisect"
 
 
-@dataclass
-class _Reading:
+@dataclass(frozen=True, kw_only=True)
+class _Reading(Reading):
     row: str
     check: str | None
-    change: format_1.Interval
-    verdict: format_1.Verdict
-    threshold: float
-    needs_horizon: bool
-    causes: list[format_1.Cause] | None
-    details: tuple[str, ...] = ()
 
 
 @dataclass
 class _Comparison:
     base: int
     head: int
-    signals: list[tuple[str, str | None]]
+    signals: tuple[Signal, ...]
     either: tuple[float, float] | None
     readings: list[_Reading]
     failures: dict[str, str]
     seconds: float
     ran_out: bool
-    outcome: Literal["pass", "regression", "error", "undecided"]
+    outcome: Outcome
     notes: list[str]
 
 
@@ -84,40 +76,14 @@ class Journal:
 
 
 def _stored(question: Question, answer: Answer) -> _Comparison:
-    readings = [
-        _Reading(
-            *signal,
-            format_1.Interval(*each.change),
-            each.verdict,
-            each.threshold,
-            each.needs_horizon,
-            None if each.causes is None else list(map(_stored_cause, each.causes)),
-            each.details,
-        )
-        for signal, each in answer.readings.items()
-    ]
-    signals = [(each.row, each.check) for each in question.signals]
-    rest = answer.failures, answer.seconds, answer.ran_out, answer.outcome, answer.notes
-    return _Comparison(question.base, question.head, signals, question.either, readings, *rest)
-
-
-def _stored_cause(cause: profiles.Cause) -> format_1.Cause:
-    return format_1.Cause(
-        cause.kind, cause.name, cause.file, cause.line, cause.base_calls, cause.head_calls, cause.seconds
-    )
+    readings = [_Reading(**vars(each), **signal._asdict()) for signal, each in answer.readings.items()]
+    return _Comparison(**question._asdict(), **vars(answer) | {"readings": readings})
 
 
 def _loaded(stored: _Comparison) -> tuple[Question, Answer]:
     readings = {
-        Signal(each.row, each.check): bisection.Reading(
-            Interval(*each.change),
-            each.verdict,
-            each.threshold,
-            each.needs_horizon,
-            None if each.causes is None else [profiles.Cause(**asdict(cause)) for cause in each.causes],
-            each.details,
-        )
+        Signal(each.row, each.check): Reading(*(getattr(each, field.name) for field in fields(Reading)))
         for each in stored.readings
     }
-    question = Question(stored.base, stored.head, tuple(Signal(*each) for each in stored.signals), stored.either)
+    question = Question(stored.base, stored.head, stored.signals, stored.either)
     return question, Answer(readings, stored.failures, stored.seconds, stored.ran_out, stored.outcome, stored.notes)

@@ -36,7 +36,7 @@ def environment(settings: Settings, gpu: Gpu | None, card: GpuRecord | None) -> 
         gpu=gpu.name if gpu else None,
         torchtare=importlib.metadata.version("torchtare"),
         method=METHOD,
-        gpu_record=card,
+        card=card,
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from torchtare.errors import UsageError
-from torchtare.store import files, format_1, record
+from torchtare.store import files, record
 
 _SAMPLES = ("samples", "long_runs")
 
@@ -43,7 +43,7 @@ def prune(results: Path, keep: int, *, dry_run: bool) -> Pruned:
 
 def _without_samples(path: Path, done: Pruned, *, dry_run: bool) -> None:
     """The JSON is edited as it stands, so that fields which this release does not know are kept."""
-    data, before = files.read(path, format_1.VERSION), path.stat()
+    data, before = files.read(path, record.VERSION), path.stat()
     has_samples = any(data.get(key) for key in _SAMPLES)
     if not (has_samples or data.get("asv_compare")):
         return

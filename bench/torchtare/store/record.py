@@ -8,9 +8,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from torchtare import redaction
 from torchtare.model.results import Run
-from torchtare.store import files, format_1, from_format, to_format
+from torchtare.store import files
 
-_FORMAT = TypeAdapter(format_1.Run)
+VERSION = 1
+_FORMAT = TypeAdapter(Run)
 
 
 def save(run: Run, results: Path) -> Path:
@@ -20,7 +21,7 @@ def save(run: Run, results: Path) -> Path:
 
 
 def load(path: Path) -> Run:
-    return decode(files.read(path, format_1.VERSION), path)
+    return decode(files.read(path, VERSION), path)
 
 
 def latest_first(results: Path) -> list[Path]:
@@ -29,15 +30,17 @@ def latest_first(results: Path) -> list[Path]:
 
 
 def encode(run: Run) -> dict[str, Any]:
-    return {"version": format_1.VERSION, **_FORMAT.dump_python(to_format.convert(run), mode="json")}
+    return {"version": VERSION, **_FORMAT.dump_python(run, mode="json")}
 
 
 def decode(data: object, source: Path) -> Run:
     try:
-        return _without_secrets(from_format.convert(_FORMAT.validate_python(data)))
+        run = _FORMAT.validate_python(data)
     except ValidationError as error:
         first = error.errors()[0]
         raise files.DamagedFile(source, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    # A record need not repeat its metric in each row.
+    return _without_secrets(replace(run, rows=[replace(row, metric=run.metric) for row in run.rows]))
 
 
 def _without_secrets(run: Run) -> Run:
