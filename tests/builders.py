@@ -30,9 +30,9 @@ def group(case="case", states=STATES, **changes):
     return replace(made, **changes)
 
 
-def piece(seconds, steps=1, usage=None, lead_steps=0, lead=0, tail=0):
+def piece(seconds, steps=1, usage=None):
     wall = round(seconds * 1e9)
-    return Slice(steps, wall, wall, lead_steps, round(lead * 1e9), usage, round(tail * 1e9))
+    return Slice(steps, wall, wall, usage=usage)
 
 
 def process(side, state, seconds, events=None):

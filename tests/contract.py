@@ -1,6 +1,5 @@
 """Lists everything that users may rely on, one fact to a line. `python tests/contract.py` prints the list."""
 
-import ast
 import dataclasses
 import importlib.metadata
 import inspect
@@ -12,14 +11,17 @@ import yaml
 
 import torchtare
 from torchtare.api import results
+from torchtare.bisect import formats
+from torchtare.bisect.model import Answer, Bisection, Finding, Reading, Signal
+from torchtare.calibrate import report as calibration
+from torchtare.calibrate.model import Advice, Calibration, Gate, Level
 from torchtare.cli.main import commands
 from torchtare.errors import EXIT_CODES
-from torchtare.model.bisection import Answer, Bisection, Commit, Finding, Reading, Signal
-from torchtare.model.calibration import Advice, Calibration, Gate, Level
+from torchtare.model.plan import Commit
 from torchtare.model.results import Interval
 from torchtare.pytest_plugin import hooks
 from torchtare.pytest_plugin.fixture import Overhead
-from torchtare.report import bisection_formats, calibration, json_report
+from torchtare.report import json_report
 from torchtare.spec import builtin, catalogue, json_schema, schema
 from torchtare.store import record
 
@@ -82,9 +84,6 @@ def built_ins():
 
 
 def automation():
-    for node in ast.parse((REPOSITORY / "noxfile.py").read_text("utf-8")).body:
-        if any(ast.unparse(each).startswith("nox.session") for each in getattr(node, "decorator_list", ())):
-            yield f"nox -s {node.name}"
     action = yaml.safe_load((REPOSITORY / "action.yml").read_text("utf-8"))
     yield from (f"action input {name} = {about.get('default')!r}" for name, about in action["inputs"].items())
     yield from (f"action output {name}" for name in action.get("outputs", ()))
@@ -118,7 +117,7 @@ def bisection_fields():
     ]
     ends = Answer(readings, {"other row": "why"})
     found = Bisection(commits, ends, findings, {1: "why"}, 3, 1.0, 0.99, "time", [], ["note"], None)
-    report = bisection_formats.as_document(found)
+    report = formats.as_document(found)
     yield f"version = {report['version']}"
     yield from _fields(report)
 

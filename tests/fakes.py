@@ -1,22 +1,28 @@
-"""Stand-ins for the engine's three interfaces: the launcher, the sampler and the quantity. None starts a process."""
+"""A stand-in for the launcher, so that whole runs go through the real engine with no process and on a fake clock."""
 
 import contextlib
 import itertools
+import math
+import random
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import builders
-from torchtare.metrics.quantity import Quantity
-from torchtare.metrics.step import Time
+from torchtare.engine import trial
+from torchtare.engine.context import Deadline, RunContext
+from torchtare.engine.experiment import Experiment
+from torchtare.engine.loop import Loop
 from torchtare.model import protocol
 from torchtare.model.jobs import STATES, Launch, Loaded, Survey
 from torchtare.model.plan import Side
-from torchtare.model.results import Check
-from torchtare.model.samples import SkippedWork, Usage
-from torchtare.sampling import setup
-from torchtare.sampling.context import Deadline, RunContext
-from torchtare.sampling.participants import Participant
+from torchtare.model.samples import Habits, SkippedWork, Usage
+from torchtare.process.launcher import Ended
+from torchtare.quantities.registry import BY_METRIC
+from torchtare.stats.intervals import Risk
 
 
 class Clock:
@@ -30,29 +36,35 @@ class Clock:
 class Program:
     """What one side's workers do."""
 
-    seconds: Callable = lambda state, step: 1e-4
+    seconds: Callable = lambda state, step: 0.001
     """The time of a step, from the state and the number of steps before it."""
     at_exit: Callable = lambda state, steps: 0
     """The seconds of work that are put off until the process exits."""
+    teardown: float = 0.3
     luck: Callable = lambda worker: 1
     """How much slower than usual a new process is."""
-    start_up: Callable = lambda worker: 1
-    """The seconds to the end of the first step."""
+    start_up: Callable = lambda worker: 0.01
     peak_memory: Callable = lambda worker: 1e8
-    events_per_step: int = 2
+    memory: int = 1 << 20
+    events_per_step: float = 2
     skipped_work: SkippedWork = field(default=SkippedWork(0, 0, 1000))
     other_threads: float = 0
     """The share of the steps' CPU time that other threads use."""
+    habits: Habits = field(default=Habits(False, False, False))
+    length: float = math.inf
+    """The steps of a script."""
+    after_the_loop: float = 0
     on_request: Callable = lambda worker, request: None
-    """It may raise, as a worker that breaks does."""
+    """It may raise, as a worker that breaks does. What it returns, if anything, is the answer."""
     survey: Callable = lambda feature: Survey(dict.fromkeys(STATES, Launch()), can_stop=False)
 
 
 class FakeWorker:
-    def __init__(self, launcher, cores):
-        self.launcher, self.cores = launcher, cores
-        self.side, self.states, self.verifying, self.steps = "head", (), False, 0
-        self.is_long, self.moves, self.libraries, self.refused = False, [], {}, set()
+    def __init__(self, launcher, launch, cores):
+        self.launcher, self.launch, self.cores = launcher, launch, list(cores)
+        self.side, self.states, self.verifying, self.steps, self.seed = "head", (), False, 0, 0
+        self.is_timed = self.is_long = self.is_awake = self.has_ended = False
+        self.moves, self.libraries, self.refused = [], {}, set()
 
     @property
     def program(self):
@@ -62,61 +74,75 @@ class FakeWorker:
         match request:
             case protocol.EnterSide(imports):
                 self.side = Path(imports.first[0]).name
-            case protocol.SetUp(job, states) | protocol.StartUp(job, states):
+            case protocol.SetUp(job, states):
                 self.states, self.verifying, self.seed = states, job.verifying, job.seed
-                self.feature = job.feature
                 self.luck = self.program.luck(self)
-            case protocol.CollectLikeAProgram():
-                self.is_long = True
+            case protocol.EnterState(state):
+                self.states = (state,)
+            case protocol.CollectLikeAProgram(copies_pages):
+                self.is_timed, self.is_long = True, copies_pages
         self.launcher.requests.append((self, request))
-        self.program.on_request(self, request)
-        return self._answer(request)
+        answer = self.program.on_request(self, request)
+        return self._answer(request) if answer is None else answer
 
-    def run_freely_on(self, cores):
+    def stay_awake(self):
+        self.is_awake = True
+
+    def move_to(self, cores):
         self.moves.append(cores)
 
     def exit(self, timeout):
-        return 300_000_000
+        return round(self.program.teardown * 1e9)
 
     def _answer(self, request):
         match request:
             case protocol.ContinueProgram(steps):
-                pieces = [self._run(1).wall for _ in range(steps)]
-                return builders.piece(sum(pieces) / 1e9, steps), pieces
-            case protocol.StopFeature() | protocol.RunExitHandlers():
-                is_exit = isinstance(request, protocol.RunExitHandlers)
-                return builders.piece(self.program.at_exit(self.states[-1], self.steps) * is_exit)
-            case protocol.TimeSteps(steps) | protocol.RunSteps(steps):
-                return self._run(steps)
-            case protocol.FirstStep():
-                return self._run(1)
+                self.has_ended = steps > self.program.length - self.steps
+                times = self._run(min(steps, self.program.length - self.steps))
+                return self._slice(times), times if request.clock_each else []
+            case protocol.StopFeature():
+                return builders.piece(self.program.after_the_loop * self.has_ended)
+            case protocol.RunExitHandlers():
+                return builders.piece(self.program.at_exit(self.states[-1], self.steps))
+            case protocol.TimeSteps() | protocol.RunSteps() | protocol.FirstStep():
+                return self._slice(self._run(getattr(request, "steps", 1)))
             case protocol.TimeEachStep(steps):
-                return [self._run(1).wall for _ in range(steps)]
-            case protocol.StartUp():
+                return self._run(steps)
+            case protocol.SetUp():
                 self.launcher.clock.now += (seconds := self.program.start_up(self))
-                return round(seconds * 1e9), {}
+                return round(seconds * 1e9)
         return self._describe(request)
 
     def _describe(self, request):
-        match request:
-            case protocol.ReadPeakMemory():
-                return round(self.program.peak_memory(self)), None
-            case protocol.CountEvents():
-                return self.program.events_per_step * self.steps if self.states == ("active",) else None
-            case protocol.FindSkippedWork():
-                return self.program.skipped_work
-            case protocol.SurveyFeature(feature):
-                return self.program.survey(feature)
-            case protocol.DescribeLoaded():
-                return Loaded({"lib": f"/{self.side}/lib.py"}, {}, {}, False, 1, 1 << 20)
-        return {protocol.ReadNotes: [], protocol.ReadMemory: 0, protocol.ListensToMore: False}.get(type(request))
+        program = self.program
+        if isinstance(request, protocol.SurveyFeature):
+            return program.survey(request.source)
+        return {
+            protocol.ReadPeakMemory: lambda: (round(program.peak_memory(self)), None),
+            protocol.CountEvents: lambda: (
+                int(program.events_per_step * self.steps) if self.states == ("active",) else None
+            ),
+            protocol.FindSkippedWork: lambda: program.skipped_work,
+            protocol.DescribeLoaded: lambda: Loaded({"lib": f"/{self.side}/lib.py"}, {}, {}, False, 1, program.memory),
+            protocol.DescribeState: lambda: (False, False),
+            protocol.ReadHabits: lambda: program.habits,
+            protocol.ReadImports: lambda: (0, {}),
+            protocol.ReadNotes: list,
+            protocol.ReadMemory: int,
+            protocol.LeaveState: lambda: (1000, 1000),
+        }.get(type(request), lambda: None)()
 
     def _run(self, steps):
+        if self.steps + steps > self.program.length:
+            raise Ended("too soon")
         first, self.steps = self.steps, self.steps + steps
-        seconds = self.luck * sum(self.program.seconds(self.states[-1], step) for step in range(first, self.steps))
-        self.launcher.clock.now += seconds
-        own = seconds * (1 - self.program.other_threads)
-        return builders.piece(seconds, steps, Usage(round(own * 1e9), round(seconds * 1e9), 0, 0))
+        times = [self.luck * self.program.seconds(self.states[-1], step) for step in range(first, self.steps)]
+        self.launcher.clock.now += sum(times)
+        return [round(each * 1e9) for each in times]
+
+    def _slice(self, times):
+        own = round(sum(times) * (1 - self.program.other_threads))
+        return builders.piece(sum(times) / 1e9, len(times), Usage(own, sum(times), 0, 0))
 
 
 @dataclass
@@ -128,25 +154,28 @@ class FakeLauncher:
     threads: int = 1
     requests: list = field(default_factory=list)
     alive: list = field(default_factory=list)
-    generations: list = field(default_factory=list)
+    most_alive: int = 0
+    generations: Counter = field(default_factory=Counter)
     _numbers: itertools.count = field(default_factory=itertools.count)
 
     @contextlib.contextmanager
     def worker(self, launch, timeout, cores=(), ranks=None, preload=None):
-        self.alive.append(worker := FakeWorker(self, cores))
+        self.alive.append(worker := FakeWorker(self, launch, cores))
+        self.most_alive = max(self.most_alive, len(self.alive))
         try:
             yield worker
         finally:
             self.alive.remove(worker)
 
-    def renew(self, launch, generation):
-        self.generations.append((launch, generation))
+    def generation(self, launches):
+        return min(self.generations[each] for each in launches)
 
-    def borrow_cores(self, own, count):
-        return contextlib.nullcontext(list(range(count + 1)))
+    def renew(self, launches):
+        assert self.alive == []
+        self.generations.update(launches)
 
-    def pin_this_thread(self, cores):
-        pass
+    def borrow_cores(self, own, taken, count):
+        return contextlib.nullcontext([core for core in range(64) if core not in taken][:count])
 
     def file(self, suffix):
         return Path(f"/nowhere/{next(self._numbers)}.{suffix}")
@@ -154,61 +183,63 @@ class FakeLauncher:
     def folder(self):
         return contextlib.nullcontext("/nowhere")
 
+    def _nothing(self, *args):
+        pass
+
+    pin_this_thread = wait_until_ready = wait_for_ended_workers = interrupt = _nothing
+
     def context(self, seconds=1e6, lanes=1):
         sides = [Side(role, role, Path("/", role), (Path("/", role),)) for role in self.programs]
         return RunContext(self, sides, [0], Deadline(seconds, self.clock), lanes)
 
-    def participant(self, side, state, pace):
-        context = self.context()
-        [own] = (each for each in context.sides if each.role == side)
-        return Participant(state, state, setup.ready(context, builders.group(), own), pace)
+    def workers(self, condition):
+        return list(dict.fromkeys(worker for worker, _ in self.requests if condition(worker)))
+
+
+def one_after_another(threads):
+    """With this in place of a trial's threads, a seeded simulation comes out the same every time."""
+    return contextlib.nullcontext(SimpleNamespace(map=map))
 
 
 @dataclass
-class FakeSampler:
-    """Makes each replicate up. `seconds` gives the time of a step from the side and the state."""
+class Measured:
+    experiments: list
+    loop: Loop
+    launcher: FakeLauncher
+    told: list
 
-    seconds: Callable = lambda side, state: 0.001
-    events: int = 12
-    calls: list = field(default_factory=list)
+    @property
+    def run(self):
+        rows = [row for each in self.experiments for row in each.rows()]
+        return builders.run(rows, time_allowed=self.experiments[0].context.deadline.allowed)
 
-    def __call__(self, participants, conditions):
-        self.calls.append((participants, conditions))
-        return [
-            builders.process(
-                each.side,
-                each.state,
-                self.seconds(each.side, each.state),
-                self.events if each.state == "active" else None,
-            )
-            for each in participants
-        ]
+    @property
+    def rows(self):
+        return self.run.rows
 
+    def trials(self, kind):
+        return [each for own in self.experiments for each in own.measurement.trials if each.kind == kind]
 
-class SampledBy(Time):
-    """Time, from a sampler of the test's choice."""
-
-    def __init__(self, sampler):
-        self._sampler = sampler
-
-    def sampler(self, group):
-        return self._sampler
+    def column(self, name):
+        return [getattr(row, name) for row in self.rows]
 
 
-@dataclass
-class FakeQuantity(Quantity):
-    """It wants so many replicates of one state, and then finds that state twice as slow."""
+def prepared(context, groups, quantities=BY_METRIC["time"], tell=lambda progress: None):
+    ways = sum(each.ways_to_fail(group, is_gate=len(context.sides) > 1) for group in groups for each in quantities)
+    experiments, told = [Experiment(each, context, "time", quantities, Risk.of(0.99, ways)) for each in groups], []
+    loop = Loop(experiments, context, lambda progress: (told.append(progress), tell(progress)))
+    return Measured(experiments, loop, context.launcher, told)
 
-    state: str
-    replicates: int
-    name: str = "fake"
-    probed: list = field(default_factory=list)
 
-    def probe(self, lineup):
-        self.probed += [(each.side, each.state) for each in lineup.participants((self.state,))]
+def finished(measured, until=lambda: None):
+    random.seed(0)
+    with patch.object(trial, "ThreadPoolExecutor", one_after_another):
+        measured.loop.run(until)
+    assert measured.launcher.alive == []
+    return measured
 
-    def undecided(self, series, states):
-        return [self.state] * (len(series.measurement.replicates) < self.replicates)
 
-    def added_to(self, row, series):
-        return replace(row, checks=[Check(self.name, builders.around(2), "slower")]) if row.state == self.state else row
+def measure(programs, seconds=1e6, lanes=1, cases=("case",), **changes):
+    """Measures a group for each case, with these changes. `programs` is by side."""
+    context = FakeLauncher(programs).context(seconds, lanes)
+    return finished(prepared(context, [builders.group(case, **changes) for case in cases]))

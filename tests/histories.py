@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from builders import ENVIRONMENT, around, row, run
 from torchtare.model.results import Figures
-from torchtare.stats.intervals import Risk, interval, looks
-from torchtare.stats.verdicts import change_is_decided, verdict
+from torchtare.stats.estimates import Estimate
+from torchtare.stats.intervals import Risk, interval
+from torchtare.stats.verdicts import verdict
 from torchtare.store import directory, history
 
 
@@ -66,10 +67,8 @@ def simulated_chains(chains, gates, change, scatter=0.004):
 
     def gate(base):
         ratios = []
-        for look in looks():
-            ratios += (change * math.exp(draw.gauss(0, scatter)) for _ in range(look - len(ratios)))
-            if change_is_decided(ratios, risk, 0.03):
-                break
+        while not ratios or Estimate(ratios, [], risk, 0.03, 1.03).more_short:
+            ratios.append(change * math.exp(draw.gauss(0, scatter)))
         found = interval(ratios, risk)
         return {"base": base, "head": base + 1, **found._asdict(), "threshold": 0.03, "verdict": verdict(found, 0.03)}
 

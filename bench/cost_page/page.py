@@ -19,7 +19,7 @@ _PAGE = """\
 |---|---|
 | Measured on | {setting}, {cores} cores, {os}, {date} |
 | The run | {tally} |
-| [Method](method.md) | Fresh processes take turns on one core. Figures are means, and ranges are {intervals}s |
+| [Method](method.md) | Fresh processes share one core. Figures are means, and ranges are {intervals}s |
 
 `idle` is the cost of having the feature in the code with nobody listening, and `active` the cost of recording. Both
 are over the feature's baseline. A dash means that the state is the baseline, or that the feature has no such state.

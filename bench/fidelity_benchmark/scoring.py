@@ -81,7 +81,7 @@ def _short(results: Results) -> Iterator[Score]:
 def _is_answer(result: Result) -> bool:
     """A command that broke does not exit 0 either, but it shows nothing about the gate's judgement.
 
-    A gate that ran out of time before its first replicate did not break, although it exits 3.
+    A gate that ran out of time before its first trial did not break, although it exits 3.
     """
     return result.code in (0, 1, 4) or "time ran out" in (result.reason or "")
 

@@ -22,7 +22,7 @@ FEATURES = (
 LOADS = ("quiet", "busy")
 IDENTICAL_RUNS, SHORT_RUNS = 100, 30
 _SHORT_SECONDS = (4, 2.5, 5, 0.5, 3.5, 6, 3, 2, 4.5, 7)
-"""Start-up takes two or three of these seconds, so a gate gets anything from no replicate to a few."""
+"""Start-up takes two or three of these seconds, so a gate gets anything from no trial to a few."""
 
 
 @dataclass(frozen=True)

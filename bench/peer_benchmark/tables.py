@@ -13,9 +13,9 @@ from peer_benchmark.trials import KINDS, OURS, PLAIN, REAL_KINDS
 
 _STAGES = {
     "start_up": "Starting",
-    "verifying": "Verifying",
-    "replicates": "Replicates",
-    "long_runs": "Long runs",
+    "verifying": "Inspections",
+    "replicates": "Short trials",
+    "long_runs": "Long trials",
     "profiling": "Profiling",
 }
 

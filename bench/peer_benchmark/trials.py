@@ -44,7 +44,7 @@ class Result:
     """
     memory: int | None = None
     horizon: float | None = None
-    """The seconds that the row's long runs covered."""
+    """The seconds that the row's long trials covered."""
     first_cause: str | None = None
     time_spent: dict[str, float] | None = None
     """The seconds of each stage of the command, as its report gives them."""

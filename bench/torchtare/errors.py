@@ -74,6 +74,4 @@ class Explained(Exception):
 
 
 class ScriptEnded(Explained):
-    def __init__(self, message: str, steps: int) -> None:
-        super().__init__(message)
-        self.steps = steps
+    """A script ended when it was asked for another step."""

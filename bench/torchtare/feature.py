@@ -90,21 +90,12 @@ class Feature:
     _witness: str | None = "active"
     """The state whose events prove that the feature fires."""
 
-    def _plain_state(self) -> str | None:
-        """Returns a state in which a step is certain to be what it would be without the feature.
-
-        A user's class may change the step as it is imported or constructed, so it never has one.
-        """
-        kind = type(self)
-        is_built_in = kind.__module__.startswith("torchtare_features.")
-        return "idle" if is_built_in and kind.idle is Feature.idle and kind.wrap is Feature.wrap else None
-
     def _clocked_states(self) -> tuple[str, ...]:
-        """Returns the states in which `_clocked` works. One process has to be able to go through them in order."""
+        """Returns the states in which `_clocked` works."""
         return ()
 
     def _clocked(self) -> AbstractContextManager[EventClock]:
-        """Returns a context in which the current state's events can be clocked. No timed process enters it."""
+        """Returns a context in which the current state's events can be clocked. No timed step runs in it."""
         raise NotImplementedError
 
     def _listener(self) -> AbstractContextManager[object] | None:

@@ -6,12 +6,12 @@ import pytest
 
 import torchtare
 from torchtare.commands import planning
-from torchtare.diagnose import traces
+from torchtare.engine import traces
+from torchtare.engine.context import Deadline, RunContext
+from torchtare.engine.proofs import verify
 from torchtare.process.pool import open_pool
-from torchtare.sampling.context import Deadline, RunContext
 from torchtare.spec.catalogue import BUILTIN
 from torchtare.spec.loading import Request
-from torchtare.verify.proofs import verify
 from torchtare.worker.loading import signature
 from torchtare_features.availability import need
 

@@ -11,7 +11,7 @@ import yaml
 
 import workflows
 from projects import REPOSITORY
-from torchtare.starter import writing
+from torchtare.init import writing
 
 RELEASES = {"torch": ("2.8", "2.9+cpu", "2.14"), "numpy": ("1", "2"), "click": ("8.1", "8.2")}
 

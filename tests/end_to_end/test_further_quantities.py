@@ -83,7 +83,7 @@ def test_a_p99_that_has_too_few_steps_is_not_printed_and_does_not_pass(project):
     )
     result = project.run("run", "s.yaml", "--time", "25s")
     row = result.rows[ROW]
-    assert (result.code, row["quantities"]["p99"]["head"], row["tail"]) == (4, None, None), result
+    assert (result.code, row["quantities"]["p99"]["head"], (row["tail"] or {}).get("p99")) == (4, None, None), result
     assert "a p99 takes 500 steps" in result.out
 
 

@@ -45,7 +45,7 @@ def test_the_run_is_stored_with_its_samples_and_the_tree_is_untouched(regression
 
 
 def test_progress_is_plain_lines_off_a_terminal(regression):
-    assert "0/1 done  shop/score/spans/cpu: preparing and verifying" in regression.err
+    assert "0/1 done  shop/score/spans/cpu: preparing and inspecting" in regression.err
     assert "\nTime: " in regression.out
     assert "\x1b" not in regression.err + regression.out
 

@@ -10,7 +10,7 @@ LIBRARY = """
 
     def work(steps):
         for _ in range(steps):
-            sum(range(40_000))
+            sum(range(15_000))
 
     class Counted:
         steps = 0
@@ -54,7 +54,7 @@ LIBRARY = """
         class Writer:
             def __del__(self, range=range, sum=sum, count=3 * SLOW):
                 for _ in range(count * step.steps):
-                    sum(range(40_000))
+                    sum(range(15_000))
 
         KEPT.append(Writer())
         return step
@@ -100,9 +100,10 @@ def test_work_that_is_put_off_until_exit_fails_the_total(gated, kind):
     assert (gated[kind]["verdict"], checks(gated[kind])["total"]) == ("same", "slower")
 
 
-def test_a_profile_blames_nothing_for_a_cost_that_it_did_not_meet(gated):
-    assert gated["starts_late"]["causes"] is None
-    assert any("a profile of a few steps does not show" in warning for warning in gated["starts_late"]["warnings"])
+def test_a_profile_names_a_cost_that_comes_late_and_blames_nothing_for_one_that_it_cannot_see(gated):
+    assert gated["starts_late"]["causes"][0]["name"] == "work"
+    assert gated["writes_by_the_clock"]["causes"] is None
+    assert any("a profile does not show" in warning for warning in gated["writes_by_the_clock"]["warnings"])
     assert any("collect" in cause["name"] for cause in gated["collects"]["causes"])
 
 

@@ -70,7 +70,8 @@ def test_only_rows_that_call_a_patch_are_timed_and_their_processes_share_a_paren
     (project.root / "a.diff").write_text(
         torch_patch(FILE, "    return input\n", "    return sum(range(2000)) and input\n")
     )
-    flags = ["--head-patch", "a.diff", "--threshold", "50%", "--horizon", "2000"]
+    flags = ["--head-patch", "a.diff", "--threshold", "50%"]
+    project.runs_for_long = True
     result = project.run("gate", "s.yaml", *flags, env={"PARENTS": str(log := tmp_path / "parents")})
     assert (result.code, list(result.column("status").values())) == (1, ["ok", "skipped", "skipped"]), result
     assert "it calls none of the functions that the patch changes" in result.out

@@ -101,16 +101,6 @@ def test_a_wait_is_told_apart_from_the_hosts_own_time(result):
     assert not [each for each in events["warnings"] if "synchronization" in each]
 
 
-def test_built_in_features_share_a_baseline_and_sharp_overheads_stop_early(project):
-    code = "import simulator, torch\ndef work(device):\n    return lambda: (torch.ones(1), simulator.launch(0.004))"
-    case = "{name: a, workload: 'w.py:work', devices: cuda, features: [dispatch_mode, python_dispatcher]}"
-    project.write({"s.yaml": f"cases: [{case}]", "w.py": code})
-    result = run(project, "run", "s.yaml", "--threshold", "10000%")
-    assert (result.code, "(3 processes a row" in result.out) == (0, True), result
-    one, other = (row["seconds"] for row in result.rows.values() if row["state"] == "idle")
-    assert one == other
-
-
 def test_the_card_is_recorded(result):
     assert "GPU: driver 580.1, clock 1500 to 1500 MHz, top clock 1980 MHz" in result.out
     assert result.report["gpu"]["name"] == "Simulated GPU"

@@ -3,8 +3,8 @@
 import pytest
 
 from builders import around, row
-from torchtare.commands.bisect_comparing import answer_from
-from torchtare.model.bisection import Signal
+from torchtare.bisect.comparing import answer_from
+from torchtare.bisect.model import Signal
 
 ROW = row(change=around(1.0))
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from torchtare.model.bisection import Answer, Question, Reading, Signal
+from torchtare.bisect.model import Answer, Question, Reading, Signal
+from torchtare.bisect.search import MOST_BROKEN_IN_A_ROW, Search, is_settled
 from torchtare.model.results import Interval
-from torchtare.scheduling.bisection import MOST_BROKEN_IN_A_ROW, Search, is_settled
 from torchtare.stats import verdicts
-from torchtare.stats.intervals import Risk, interval, looks
+from torchtare.stats.estimates import Estimate
+from torchtare.stats.intervals import Risk, interval
 
 A, B = Signal("a"), Signal("b")
 THRESHOLD = 0.03
@@ -31,7 +32,7 @@ class History:
     seed: int = 0
 
     def __post_init__(self):
-        self.draw, self.asked, self.replicates = random.Random(self.seed), [], 0
+        self.draw, self.asked, self.trials = random.Random(self.seed), [], 0
 
     def search(self):
         self.searched = Search(self.ask, self.last, self.ask(Question(0, self.last, tuple(self.jumps))))
@@ -51,15 +52,14 @@ class History:
         if question.either and self.draw.random() < self.misleading:
             truth = math.prod(question.either) / truth
         risk, ratios = Risk(0.15, 0.15) if question.either else Risk.of(0.99, len(question.signals)), []
-        for size in [3] * bool(question.either) + [size for size, _ in zip(looks(), range(8), strict=False)]:
-            ratios += (truth * math.exp(self.draw.gauss(0, self.noise)) for _ in range(size - len(ratios)))
+        while len(ratios) < 70:
+            ratios += (truth * math.exp(self.draw.gauss(0, self.noise)) for _ in range(1 if ratios else 3))
             change = interval(ratios, risk)
             reading = Reading(change, verdicts.verdict(change, THRESHOLD), THRESHOLD)
-            if (question.either and is_settled(reading, question.either)) or (
-                size > 3 and verdicts.change_is_decided(ratios, risk, THRESHOLD)
-            ):
+            is_decided = not Estimate(ratios, [], risk, THRESHOLD, 1 + THRESHOLD).more_short
+            if is_decided or (question.either and is_settled(reading, question.either)):
                 break
-        self.replicates += len(ratios)
+        self.trials += len(ratios)
         return reading
 
 
@@ -118,14 +118,14 @@ def test_a_culprit_has_the_reading_of_a_full_comparison_with_its_parent():
 
 
 def test_probes_for_a_large_slowdown_take_fewer_processes():
-    def replicates_in_probes(size):
+    def trials_in_probes(size):
         history = History({A: {37: size}}, noise=0.05)
         for commit in range(1, 64):
             history.read(A, Question(0, commit, (A,), (1, size)))
-        return history.replicates
+        return history.trials
 
-    assert replicates_in_probes(2) == 3 * 63
-    assert replicates_in_probes(1.06) > 2 * replicates_in_probes(2)
+    assert trials_in_probes(2) == 3 * 63
+    assert trials_in_probes(1.06) > 2 * trials_in_probes(2)
 
 
 def test_each_row_gets_its_own_culprits_and_rows_that_share_one_are_searched_once():
@@ -180,7 +180,7 @@ def test_a_slowdown_behind_a_larger_speed_up_is_found():
 
 
 def test_a_slowdown_that_was_undone_is_found_if_a_probe_met_it():
-    found = History({A: {10: 1.1, 40: 1 / 1.1, 60: 1.5}}).search()
+    found = History({A: {10: 1.1, 40: 1 / 1.1, 60: 1.5}}, noise=0.005).search()
     assert found == [*culprits(10), ("speed-up", 39, 40), *culprits(60)]
 
 

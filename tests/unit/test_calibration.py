@@ -2,9 +2,9 @@
 
 import pytest
 
-from torchtare.model.calibration import Advice, Calibration, Gate
-from torchtare.report.calibration import document, render
-from torchtare.stats import calibration
+from torchtare.calibrate import search as calibration
+from torchtare.calibrate.model import Advice, Calibration, Gate
+from torchtare.calibrate.report import document, render
 
 
 def searched(answer, threshold=None, runs=10):

@@ -8,15 +8,15 @@ from dataclasses import replace
 import pytest
 
 from builders import around, row, run, side
-from fakes import FakeLauncher, Program
-from torchtare.diagnose.profiles import Profiling
+from fakes import Program, measure
+from torchtare.engine.pace import Pace
+from torchtare.engine.profiles import Profiling
+from torchtare.engine.programs import ProgramFailed
+from torchtare.engine.setup import Setup
 from torchtare.model import protocol
 from torchtare.model.profiles import NATIVE, Origin, Profile, Share, Spot
 from torchtare.process.launcher import hung
 from torchtare.report import findings
-from torchtare.sampling.pacing import Pace
-from torchtare.sampling.participants import ParticipantFailed
-from torchtare.sampling.setup import Setup
 from torchtare.stats import causes
 
 US = 1e-6
@@ -146,17 +146,19 @@ class Worker:
 
 
 def profiling(worker, monkeypatch, step=1, **changes):
-    participant = FakeLauncher({"head": Program()}).participant("head", "idle", Pace(3, step, alone=True))
-    participant.setup = replace(participant.setup, group=replace(participant.setup.group, **changes))
+    own = (
+        measure({"head": Program()}, states=("plain",), **changes).experiments[0].measurement.programs["head", "plain"]
+    )
+    program = replace(own, pace=Pace(3, step))
     monkeypatch.setattr(Setup, "opened", lambda *_, **__: contextlib.nullcontext(worker))
-    return Profiling(participant, participant, causes.Slowdown(), now=lambda: worker.now).run()
+    return Profiling(program, program, causes.Slowdown(), now=lambda: worker.now).run()
 
 
 @pytest.mark.parametrize(("seconds", "profilers"), [(0.01, 2), (0.4, 2), (0.9, 2), (3, 1), (6, 0), (1000, 0)])
 def test_profiling_keeps_within_its_limit_which_leaves_set_up_out(seconds, profilers, monkeypatch):
     worker = Worker(seconds)
     done = itertools.count()
-    with contextlib.suppress(ParticipantFailed):
+    with contextlib.suppress(ProgramFailed):
         for _ in profiling(worker, monkeypatch):
             next(done)
     assert next(done) == profilers

@@ -13,6 +13,8 @@ import pytest
 
 import builders
 from projects import Project
+from torchtare.engine import pairing
+from torchtare.engine.proofs import Verified
 from torchtare.errors import SetupError, UsageError
 from torchtare.model.jobs import Loaded
 from torchtare.process import building
@@ -21,8 +23,6 @@ from torchtare.sides import isolation, lfs
 from torchtare.sides.assembly import Comparison, SideSpec, assemble
 from torchtare.sides.sources import Sources
 from torchtare.spec.loading import Request, Spec
-from torchtare.verify import pairing
-from torchtare.verify.proofs import Verified
 
 needs_lfs = pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
 
@@ -67,7 +67,7 @@ def cloned(project, monkeypatch, *options):
 def reason(pair, error, on_head=(), new=()):
     """Returns what a row says when the base fails with the error, and the head ran and opened the files."""
     loaded = Loaded({}, {}, {}, False, 1, 0, opened=tuple(str(pair.head.root / name) for name in on_head))
-    head, group = Verified(dry_runs={"idle": SimpleNamespace(loaded=loaded)}), builders.group(new=new)
+    head, group = Verified(inspections={"idle": SimpleNamespace(loaded=loaded)}), builders.group(new=new)
     base = pairing.with_causes(group, pair.base, Verified(problems={"idle": Failed(error)}), (pair.head, head))
     return getattr(pairing.without_the_base(group, "idle", base.problems["idle"]), "reason", "new")
 

@@ -32,21 +32,9 @@ class AsynchronousDevice:
 def test_queued_work_is_counted_in_the_slice_that_launched_it():
     device = AsynchronousDevice()
     device.busy_until = 5000  # Left over from set-up.
-    piece = time_steps(device.launch, 20, 0, device.synchronize, None, lambda: device.now)
+    piece = time_steps(device.launch, 20, device.synchronize, None, lambda: device.now)
     assert (piece.steps, piece.enqueue, piece.wall) == (20, 200, 10 + 20 * 100)
     assert device.synchronizes == 2
-
-
-def test_leading_and_closing_steps_are_among_the_steps():
-    device = AsynchronousDevice()
-    piece = time_steps(device.launch, 8, 2, lambda: None, None, lambda: device.now)
-    assert (piece.lead, piece.tail, piece.wall) == (20, 20, 80)
-
-
-def test_steps_are_run_over_again_to_fill_a_slice():
-    device = AsynchronousDevice()
-    piece = time_steps(device.launch, 8, 0, lambda: None, None, lambda: device.now, at_least=200)
-    assert (piece.steps, piece.wall) == (24, 240)
 
 
 def test_steps_that_are_clocked_one_by_one_each_wait_for_the_device():
@@ -57,9 +45,9 @@ def test_steps_that_are_clocked_one_by_one_each_wait_for_the_device():
 @pytest.mark.skipif(not os.path.exists("/proc/thread-self/schedstat"), reason="the kernel keeps no account")
 def test_the_account_sees_a_sleep_and_stands_down_for_a_child():
     account = Account()
-    assert time_steps(lambda: time.sleep(0.001), 3, 0, lambda: None, account).usage.waits >= 3
+    assert time_steps(lambda: time.sleep(0.001), 3, lambda: None, account).usage.waits >= 3
     with subprocess.Popen([sys.executable, "-c", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE):
-        assert time_steps(int, 1, 0, lambda: None, account).usage is None
+        assert time_steps(int, 1, lambda: None, account).usage is None
 
 
 def test_a_set_up_before_each_step_is_in_no_clock_and_no_count_of_waits(monkeypatch):
@@ -71,7 +59,7 @@ def test_a_set_up_before_each_step_is_in_no_clock_and_no_count_of_waits(monkeypa
         return sum(range(1_000_000))
 
     step = clock.with_set_up_off_the_clock(StepWithSetUp(given.append, set_up), lambda: None)
-    piece = clock.time_steps(step, 5, 0, lambda: None, clock.Account.if_sound())
+    piece = clock.time_steps(step, 5, lambda: None, clock.Account.if_sound())
     assert given == [sum(range(1_000_000))] * 5
     assert cost(piece) < piece.aside / 100
     assert piece.usage is None or (piece.usage.waits, piece.usage.process_cpu < piece.aside / 100) == (0, True)

@@ -9,26 +9,21 @@ import torch
 from torch.autograd.profiler import record_function
 
 import builders
-from fakes import FakeLauncher, FakeWorker, Program
+from fakes import Program, measure
 from torchtare.api import results
 from torchtare.feature import Feature
-from torchtare.metrics.event_cost import share_of_the_step
-from torchtare.metrics.registry import BY_METRIC
 from torchtare.model import protocol
 from torchtare.model.results import Interval
 from torchtare.model.samples import ClockedRound, Usage
 from torchtare.process.launcher import Failed
+from torchtare.quantities.event_cost import share_of_the_step
 from torchtare.report import json_report, overheads
-from torchtare.scheduling import schedule
-from torchtare.scheduling.group_runner import GroupRunner
 from torchtare.stats.intervals import Risk, interval_of_mean
 from torchtare.store import record
 from torchtare.taps import labels
 from torchtare.taps.stopwatch import Stopwatch
 from torchtare.worker import clock
 from torchtare.worker.probes import event_costs
-
-RISK = Risk.of(0.99, 3)
 
 
 class Ticks:
@@ -69,7 +64,7 @@ def test_only_the_events_own_time_is_left_in_the_difference():
         with stopwatch.around(Span):
             ticks.now += 1000
 
-    rounds = event_costs.rounds(Spans(), lambda: clock.time_steps(step, 2, 0, lambda: None, None, ticks), 5)
+    rounds = event_costs.rounds(Spans(), lambda: clock.time_steps(step, 2, lambda: None, None, ticks), 5)
     assert [each.kept - each.dropped for each in rounds] == [2 * 70] * 5
     assert all(2 * 1070 < each.kept_steps.wall < 2 * 1080 for each in rounds)
 
@@ -118,66 +113,55 @@ def test_steps_that_are_clocked_whole_give_their_plain_difference():
 
 
 def test_the_interval_of_a_mean_may_include_zero():
-    assert interval_of_mean([-1, 1, 3], Risk(0.025, 0.025)) == pytest.approx((1, -3.968, 5.968), abs=0.001)
+    assert interval_of_mean([-1, 1, 3], Risk(0.075, 0.075, decides=False)) == pytest.approx(
+        (1, -3.968, 5.968), abs=0.001
+    )
 
 
-def gate(monkeypatch, clocked, seconds=1e6, step=1e-3, scatter=0, on_request=lambda worker, request: None, **changes):
+def gate(clocked, step=1e-3, scatter=0, error=None, sides=("base", "head")):
     """A step has two events, which take a hundredth of it when idle and three hundredths when active."""
-    usual, luck = FakeWorker._answer, itertools.cycle([1 - scatter, 1 + scatter])
+    luck = itertools.cycle([1 - scatter, 1 + scatter])
 
     def answer(worker, request):
-        match request:
-            case protocol.FindClockedStates():
-                return clocked
-            case protocol.EnterState(state):
-                worker.states = (state,)
-            case protocol.ClockEvents(rounds=rounds):
-                kept = {"idle": 1000, "active": 3000}[worker.states[-1]] * next(luck)
-                return [ClockedRound(kept, 0, builders.piece(1e-4), builders.piece(1e-4))] * rounds
-        return usual(worker, request)
+        if isinstance(request, protocol.ClockEvents):
+            if error:
+                raise error
+            kept = {"idle": 1000, "active": 3000}[worker.states[-1]] * next(luck)
+            return [ClockedRound(kept, 0, builders.piece(1e-4), builders.piece(1e-4))] * request.rounds
+        return (False, worker.states[-1] in clocked) if isinstance(request, protocol.DescribeState) else None
 
-    with monkeypatch.context() as patches:
-        patches.setattr(FakeWorker, "_answer", answer)
-        launcher = FakeLauncher(dict.fromkeys(("base", "head"), Program(lambda *_: step, on_request=on_request)))
-        context = launcher.context(seconds)
-        runner = GroupRunner(builders.group(**changes), context, BY_METRIC["time"])
-        schedule.measure([runner], RISK, context.deadline, lambda _: None)
-    assert launcher.alive == []
-    return BY_METRIC["time"].rows(runner.group, runner.measurement, RISK), launcher.requests
+    done = measure(dict.fromkeys(sides, Program(lambda *_: step, on_request=answer)))
+    return done.rows, done.launcher.requests
 
 
-def test_each_state_gets_its_own_cost_from_the_head_alone(monkeypatch):
-    (absent, idle, active), requests = gate(monkeypatch, ("idle", "active"))
+def test_each_state_gets_its_own_cost_from_the_head_alone():
+    (absent, idle, active), requests = gate(("idle", "active"))
     assert absent.clocked_event is None
     assert (idle.clocked_event.estimate, active.clocked_event.estimate) == pytest.approx((5e-6, 15e-6), rel=0.01)
     assert {worker.side for worker, request in requests if isinstance(request, protocol.ClockEvents)} == {"head"}
 
 
-def test_clocking_changes_no_overhead_and_no_verdict(monkeypatch):
-    with_it, without = (gate(monkeypatch, clocked)[0] for clocked in (("idle",), ()))
+def test_clocking_changes_no_overhead_and_no_verdict():
+    with_it, without = (gate(clocked)[0] for clocked in (("idle",), ()))
     assert [row.clocked_event is not None for row in with_it + without] == [False, True] + [False] * 4
     assert [(row.verdict, row.warnings) for row in with_it] == [(row.verdict, row.warnings) for row in without]
     assert with_it[1].sides["head"].overhead == pytest.approx(without[1].sides["head"].overhead, rel=0.001)
 
 
-@pytest.mark.parametrize(("scatter", "processes"), [(0.01, 5), (0.15, 8), (0.9, 5)])
-def test_more_processes_are_spent_only_where_they_can_make_the_cost_sharp(monkeypatch, scatter, processes):
-    _, requests = gate(monkeypatch, ("idle",), scatter=scatter)
+@pytest.mark.parametrize(("scatter", "processes"), [(0.01, 5), (0.12, 7), (0.9, 5)])
+def test_more_processes_are_spent_only_where_they_can_make_the_cost_sharp(scatter, processes):
+    _, requests = gate(("idle",), scatter=scatter, sides=["head"])
     assert sum(isinstance(request, protocol.ClockEvents) for _, request in requests) == processes
 
 
-def test_a_failure_while_clocking_is_only_a_warning(monkeypatch):
-    def on_request(worker, request):
-        if isinstance(request, protocol.ClockEvents):
-            raise Failed("boom")
-
-    _, idle, _ = gate(monkeypatch, ("idle",), on_request=on_request)[0]
+def test_a_failure_while_clocking_is_only_a_warning():
+    _, idle, _ = gate(("idle",), error=Failed("boom"))[0]
     assert (idle.status, idle.verdict, idle.clocked_event) == ("ok", "same", None)
     assert any("could not be clocked" in warning and "boom" in warning for warning in idle.warnings)
 
 
-def test_slow_steps_are_not_clocked_when_time_is_short(monkeypatch):
-    _, requests = gate(monkeypatch, ("idle",), seconds=100, step=0.2)
+def test_slow_steps_are_not_clocked_at_all():
+    _, requests = gate(("idle",), step=0.5)
     assert any(isinstance(request, protocol.ReadMemory) for _, request in requests)
     assert not any(isinstance(request, protocol.ClockEvents) for _, request in requests)
 

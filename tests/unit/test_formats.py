@@ -8,11 +8,11 @@ import pytest
 from asv.results import iter_results
 
 from projects import REPOSITORY
+from torchtare.bisect.journal import Journal
 from torchtare.commands.merge import merge
 from torchtare.model.plan import Budget
 from torchtare.report import page
 from torchtare.store import asv_format, record
-from torchtare.store.bisection import Journal
 from torchtare.store.files import DamagedFile
 
 FORMAT_1 = REPOSITORY / "tests" / "data" / "format-1"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from torchtare.history_site import addresses
+from torchtare.history import addresses
 from torchtare.stats import steps
 from torchtare.store.asv_names import safe_name, title_of
 

@@ -1,20 +1,18 @@
-"""Whole gates and runs with long runs, on a fake launcher whose steps take 5 ms on its clock."""
+"""Whole gates and runs with long trials, on a fake launcher whose steps take 5 ms on its clock."""
 
+import itertools
 import random
 
 import pytest
 
-import builders
-from fakes import FakeLauncher, Program
-from torchtare.metrics import horizon
-from torchtare.metrics.registry import BY_METRIC
+import fakes
+from fakes import Program
+from torchtare.engine import profiles
 from torchtare.model import protocol
 from torchtare.model.plan import DEFAULT_HORIZON, Budget, Horizon
 from torchtare.process.launcher import Failed, hung
-from torchtare.scheduling import schedule
-from torchtare.scheduling.group_runner import GroupRunner
+from torchtare.quantities import total as horizon
 from torchtare.spec import values
-from torchtare.stats.intervals import Risk
 
 STEP = 0.005
 PLAIN = ("plain",)
@@ -23,14 +21,8 @@ USUAL = Program(lambda state, step: STEP)
 
 def measure(programs, states=PLAIN, seconds=1e6, lanes=1, **changes):
     """Returns the run, whose first row is the baseline's, and the launcher."""
-    launcher, risk = FakeLauncher(programs), Risk.of(0.99, len(states))
-    context, group = (
-        launcher.context(seconds, lanes),
-        builders.group(states=states, **{"horizon": DEFAULT_HORIZON, **changes}),
-    )
-    runner = GroupRunner(group, context, BY_METRIC["time"])
-    schedule.measure([runner], risk, context.deadline, lambda _: None)
-    return builders.run(runner.quantities.rows(group, runner.measurement, risk), time_allowed=seconds), launcher
+    done = fakes.measure(programs, seconds, lanes, states=states, **{"horizon": DEFAULT_HORIZON, **changes})
+    return done.run, done.launcher
 
 
 def gate(head, base=USUAL, **options):
@@ -41,7 +33,7 @@ def total(row):
     return next(check for check in row.checks if check.name == "total")
 
 
-def test_identical_sides_are_the_same_after_one_long_pair_that_covers_the_horizon():
+def test_identical_sides_are_the_same_after_one_long_trial_that_covers_the_horizon():
     run, launcher = measure({"base": USUAL, "head": USUAL})
     [row] = run.rows
     assert (run.outcome, row.verdict, total(row).verdict, row.warnings) == ("pass", "same", "same", [])
@@ -72,14 +64,14 @@ def test_the_default_is_128_long_steps_but_at_most_30_seconds(step, steps):
     ],
     ids=["late", "growing", "rare"],
 )
-def test_a_cost_that_only_a_long_run_meets_is_slower_by_what_the_program_feels(seconds):
+def test_a_cost_that_only_a_long_trial_meets_is_slower_by_what_the_program_feels(seconds):
     run = gate(Program(lambda state, step: seconds(step)))
     [row] = run.rows
     felt = sum(map(seconds, range(row.horizon.steps))) / (STEP * row.horizon.steps)
     assert (run.outcome, row.verdict) == ("regression", "slower")
     assert row.change.estimate == pytest.approx(felt, rel=0.02)
     assert row.sides["base"].per_step.estimate == pytest.approx(STEP, rel=0.02)
-    assert row.processes == 6  # More short replicates would have been of no use.
+    assert row.processes == 4  # More short trials would have been of no use.
     assert row.tail.longest == pytest.approx(max(map(seconds, range(row.horizon.steps))), rel=0.02)
 
 
@@ -95,7 +87,7 @@ def test_work_that_is_put_off_fails_the_total_and_not_the_steps():
     assert total(row).change.estimate == pytest.approx(1.5, rel=0.01)
 
 
-def test_the_overhead_and_its_budget_take_in_the_long_run_and_the_total_the_exit():
+def test_the_overhead_and_its_budget_take_in_the_long_trial_and_the_total_the_exit():
     late = Program(
         lambda state, step: STEP * (2 if state == "idle" and step > 350 else 1),
         at_exit=lambda state, steps: (state == "active") * steps * STEP,
@@ -103,7 +95,7 @@ def test_the_overhead_and_its_budget_take_in_the_long_run_and_the_total_the_exit
     budgets = dict.fromkeys(("idle", "active"), Budget(0.1, in_seconds=False))
     absent, idle, active = measure({"head": late}, ("absent", "idle", "active"), budgets=budgets)[0].rows
     assert (idle.budget, active.budget) == ("over", "within")
-    assert idle.sides["head"].overhead.estimate == idle.total_overhead.estimate == pytest.approx(1.5, rel=0.02)
+    assert idle.sides["head"].overhead.estimate == idle.total_overhead.estimate == pytest.approx(1.42, rel=0.02)
     assert (active.sides["head"].overhead.estimate, active.total_overhead.estimate) == pytest.approx((1, 2), rel=0.02)
     assert absent.horizon.steps >= 600
 
@@ -137,9 +129,9 @@ def test_a_horizon_that_was_asked_for_and_missed_is_undecided_until_the_advised_
     assert (again.outcome, again.rows[0].horizon.steps) == ("pass", 5000)
 
 
-def test_faster_steps_do_not_pass_when_time_ends_before_any_long_run():
+def test_faster_steps_do_not_pass_when_time_ends_before_any_long_trial():
     def end_the_time(worker, request):
-        worker.launcher.clock.now += 1e7 * isinstance(request, protocol.CollectLikeAProgram)
+        worker.launcher.clock.now += 1e7 * worker.is_long
 
     run = gate(Program(lambda state, step: STEP / 2, on_request=end_the_time))
     assert (run.rows[0].verdict, run.rows[0].horizon.steps, run.outcome) == ("faster", 0, "undecided")
@@ -180,7 +172,7 @@ def test_a_crash_that_comes_late_fails_the_row():
             raise Failed("boom")
 
     [row] = gate(Program(USUAL.seconds, on_request=crashes)).rows
-    assert (row.status, row.reason) == ("failed", "on the head: after 400 steps of a long run: boom")
+    assert (row.status, row.reason) == ("failed", "on the head: after 398 timed steps: boom")
 
 
 def test_input_that_runs_out_cuts_the_default_horizon_unless_it_does_so_on_one_side_alone():
@@ -196,19 +188,55 @@ def test_input_that_runs_out_cuts_the_default_horizon_unless_it_does_so_on_one_s
     assert gate(finite).outcome == "error"
 
 
-@pytest.mark.parametrize(("lanes", "moved"), [(1, False), (2, True)])
-def test_a_pair_runs_freely_only_where_it_has_two_cores(lanes, moved):
-    launcher = measure({"base": USUAL, "head": USUAL}, lanes=lanes)[1]
-    pair = {worker for worker, _ in launcher.requests if worker.is_long}
-    assert sorted(worker.moves[0] for worker in pair if worker.moves) == [[0], [1]] * moved
+def test_an_index_error_that_another_program_gets_past_is_a_failure():
+    def in_active(worker, request):
+        if worker.states == ("active",) and worker.steps > 400:
+            raise Failed("Traceback\nIndexError: list index out of range")
+
+    rows = measure({"head": Program(USUAL.seconds, on_request=in_active)}, ("idle", "active"))[0].rows
+    assert [row.status for row in rows] == ["ok", "failed"]
 
 
-def test_each_replicate_has_a_seed_of_its_own_that_its_sides_share():
-    launcher = measure({"base": USUAL, "head": USUAL}, horizon=None)[1]
-    timed = {worker for worker, request in launcher.requests if isinstance(request, protocol.TimeSteps) and worker.seed}
-    base, head = ({worker.seed for worker in timed if worker.side == side} for side in ("base", "head"))
-    assert base == head
-    assert len(head) == len(timed) / 2 > 20
+@pytest.mark.parametrize(("asked", "seconds"), [(DEFAULT_HORIZON, 1), (Horizon(1000, 0), 5)])
+def test_a_clear_slowdown_needs_only_a_check_of_the_default_horizon(asked, seconds):
+    [row] = gate(Program(lambda *_: STEP * 1.1), horizon=asked).rows
+    assert (row.verdict, row.horizon.seconds) == ("slower", pytest.approx(seconds, rel=0.1))
+
+
+def test_a_slowdown_that_grows_within_the_check_is_sized_over_the_whole_horizon():
+    [row] = gate(Program(lambda _, step: STEP * (1.1 + step / 300))).rows
+    assert (row.horizon.steps, row.change.estimate) == (600, pytest.approx(2.1, rel=0.02))
+
+
+def test_a_row_that_only_looked_slower_gets_its_whole_horizon():
+    luck = itertools.chain([1], [1.2, 1.01, 1.1, 1.02], itertools.repeat(1))
+    [row] = gate(Program(USUAL.seconds, luck=lambda _: next(luck))).rows
+    assert (row.verdict, row.horizon.steps >= 600) == ("same", True)
+
+
+def test_a_default_horizon_is_never_cut_under_a_tenth():
+    slow = Program(lambda *_: 0.2)
+    outcomes = {
+        (run.outcome, run.rows[0].horizon.steps) for time in range(10, 24) for run in [gate(slow, slow, seconds=time)]
+    }
+    assert {outcome for outcome, steps in outcomes if steps < 13} == {"undecided"}
+    assert {outcome for outcome, steps in outcomes if steps >= 13} == {"pass"}
+
+
+@pytest.mark.parametrize(("teardown", "ratio"), [(0.38, 1), (0.9, 1.2)])
+def test_a_longer_teardown_counts_once_it_is_past_the_noise(teardown, ratio):
+    [row] = gate(Program(USUAL.seconds, teardown=teardown)).rows
+    assert total(row).change.estimate == pytest.approx(ratio, rel=0.01)
+
+
+def test_a_profile_covers_the_steps_that_hold_half_of_a_rare_cost():
+    done = fakes.measure(
+        {"base": USUAL, "head": Program(lambda _, step: STEP + (step % 250 == 249))},
+        states=PLAIN,
+        horizon=DEFAULT_HORIZON,
+    )
+    pilot = done.trials("long")[0].processes
+    assert 246 <= profiles.steps_to_meet_the_cost(pilot["head", "plain"], pilot["base", "plain"]) < 260
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,19 @@
 
 import random
 from collections import deque
+from types import SimpleNamespace
 
 import pytest
 
 import builders
-from torchtare.metrics import stragglers
-from torchtare.metrics.host import HostTime
-from torchtare.metrics.registry import BY_METRIC
+from torchtare.engine.inspection import Inspection
+from torchtare.engine.series import Measurement, Series, Trial
 from torchtare.model.plan import HEAD, GroupName
-from torchtare.model.samples import Host, Measurement, Process, Synchronizing
+from torchtare.model.samples import Host, Process, Synchronizing
+from torchtare.quantities import stragglers
+from torchtare.quantities.host import HostTime
+from torchtare.quantities.step import Step
 from torchtare.stats.intervals import Risk
-from torchtare.stats.series import Series
 from torchtare.worker.clock import time_host, time_steps
 
 RISK = Risk.of(0.99, 1)
@@ -38,17 +40,31 @@ class Device:
         self.now = max(self.now, self._ends[-1])
 
     def process(self, state):
-        piece = time_steps(self.step, 1000, 0, self.synchronize, None, lambda: self.now)
+        piece = time_steps(self.step, 1000, self.synchronize, None, lambda: self.now)
         host = time_host(self.step, 50, self.synchronize, lambda: self.waited, lambda: self.now)
         return Process(HEAD, state, [piece], hosts=[host])
 
 
+def series_of(hosts, synchronizes=False):
+    """One trial for each of the hosts' times, against a baseline whose host takes 20 µs."""
+    seen = {"idle": Synchronizing(0, 0, False), "active": Synchronizing(*[synchronizes] * 3)}
+    programs = {
+        (HEAD, state): SimpleNamespace(inspection=Inspection(synchronizing=each)) for state, each in seen.items()
+    }
+    measurement = Measurement(programs=programs)
+    for host in hosts:
+        both = {
+            (HEAD, "idle"): Device(20).process("idle"),
+            (HEAD, "active"): Device(host, synchronizes).process("active"),
+        }
+        measurement.trials.append(Trial("short", both, {key: each.per_step("time") for key, each in both.items()}))
+    group = builders.group(states=("idle", "active"), name=GroupName("suite", "case", {}, "spans", "cuda"))
+    return Series(group, measurement, RISK)
+
+
 def active_row(host, synchronizes=False):
-    """Against a baseline whose host takes 20 µs."""
-    replicate = [Device(20).process("idle"), Device(host, synchronizes).process("active")]
-    seen = {(HEAD, "idle"): Synchronizing(0, 0, False), (HEAD, "active"): Synchronizing(*[synchronizes] * 3)}
-    measurement = Measurement([replicate] * 6, synchronizing=seen)
-    return BY_METRIC["time"].rows(builders.group(states=("idle", "active")), measurement, RISK)[-1]
+    series = series_of([host] * 4, synchronizes)
+    return HostTime().added_to(Step().added_to(builders.row(state="active"), series), series)
 
 
 def microseconds(*seconds):
@@ -74,14 +90,11 @@ def test_overhead_is_hidden_until_the_headroom_is_gone(host, bound, step, hidden
 
 @pytest.mark.parametrize(
     ("hosts", "wanted"),
-    [((30, 60, 90), {"idle", "active"}), ((59, 60, 61), set()), ((19, 20, 21), set()), ((10, 60, 90) * 2, set())],
-    ids=["vague", "sharp", "no slower", "past the early look"],
+    [((30, 60, 90), True), ((59, 60, 61), False), ((19, 20, 21), False), ((5, 60, 200) * 3, False)],
+    ids=["vague", "sharp", "no slower", "has had enough"],
 )
-def test_an_early_look_does_not_end_a_row_whose_hidden_overhead_is_in_doubt(hosts, wanted):
-    replicates = [[Device(20).process("idle"), Device(host).process("active")] for host in hosts]
-    group = builders.group(states=("idle", "active"), name=GroupName("suite", "case", {}, "spans", "cuda"))
-    series = Series(group, Measurement(replicates=replicates), RISK)
-    assert HostTime().undecided(series, ("idle", "active")) == wanted
+def test_a_row_goes_on_while_its_hidden_overhead_is_in_doubt(hosts, wanted):
+    assert any(HostTime().needs(series_of(hosts), "active")) == wanted
 
 
 def test_a_synchronize_exposes_all_of_the_hosts_time():
@@ -96,9 +109,9 @@ def named(draw, slowdowns, field):
     def world():
         own = [round(1e6 * each * draw.lognormvariate(0, 0.05)) for each in slowdowns]
         hosts = [Host(1, max(own), 0, 0)._replace(**{field: each}) for each in own]
-        return [Process(HEAD, "plain", [], hosts=hosts)]
+        return Process(HEAD, "plain", [], hosts=hosts)
 
-    found = stragglers.suspect([world() for _ in range(8)], "plain", RISK)
+    found = stragglers.suspect([world() for _ in range(8)], RISK)
     return found.rank if found and found.ratio.low > 1 else None
 
 

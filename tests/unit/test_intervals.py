@@ -1,86 +1,81 @@
 """By seeded simulation: the intervals hold the truth as often as they claim."""
 
-import itertools
 import math
 import random
 
+import numpy
 import pytest
 
-from torchtare.stats import verdicts
-from torchtare.stats.intervals import Risk, interval, looks
+from torchtare.stats import intervals
+from torchtare.stats.estimates import Estimate
+from torchtare.stats.intervals import FEWEST_TRIALS, Risk, interval
 
-LOOKS = list(itertools.islice(looks(), 7))
 NOISES = {
-    "normal": lambda draw: draw.gauss(0, 0.02),
-    "heavy tails": lambda draw: draw.gauss(0, 0.2 if draw.random() < 0.05 else 0.01),
-    "two layouts": lambda draw: 0.03 * (draw.randrange(2) - draw.randrange(2)) + draw.gauss(0, 0.01),
+    "normal": lambda draw, size: draw.normal(0, 0.02, size),
+    "heavy tails": lambda draw, size: draw.normal(0, numpy.where(draw.random(size) < 0.05, 0.2, 0.01)),
+    "two layouts": lambda draw, size: 0.03 * (draw.binomial(2, 0.5, size) - 1) + draw.normal(0, 0.01, size),
 }
 
 
-def ratios(draw, truth, noise=NOISES["normal"]):
-    return [truth * math.exp(noise(draw)) for _ in range(LOOKS[-1])]
-
-
-def final_verdict(values, risk, threshold=0.03):
-    size = next((size for size in LOOKS if verdicts.change_is_decided(values[:size], risk, threshold)), LOOKS[-1])
-    return verdicts.verdict(interval(values[:size], risk), threshold)
-
-
 @pytest.mark.parametrize("noise", NOISES)
-@pytest.mark.parametrize(("confidence", "trials"), [(0.9, 2000), (0.99, 20_000)])
-def test_the_truth_stays_inside_at_every_look(noise, confidence, trials):
-    draw, risk = random.Random(1), Risk.of(confidence, 1)
-    misses = 0
-    for _ in range(trials):
-        values = ratios(draw, 1.2, NOISES[noise])
-        found = (interval(values[:size], risk) for size in LOOKS)
-        misses += any(not each.low <= 1.2 <= each.high for each in found)
-    assert misses <= (1 - confidence) * trials
-    assert misses >= 0.1 * (1 - confidence) * trials, "an interval that never misses is too wide"
+@pytest.mark.parametrize("confidence", [0.9, 0.99])
+def test_the_truth_stays_inside_at_every_one_of_200_looks(noise, confidence):
+    """Each look's half-width, in standard deviations, is taken from the real interval."""
+    risk, counts = Risk.of(confidence, 1), numpy.arange(1, 201)
+    looks = [[index % 2 for index in range(count)] for count in counts[FEWEST_TRIALS - 1 :]]
+    widths = [intervals.interval_of_mean(each, risk).margin / intervals.scatter(each) for each in looks]
+    values = NOISES[noise](numpy.random.default_rng(1), (40_000, len(counts)))
+    means, squares = (each.cumsum(axis=1) / counts for each in (values, values**2))
+    deviations = numpy.sqrt(abs(squares - means**2) * counts / numpy.maximum(1, counts - 1))
+    missed = (abs(means[:, FEWEST_TRIALS - 1 :]) > deviations[:, FEWEST_TRIALS - 1 :] * widths).any(axis=1).mean()
+    assert missed <= 1 - confidence
+    assert missed >= 0.1 * (1 - confidence), "an interval that never misses is too wide"
 
 
-def test_the_first_look_is_students_interval_on_a_sixth_of_the_risk():
+@pytest.mark.parametrize("scatter", [0.005, 0.02, 0.04])
+def test_the_truth_is_inside_when_trials_stop_for_a_narrow_interval(scatter):
+    draw, risk, missed = random.Random(0), Risk.of(0.99, 1).alone, 0
+    for _ in range(2000):
+        values = [draw.lognormvariate(0, scatter)]
+        while (found := Estimate(values, [], risk, 0.03)).more_short:
+            values.append(draw.lognormvariate(0, scatter))
+        missed += not found.interval.low < 1 < found.interval.high
+    assert missed <= 20
+
+
+def test_it_is_students_interval_on_a_share_of_the_risk():
     logs = [-0.02, -0.01, 0, 0.01, 0.02]
-    found = interval([math.exp(value) for value in logs], Risk(below=0.03, above=0.15))
+    found = interval([math.exp(value) for value in logs], Risk(below=0.015, above=0.075, decides=False))
     error = math.sqrt(0.00025 / 5)
     assert found.estimate == pytest.approx(1)
     assert math.log(found.low) == pytest.approx(-4.604 * error, rel=1e-3)  # t(4) at 0.5%
     assert math.log(found.high) == pytest.approx(2.776 * error, rel=1e-3)  # t(4) at 2.5%
 
 
-def test_identical_sides_rarely_fail_a_whole_run_of_many_rows():
-    """With next to no threshold, so that only the interval stands between noise and an alarm."""
-    draw, rows, runs = random.Random(2), 200, 20
-
-    def alarms(risk):
-        return sum(
-            any(final_verdict(ratios(draw, 1), risk, 1e-4) == "slower" for _ in range(rows)) for _ in range(runs)
-        )
-
-    assert alarms(Risk.of(0.9, rows)) <= 0.1 * runs
-    assert alarms(Risk.of(0.9, 1)) > 0.5 * runs, "the simulation must be able to raise an alarm"
+def test_two_values_give_no_bounds_however_well_they_agree():
+    assert not interval([1.5, 1.5], Risk.of(0.99, 1)).is_bounded
+    assert interval([1.5, 1.5, 1.5], Risk.of(0.99, 1)).is_bounded
 
 
-def test_a_row_just_past_the_threshold_is_rarely_called_same():
-    draw = random.Random(3)
-    found = [final_verdict(ratios(draw, 1.0301), Risk.of(0.99, 20)) for _ in range(2000)]
-    assert found.count("same") <= 20
+STEADY = [1.001, 0.999, 1.002, 0.998]
 
 
-def test_five_per_cent_is_found_and_no_change_is_cleared():
-    draw, risk = random.Random(4), Risk.of(0.99, 6)
-    assert [final_verdict(ratios(draw, 1.05), risk) for _ in range(200)].count("slower") >= 196
-    assert [final_verdict(ratios(draw, 1.0), risk) for _ in range(200)].count("same") >= 196
-
-
-def test_a_slower_needs_fresh_processes_that_agree():
-    risk, slow = Risk.of(0.99, 1), [1.50, 1.51, 1.49, 1.50, 1.51, 1.49]
-    assert verdicts.verdict(interval(slow, risk), 0.03) == "slower"
-    assert not verdicts.change_is_decided(slow, risk, 0.03)
-    assert verdicts.change_is_decided([*slow, 1.5, 1.5], risk, 0.03)
-    disowned = slow * 4 + [0.999] * 10
-    assert verdicts.verdict(interval(disowned, risk), 0.03) == "slower"
-    assert not verdicts.change_is_decided(disowned, risk, 0.03)
+@pytest.mark.parametrize(
+    ("short", "long", "source", "more_long"),
+    [
+        (1, [1.005], "short", 0),
+        (1, [1.02], "long", 2),
+        (1, [1.02, 0.99], "short", 0),
+        (1.06, [1.12], "short", 2),
+        (1.06, [0.99], "long", 2),
+        (1.06, [1.12, 1.121, 1.119], "long", 0),
+    ],
+    ids=["agrees", "near the limit", "was noise", "both fail", "withdraws", "takes over"],
+)
+def test_an_interval_is_that_of_the_short_trials_or_of_the_long_ones_and_never_a_blend(short, long, source, more_long):
+    risk, values = Risk.of(0.99, 1), {"short": [short * each for each in STEADY], "long": long}
+    found = Estimate(values["short"], long, risk, 0.03, 1.03)
+    assert (found.interval, found.more_long) == (interval(values[source], risk), more_long)
 
 
 def test_an_interval_is_always_finite():

@@ -19,7 +19,7 @@ def problems(kind, text):
 
 @pytest.mark.parametrize("kind", json_schema.KINDS)
 def test_the_built_in_files_and_the_starter_are_valid(kind):
-    files = [*REPOSITORY.glob(f"{kind}s/*.yaml"), REPOSITORY / f"bench/torchtare/starter/{kind}.yaml.template"]
+    files = [*REPOSITORY.glob(f"{kind}s/*.yaml"), REPOSITORY / f"bench/torchtare/init/{kind}.yaml.template"]
     assert len(files) > 4
     assert {file.name: found for file in files if (found := problems(kind, file.read_text("utf-8")))} == {}
 

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 import builders
+from torchtare.engine.pairing import Pairing, pair
+from torchtare.engine.proofs import BrokenSetup, Verified
 from torchtare.model.jobs import Survey
 from torchtare.process.launcher import Failed, Skipped
-from torchtare.verify.pairing import Pairing, pair
-from torchtare.verify.proofs import BrokenSetup, Verified
 
 
 def firing(events):

@@ -1,22 +1,25 @@
 """The rules for when a gate may pass."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 import builders
+from torchtare.engine import doubt
+from torchtare.engine.inspection import Inspection
+from torchtare.engine.series import Measurement, Series
 from torchtare.errors import UsageError
-from torchtare.metrics import doubt, instructions, unchecked
 from torchtare.model.results import Check, Interval
-from torchtare.model.samples import Measurement
+from torchtare.quantities import unchecked
 from torchtare.report import findings
 from torchtare.stats.intervals import Risk
-from torchtare.stats.series import Series
 
 
-def outcome(row, **group):
-    series = Series(builders.group(**group), Measurement(), Risk.of(0.99, 1))
-    return builders.run([doubt.RemainingDoubt().added_to(row, series)]).outcome
+def outcome(row, only_computes=True, **group):
+    program = SimpleNamespace(inspection=Inspection(only_computes=only_computes))
+    series = Series(builders.group(**group), Measurement(programs={("head", row.state): program}), Risk.of(0.99, 1))
+    return builders.run([replace(row, doubt=doubt.of(row, series, 0))]).outcome
 
 
 @pytest.mark.parametrize(("high", "expected"), [(1.19, "pass"), (1.21, "undecided"), (1.49, "undecided")])
@@ -27,8 +30,11 @@ def test_an_unsure_row_passes_only_if_it_rules_out_twice_its_threshold(high, exp
 
 def test_a_count_of_instructions_does_not_clear_a_step_that_may_wait():
     row = builders.row(change=builders.around(1), metric="instructions")
-    waiting = replace(row, warnings=[instructions.UNTRUSTED])
-    assert (outcome(row), outcome(waiting), outcome(waiting, tolerates_doubt=True)) == ("pass", "undecided", "pass")
+    assert (outcome(row), outcome(row, False), outcome(row, False, tolerates_doubt=True)) == (
+        "pass",
+        "undecided",
+        "pass",
+    )
 
 
 @pytest.mark.parametrize(

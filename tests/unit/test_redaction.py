@@ -7,7 +7,7 @@ import pytest
 
 import builders
 from torchtare import redaction
-from torchtare.history_site import addresses
+from torchtare.history import addresses
 from torchtare.store import record
 
 VALUE = "Qx7rT2mZ9pL4vB8n"

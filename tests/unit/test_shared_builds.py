@@ -8,14 +8,14 @@ from types import SimpleNamespace
 import pytest
 
 import builders
+from torchtare.engine import pairing
+from torchtare.engine.proofs import BrokenSetup, Verified
 from torchtare.model.jobs import Launch, Loaded
 from torchtare.process.launcher import Failed
 from torchtare.sides import isolation
 from torchtare.sides.assembly import Comparison, SideSpec, assemble
 from torchtare.sides.sources import Sources
 from torchtare.spec.loading import Request, Spec
-from torchtare.verify import pairing
-from torchtare.verify.proofs import BrokenSetup, Verified
 
 TRACKED = (
     *("pkg/__init__.py", "pkg/ops.py", "pkg/lazy.py", "pkg/table.py", "pkg/_C.py", "pkg/_ffi.py", "pkg/conf.yaml"),
@@ -131,7 +131,7 @@ def test_a_side_with_a_build_gets_no_code_but_the_version(tree, gate):
 def test_a_base_that_crashes_on_the_heads_extension_needs_a_build_and_no_acceptance(tree, gate):
     tree.write({"shop/csrc/ops.cpp": "new"})
     pair = gate()
-    head = Verified(dry_runs={"idle": SimpleNamespace(loaded=loading(pair.head, "pkg/_C.so"))})
+    head = Verified(inspections={"idle": SimpleNamespace(loaded=loading(pair.head, "pkg/_C.so"))})
     base = Verified(problems={"idle": Failed("TypeError: mix() takes 2 arguments")})
     problem = pairing.with_causes(builders.group(), pair.base, base, (pair.head, head)).problems["idle"]
     assert isinstance(problem, BrokenSetup)

@@ -3,8 +3,8 @@
 import os
 from importlib.machinery import SourceFileLoader
 
+from torchtare.engine.shared_imports import SharedImports
 from torchtare.model.jobs import Library, Reference
-from torchtare.sampling.shared_imports import SharedImports
 from torchtare.worker import bytecode
 
 WORKLOAD, NEIGHBOUR = Reference("/w.py", "a"), Reference("/w.py", "b")

@@ -2,12 +2,11 @@
 
 import pytest
 
-import builders
-from torchtare.metrics import compile_path, memory, switching
-from torchtare.metrics.tail import tail
+from torchtare.engine import side_costs
+from torchtare.engine.pace import Pace
 from torchtare.model.jobs import Compilation
-from torchtare.model.samples import Cycle, Growth, Process, Spread
-from torchtare.sampling.pacing import Pace, Rhythm
+from torchtare.model.samples import Cycle, Growth, Spread
+from torchtare.quantities import compile_path, memory, switching
 
 
 def look(base, head):
@@ -33,9 +32,7 @@ def test_more_memory_has_to_show_in_every_long_look(looks, events, verdict):
 
 
 class Heap:
-    """A participant whose memory in use is a function of the steps so far, which take a millisecond each."""
-
-    pace = Pace(3, 0.001, alone=True)
+    """A worker whose memory in use is a function of the steps so far, which take a millisecond each."""
 
     def __init__(self, in_use):
         self.in_use, self.steps = in_use, 0
@@ -48,24 +45,22 @@ class Heap:
 @pytest.mark.parametrize(
     ("in_use", "seconds", "per_step"),
     [
-        (lambda steps: 40 * steps, memory.SHORT_LOOK_SECONDS, 40),
-        (lambda steps: 1000 * min(steps, 50), memory.SHORT_LOOK_SECONDS, 0),
-        (lambda steps: 1000 * min(steps, 800), memory.SHORT_LOOK_SECONDS, 1000),
-        (lambda steps: 1000 * min(steps, 800), memory.LONG_LOOK_SECONDS, 0),
-        (lambda steps: 2000 * steps.bit_length(), memory.SHORT_LOOK_SECONDS, 0),
+        (lambda steps: 40 * steps, side_costs.SHORT_LOOK_SECONDS, 40),
+        (lambda steps: 1000 * min(steps, 50), side_costs.SHORT_LOOK_SECONDS, 0),
+        (lambda steps: 1000 * min(steps, 800), side_costs.SHORT_LOOK_SECONDS, 1000),
+        (lambda steps: 1000 * min(steps, 800), side_costs.LONG_LOOK_SECONDS, 0),
+        (lambda steps: 2000 * steps.bit_length(), side_costs.SHORT_LOOK_SECONDS, 0),
     ],
     ids=["leak", "small buffer", "large buffer at a glance", "large buffer", "drift of the allocator"],
 )
 def test_only_memory_that_goes_on_growing_is_kept(in_use, seconds, per_step):
-    growth = memory.growth(Heap(in_use), Rhythm(), seconds)
+    growth = side_costs.growth(Heap(in_use), Pace(3, 0.001), seconds)
     assert growth.bytes / growth.steps == per_step
 
 
 def test_the_tail_is_taken_over_all_processes():
-    slices = [builders.piece(1, 10)]
-    spreads = [Spread(150, [9000, 700, 600]), Spread(150, [8000, 800, 500])]
-    found = tail([Process("head", "active", slices, spread=spread) for spread in spreads])
-    assert (found.p99, found.longest, found.steps) == (700e-9, 9000e-9, 300)
+    found = Spread.joined([Spread(150, [9000, 700, 600]), Spread(150, [8000, 800, 500])])
+    assert (found.p99, found.slowest[0], found.steps) == (700, 9000, 300)
 
 
 def test_leaving_is_a_fixed_time_and_one_for_each_event():

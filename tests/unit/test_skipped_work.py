@@ -11,16 +11,11 @@ import pytest
 import torch
 
 import builders
-from fakes import FakeLauncher, Program
-from torchtare.metrics.registry import BY_METRIC
+from fakes import FakeLauncher, Program, finished, measure, prepared
+from torchtare.engine import fading, inspection
 from torchtare.model import protocol
 from torchtare.model.samples import SkippedWork
 from torchtare.process.launcher import Failed
-from torchtare.sampling.context import OutOfTime
-from torchtare.scheduling import schedule
-from torchtare.scheduling.group_runner import GroupRunner
-from torchtare.stats.intervals import Risk
-from torchtare.verify import dry_run, fading
 from torchtare.worker.probes import skipped_work, unrun
 
 
@@ -146,12 +141,7 @@ def fading_program(first, **changes):
 
 
 def gate(base, head, **changes):
-    launcher, risk, quantities = FakeLauncher({"base": base, "head": head}), Risk.of(0.99, 1), BY_METRIC["time"]
-    context = launcher.context()
-    runner = GroupRunner(builders.group(states=("plain",), **changes), context, quantities)
-    schedule.measure([runner], risk, context.deadline, lambda _: None)
-    assert launcher.alive == []
-    [row] = quantities.rows(runner.group, runner.measurement, risk)
+    [row] = measure({"base": base, "head": head}, states=("plain",), **changes).rows
     return row, {check.name: check.verdict for check in row.checks}.get("first_step")
 
 
@@ -188,11 +178,6 @@ def raising_in_a_timed_first_step(error):
     return fading_program(0.01, on_request=on_request)
 
 
-def test_a_first_step_that_was_never_compared_does_not_pass():
-    row, found = gate(fading_program(0.01), raising_in_a_timed_first_step(OutOfTime()))
-    assert (found, row.doubt.blocks) == ("unsure", True)
-
-
 def test_a_first_step_that_breaks_fails_its_row():
     row, _ = gate(fading_program(0.01), raising_in_a_timed_first_step(Failed("boom")))
     assert (row.status, row.reason) == ("failed", "on the head: boom")
@@ -203,6 +188,5 @@ def test_threads_that_share_one_core_get_a_warning(share, cores, warned):
     launcher = FakeLauncher({"head": Program(other_threads=share)})
     context = launcher.context()
     context.cores[:] = [0, 1]
-    runner = GroupRunner(builders.group(states=("plain",), cores=cores), context, BY_METRIC["time"])
-    runner.prepare()
-    assert runner.measurement.warnings["plain"] == [dry_run.SHARED_CORE] * warned
+    [row] = finished(prepared(context, [builders.group(states=("plain",), cores=cores)])).rows
+    assert row.warnings == [inspection.SHARED_CORE] * warned

@@ -2,8 +2,6 @@
 
 import importlib.metadata
 import json
-import os
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -15,14 +13,13 @@ import yaml
 from asv.config import Config
 from asv.results import iter_results_paths
 
-from projects import REPOSITORY, Project
+from projects import Project
 from torchtare.errors import UsageError
+from torchtare.init import origin, writing
 from torchtare.report.guidance import after_init
 from torchtare.spec.loading import Request, Spec
-from torchtare.starter import origin, writing
 from torchtare.store import directory, site_config
 
-EARLIER_INIT = REPOSITORY / "tests" / "data" / "earlier-init"
 WORKFLOW = ".github/workflows/torchtare.yml"
 BENCHMARK = "def test_sum(benchmark):\n    benchmark(sum, [1])\n"
 TIMED = "class Sums:\n    def time_sum(self):\n        sum([1])\n"
@@ -189,21 +186,9 @@ def test_the_names_of_benchmarks_stay_text_and_give_different_cases(project):
     assert len({case["name"] for case in cases(project.root)}) == len(folders)
 
 
-def test_a_project_of_the_earlier_init_is_left_alone_and_told_how_to_renew_its_workflow(project):
-    shutil.copytree(EARLIER_INIT, project.root, dirs_exist_ok=True)
-    before = contents(project.write({"benchmarks/test_a.py": BENCHMARK}).root)
-    assert "Delete it and run init again" in after_init(writing.write(project.root, None))
-    assert contents(project.root) == before
-    os.remove(WORKFLOW)
-    assert "earlier init" not in after_init(writing.write(project.root, None))
-    assert [name for name, text in contents(project.root).items() if before.get(name) != text] == [WORKFLOW]
-    assert site_config.load(project.root, Spec(Request()).settings.results).project == "shop"
-
-
-def test_an_earlier_init_in_a_subfolder_gets_a_workflow_that_github_reads(project):
-    shutil.copytree(EARLIER_INIT, project.root / "shop")
-    project.commit()
-    assert "../.github/workflows/torchtare-shop.yml replaces it" in after_init(writing.write(project.root / "shop", ""))
+def test_a_project_that_has_a_config_gets_only_a_workflow(project):
+    project.write({"shop/torchtare.conf.yaml": "suites: mine.yaml", "shop/benchmarks/test_a.py": BENCHMARK}).commit()
+    writing.write(project.root / "shop", "")
     assert project.git("status", "--porcelain", "-uall") == "?? .github/workflows/torchtare-shop.yml"
 
 

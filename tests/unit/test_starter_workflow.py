@@ -12,9 +12,9 @@ import pytest
 
 import workflows
 from projects import REPOSITORY
+from torchtare.init import dependencies, writing
+from torchtare.init.project import Project
 from torchtare.report.guidance import after_init
-from torchtare.starter import dependencies, writing
-from torchtare.starter.project import Project
 
 SOURCE = "git+https://git.invalid/a/torchtare@abc"
 ODD_NAME = 'it\'s a "${{ secrets.X }}" $(touch run) #: ø'

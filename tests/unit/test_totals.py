@@ -12,11 +12,9 @@ from torchtare.api import results
 from torchtare.commands.merge import merge
 from torchtare.model.plan import Shard
 from torchtare.model.results import Check, Coverage, Doubt, Part
-from torchtare.model.samples import LongRun, Spread
+from torchtare.model.samples import Process, Spread
 from torchtare.pytest_plugin.fixture import Overhead
 from torchtare.report import findings, json_report, markdown, page, terminal
-from torchtare.stats.intervals import Risk
-from torchtare.stats.ratios import Ratio
 from torchtare.store import directory, record
 
 AT_EXIT = row(
@@ -25,7 +23,7 @@ AT_EXIT = row(
     total_overhead=around(2.2),
     horizon=Coverage(3000, 3.1),
 )
-PAIR = [LongRun(side, "idle", [piece(3, 3000)], 50, None, Spread(3000, [9, 8]), True) for side in ("head", "base")]
+PAIR = [Process(side, "idle", [piece(3, 3000)], spread=Spread(3000, [9, 8]), wind_down=50) for side in ("head", "base")]
 
 
 def test_the_total_stands_beside_the_overhead_and_the_horizon_after_it():
@@ -55,13 +53,13 @@ def test_a_total_that_only_follows_slower_steps_is_not_mentioned():
     assert "its total changed by +400%" in terminal.render(run([further]))
 
 
-def test_the_plot_of_samples_shows_the_long_runs_apart_from_the_short_processes():
+def test_the_plot_of_samples_shows_the_long_trials_apart_from_the_short_ones():
     group = AT_EXIT.group.id
     text = page.render(
         run([AT_EXIT], samples={group: [[process("head", "idle", 1e-4)]]}, long_runs={group: [PAIR] * 4})
     )
     assert text.partition('id="long-idle-head"')[2].partition("</g>")[0].count("<use") == 4
-    assert "a diamond one long run" in text
+    assert "a diamond a long one" in text
 
 
 def test_the_plot_of_changes_shows_the_total_where_it_failed_the_row():
@@ -104,32 +102,3 @@ def test_the_history_has_the_total_beside_the_overhead(project):
     [stored] = iter_results(str(folder / "asv"))
     name = "suite.case.spans.cpu.idle"
     assert [stored.get_result_value(f"{name}.{each}", []) for each in ("overhead", "total_overhead")] == [[1.1], [2.2]]
-
-
-@pytest.mark.parametrize(("pairs", "total"), [(1, 1), (4, 1.1)])
-def test_a_longer_teardown_counts_once_enough_pairs_have_shown_it(pairs, total):
-    pair = [
-        LongRun(side, "plain", [piece(2, 100)], 0, round(teardown * 1e9))
-        for side, teardown in (("head", 1.2), ("base", 1))
-    ]
-    assert Ratio([1, 1], [pair] * pairs, Risk.of(0.99, 1), 0.03).long_ratios == pytest.approx([total] * pairs)
-
-
-def pair_of(ratio):
-    return [LongRun(side, "plain", [piece(2 * times, 100)], 0, 0) for side, times in (("head", ratio), ("base", 1))]
-
-
-@pytest.mark.parametrize(
-    ("short", "long", "estimate"),
-    [([1.3, 1.4, 1.5] * 2, 1.5, 1.5), ([1.3, 1.4, 1.5] * 2, 1.42, 1.398), ([0.9, 1, 1.1] * 2, 0.95, 0.997)],
-    ids=["sure of a cost, and off", "sure of a cost, and close", "not sure of a cost"],
-)
-def test_a_wide_interval_shields_the_replicates_only_while_they_may_show_no_cost(short, long, estimate):
-    ratio = Ratio(short, [pair_of(long)], Risk.of(0.99, 1), 0.03)
-    assert ratio.of_short.low < long < ratio.of_short.high
-    assert ratio.of_steps.estimate == pytest.approx(estimate, abs=0.002)
-
-
-def test_two_pairs_that_agree_do_not_give_the_size_of_a_cost():
-    known = [Ratio([1.5, 1.5], [pair_of(1.5)] * pairs, Risk.of(0.99, 1), 0.03).size_is_known for pairs in (2, 3)]
-    assert known == [False, True]

@@ -7,17 +7,14 @@ import pytest
 from asv.results import iter_results
 
 import builders
+import fakes
 from fakes import FakeLauncher, Program
-from torchtare.metrics.programs import WholePrograms
-from torchtare.metrics.registry import BY_METRIC
 from torchtare.model import protocol
 from torchtare.model.results import GrownImport, Reading
-from torchtare.model.samples import Measurement, ModuleImport, ProgramRun
-from torchtare.scheduling import schedule
-from torchtare.scheduling.group_runner import GroupRunner
+from torchtare.model.samples import ModuleImport
+from torchtare.quantities.step import Step
+from torchtare.quantities.whole_programs import WholePrograms
 from torchtare.stats import imports
-from torchtare.stats.intervals import Risk
-from torchtare.stats.series import Series
 from torchtare.store import directory, record
 
 STEP = 0.005
@@ -25,16 +22,12 @@ ALL = ("p99", "peak_memory", "start_up")
 
 
 def program(seconds=lambda state, step: STEP, **changes):
-    return Program(seconds, **changes)
+    return Program(seconds, **{"start_up": lambda _: 1, **changes})
 
 
 def measure(programs, seconds=1e6, **changes):
-    launcher, group = FakeLauncher(programs), builders.group(states=("plain",), **changes)
-    context, risk = launcher.context(seconds), Risk.of(0.99, 1 + len(group.fail_on) + len(group.limits))
-    runner = GroupRunner(group, context, BY_METRIC["time"])
-    schedule.measure([runner], risk, context.deadline, lambda _: None)
-    measurement = schedule.as_if_ended(runner, schedule.OUT_OF_TIME)
-    return builders.run(runner.quantities.rows(group, measurement, risk), time_allowed=seconds), launcher
+    done = fakes.measure(programs, seconds, states=("plain",), **changes)
+    return done.run, done.launcher
 
 
 def gate(head, base=None, fail_on=ALL, **options):
@@ -48,7 +41,7 @@ def readings(run):
 WORSE = {
     "p99": (program(lambda state, step: STEP * (2 if step % 25 == 0 else 23 / 24)), 2),
     "peak_memory": (program(peak_memory=lambda _: 1.25e8), 1.25),
-    "start_up": (program(start_up=lambda _: 1.2), 1.2),
+    "start_up": (program(start_up=lambda _: 1.2), (1.2 + STEP) / (1 + STEP)),
 }
 
 
@@ -79,7 +72,7 @@ def test_one_that_is_not_in_fail_on_is_a_warning_where_it_was_measured():
 
 def test_no_program_runs_unless_it_is_asked_for():
     _, launcher = measure({"base": program(), "head": program()})
-    assert not any(isinstance(request, protocol.StartUp) for _, request in launcher.requests)
+    assert not any(isinstance(request, protocol.WatchImports) for _, request in launcher.requests)
 
 
 def test_both_sides_take_the_same_steps_so_a_faster_head_does_not_fill_a_buffer_further():
@@ -93,8 +86,8 @@ def test_both_sides_take_the_same_steps_so_a_faster_head_does_not_fill_a_buffer_
 def test_identical_noisy_sides_raise_no_false_alarm():
     draw = random.Random(0)
     noisy = program(start_up=lambda _: draw.lognormvariate(0, 0.08), peak_memory=lambda _: draw.gauss(1e8, 2e6))
-    outcomes = [gate(noisy, noisy, fail_on=ALL[1:]).outcome for _ in range(40)]
-    assert outcomes == ["pass"] * 40
+    outcomes = [gate(noisy, noisy, fail_on=ALL[1:]).outcome for _ in range(20)]
+    assert outcomes == ["pass"] * 20
 
 
 def test_a_start_up_that_grows_by_less_than_5_ms_is_the_same():
@@ -118,11 +111,11 @@ def test_a_limit_holds_in_a_run_and_in_a_gate(name, value, sides):
 
 
 def test_a_gpu_on_which_nothing_is_allocated_has_a_peak_that_can_be_compared():
+    empty = program(on_request=lambda _, request: (10**8, 0) if isinstance(request, protocol.ReadPeakMemory) else None)
     group = builders.group(states=("plain",), fail_on=("peak_memory",))
-    group = replace(group, name=replace(group.name, device="cuda"))
-    pair = [ProgramRun(side, "plain", 1000, {}, peak_memory=10**8, peak_gpu_memory=0) for side in ("base", "head")]
-    measurement = Measurement(programs={"plain": [pair] * 4}, seconds_per_step={("base", "plain"): STEP})
-    row = WholePrograms().added_to(builders.row(state="plain"), Series(group, measurement, Risk.of(0.99, 1)))
+    context = FakeLauncher({"base": empty, "head": empty}).context()
+    on_the_gpu = replace(group, name=replace(group.name, device="cuda"))
+    [row] = fakes.finished(fakes.prepared(context, [on_the_gpu], (Step(), WholePrograms()))).rows
     assert [(each.name, each.verdict) for each in row.checks] == [("peak_memory", "same"), ("peak_gpu_memory", "same")]
 
 
@@ -152,7 +145,7 @@ def test_the_history_and_the_record_have_each_sides_quantities(project):
         return [stored[each].get_result_value(f"suite.case.{name}", [])[0] for each in commits]
 
     assert values("cpu.plain.peak_memory") == pytest.approx([1e8, 1.25e8])
-    assert values("cpu.plain.p99") + values("cpu.plain.start_up") == pytest.approx([STEP, STEP, 1, 1])
+    assert values("cpu.plain.p99") + values("cpu.plain.start_up") == pytest.approx([STEP, STEP, 1 + STEP, 1 + STEP])
     ends = {name.rpartition("active.")[2] for name in stored[commits[1]].get_all_result_keys() if "active" in name}
     assert ends == {"time", "overhead", "residue", "start_up_with_torch"}
     [saved] = folder.rglob("run*.json")

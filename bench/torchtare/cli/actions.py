@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from torchtare.calibrate import report as calibration
 from torchtare.cli import endings, outputs
 from torchtare.commands import planning
 from torchtare.commands import trace as trace_command
@@ -13,7 +14,7 @@ from torchtare.commands.range_planning import RangePlan
 from torchtare.errors import EXIT_CODES, UsageError
 from torchtare.model.results import Run
 from torchtare.process.pool import WorkerPool
-from torchtare.report import annotations, calibration, guidance, progress, terminal, traces
+from torchtare.report import annotations, guidance, progress, terminal, traces
 from torchtare.report import backfill as backfill_report
 from torchtare.report.text import say, say_verbatim
 from torchtare.sides.assembly import Comparison, SideSpec
@@ -72,7 +73,7 @@ def calibrate(flags: Flags, pool: WorkerPool) -> int:
         outputs.check_writable(json_file)
     with progress.display() as tell:
         plan = planning.plan(request_of(flags | {"time": None}), None, pool)
-        from torchtare.commands import calibrate as command
+        from torchtare.calibrate import command
 
         found = command.calibrate(
             plan,

@@ -2,13 +2,14 @@
 
 import sys
 
+from torchtare.bisect import formats
+from torchtare.bisect.model import Bisection
 from torchtare.cli import actions, endings, outputs
 from torchtare.commands.range_planning import RangePlan
 from torchtare.errors import EXIT_CODES, UsageError
-from torchtare.model.bisection import Bisection
 from torchtare.model.results import Run
 from torchtare.process.pool import WorkerPool
-from torchtare.report import bisection_formats, progress
+from torchtare.report import progress
 from torchtare.report.text import say
 from torchtare.sides.assembly import Comparison
 
@@ -20,7 +21,7 @@ def bisect(flags: actions.Flags, pool: WorkerPool) -> int:
     except BaseException as error:
         files.write_failure(error)
         raise
-    say(bisection_formats.as_text(found), sys.stdout)
+    say(formats.as_text(found), sys.stdout)
     files.write_bisection(found)
     return EXIT_CODES[found.outcome]
 
@@ -31,7 +32,7 @@ def _searched(flags: actions.Flags, pool: WorkerPool) -> Bisection:
     comparison = actions.comparison_of(flags) or Comparison()
     with progress.display() as tell:
         plan = RangePlan(actions.request_of(flags), comparison, pool)
-        from torchtare.commands import bisect as command  # Late, so that bad input does not wait for asv.
+        from torchtare.bisect import command  # Late, so that bad input does not wait for asv.
 
         return command.bisect(plan, flags["time"], tell, endings.finish_undisturbed)
 
@@ -39,12 +40,12 @@ def _searched(flags: actions.Flags, pool: WorkerPool) -> Bisection:
 class _Outputs(outputs.Outputs):
     def write_bisection(self, found: Bisection) -> None:
         if self._json:
-            outputs.write_json(self._json, bisection_formats.as_document(found))
-        self._write_markdown(bisection_formats.as_markdown(found))
+            outputs.write_json(self._json, formats.as_document(found))
+        self._write_markdown(formats.as_markdown(found))
         if self._html:
-            outputs.write_text(self._html, bisection_formats.as_page(found))
+            outputs.write_text(self._html, formats.as_page(found))
 
     def _write_json(self, run: Run | None) -> None:
         """Only a failure comes here."""
         if self._json:
-            outputs.write_json(self._json, bisection_formats.as_document(None, self._metric))
+            outputs.write_json(self._json, formats.as_document(None, self._metric))

@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 
 from torchtare.errors import EXIT_CODES
+from torchtare.init import origin, writing
 from torchtare.report import guidance
 from torchtare.report.text import say
-from torchtare.starter import origin, writing
 
 
 def init() -> int:

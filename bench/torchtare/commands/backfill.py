@@ -11,15 +11,15 @@ from dataclasses import replace
 
 from torchtare.commands import measure
 from torchtare.commands.range_planning import RangePlan
+from torchtare.engine import queries
+from torchtare.engine.loop import INTERRUPTED
 from torchtare.errors import SetupError, UsageError
 from torchtare.model.backfill import Backfill, Filled
 from torchtare.model.plan import HEAD, Group
 from torchtare.model.results import Run
 from torchtare.model.samples import Progress
-from torchtare.scheduling import schedule
 from torchtare.store import asv_format, directory, history, machine
 from torchtare.store.files import DamagedFile
-from torchtare.verify import inspection
 
 Tell = Callable[[Progress], None]
 
@@ -35,7 +35,7 @@ def backfill(plan: RangePlan, tell: Tell) -> Backfill:
         except (UsageError, SetupError, DamagedFile) as error:
             filled.errors.append(str(error))
         except KeyboardInterrupt:
-            filled.errors.append(schedule.INTERRUPTED)
+            filled.errors.append(INTERRUPTED)
             break
     return Backfill(done, time.time() - began)
 
@@ -92,7 +92,7 @@ class _Filler:
 
     def _take(self, run: Run, index: int, filled: Filled) -> None:
         filled.rows.update({row.id: row for row in run.rows})
-        if schedule.INTERRUPTED in run.errors:
+        if INTERRUPTED in run.errors:
             raise KeyboardInterrupt
         filled.errors += run.errors
         if run.ran_no_source:
@@ -103,7 +103,7 @@ class _Filler:
 
 def _series_here(plan: RangePlan) -> dict[str, str]:
     """The parameters of the series that this machine adds to, apart from the GPU, which only some rows have."""
-    found = inspection.interpreters(plan.pool, [plan.last], with_gpu=False)[HEAD]
+    found = queries.interpreters(plan.pool, [plan.last], with_gpu=False)[HEAD]
     series = asv_format.series(machine.environment(plan.settings, None, None), found.python, found.torch)
     plan.pool.parents.close()  # A commit's build may install packages, which this parent would not find.
     return {key: value for key, value in series.items() if key != "gpu"}

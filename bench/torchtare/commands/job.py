@@ -15,6 +15,7 @@ from typing import NoReturn
 import torchtare
 from torchtare.commands.job_orders import Orders
 from torchtare.commands.planning import Plan
+from torchtare.engine import queries
 from torchtare.errors import UsageError
 from torchtare.model import messages
 from torchtare.model.plan import Side
@@ -27,7 +28,6 @@ from torchtare.process.remote import Agents
 from torchtare.report import units
 from torchtare.sides import caches
 from torchtare.sides.git import Repository
-from torchtare.verify import inspection
 
 _MOST_RANKS_NAMED = 4
 
@@ -88,7 +88,7 @@ def _hello(plan: Plan, link: Link) -> messages.Hello:
     link.wire = wire = Wire(dict(_places(plan)))
     fingerprint = {"torchtare": importlib.metadata.version("torchtare")}
     for side, found in zip(
-        plan.sides, inspection.interpreters(plan.pool, plan.sides, with_gpu=False).values(), strict=True
+        plan.sides, queries.interpreters(plan.pool, plan.sides, with_gpu=False).values(), strict=True
     ):
         fingerprint[f"the {side.role}'s torch"] = found.torch
         fingerprint[f"the {side.role}'s Python"] = found.python.rpartition(".")[0]

@@ -129,7 +129,7 @@ class Orders:
         store, seat = job.rendezvous, self._seat
         _require(_key([job.workload, job.params, job.feature, job.device, job.world]) in self._jobs)
         _require(not job.prepared or _key(job.prepared[seat.rank]) in self._built)
-        numbers = job.seed, job.threads, job.verifying, job.cold_l2, job.weighs_memory
+        numbers = job.seed, job.threads, job.verifying, job.cold_l2
         _require(isinstance(store, JobStore) and all(isinstance(each, int) for each in numbers))
         place = seat.variables["MASTER_ADDR"], seat.number("MASTER_PORT"), str(getattr(store, "prefix", ""))
         own = JobStore(*place, seat.number("LOCAL_RANK"), seat.number("LOCAL_WORLD_SIZE"))

@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchtare.commands.planning import Plan
+from torchtare.engine import queries
+from torchtare.engine.context import Deadline, RunContext
+from torchtare.engine.shared_imports import SharedImports
 from torchtare.model.jobs import Interpreter
 from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.samples import Unmeasured
 from torchtare.process import cores
 from torchtare.process.gpu import GpuMonitor
-from torchtare.sampling.context import Deadline, RunContext
-from torchtare.sampling.shared_imports import SharedImports
-from torchtare.verify import inspection
-
-_SECONDS_FOR_A_USUAL_GROUP = 10
+from torchtare.quantities import instructions
 
 
 class Machine(NamedTuple):
@@ -31,16 +30,16 @@ def open_machine(plan: Plan, groups: list[Group]) -> Iterator[Machine]:
     """The run's time allowance starts now. Raises SetupError."""
     settings = plan.settings
     with_gpu = any(group.name.device == "cuda" for group in groups)
-    found = inspection.interpreters(plan.pool, plan.sides, with_gpu=with_gpu)
+    found = queries.interpreters(plan.pool, plan.sides, with_gpu=with_gpu)
     obstacles = {group.name.id: why for group in groups if (why := _obstacle(group, found, plan))}
     runnable = [group for group in groups if group.name.id not in obstacles]
     gpu = found[HEAD].gpu
     with cores.claim(max([1, *(group.cores_wanted(settings.threads) for group in runnable)])) as claimed:
         monitor = GpuMonitor(gpu) if gpu else None
         shared = SharedImports() if settings.share_imports else None
-        is_crowded = len(runnable) > max(1, settings.time / _SECONDS_FOR_A_USUAL_GROUP)
+        lanes = min(settings.lanes or cores.available(), cores.available())
         deadline = Deadline(settings.time)
-        context = RunContext(plan.pool, plan.sides, claimed, deadline, settings.lanes, monitor, shared, is_crowded)
+        context = RunContext(plan.pool, plan.sides, claimed, deadline, lanes, monitor, shared, settings.require)
         yield Machine(context, found, obstacles, runnable)
 
 
@@ -60,7 +59,7 @@ def _obstacle(group: Group, found: dict[str, Interpreter], plan: Plan) -> Unmeas
     lacking = {role: reason for role, each in found.items() if (reason := _lack(group, each))}
     reason = lacking.get(HEAD) or lacking.get(BASE)
     no_device = on_gpu and not all(each.gpu for each in found.values())
-    if unfit := plan.quantities.step.obstacle(group):
+    if plan.settings.metric == "instructions" and (unfit := instructions.obstacle(group)):
         lacking, no_device, reason = {}, on_gpu, unfit
     if no_device and "cuda" in plan.settings.require:
         return Unmeasured("failed", f"'cuda' is required, and {reason}")

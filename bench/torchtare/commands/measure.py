@@ -1,32 +1,28 @@
 """Carries out a plan: `run` and `gate`."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from torchtare.commands.machine import Machine, build_warning, open_machine
 from torchtare.commands.planning import Plan
-from torchtare.commands.time_account import TimeAccount
-from torchtare.diagnose import profiles
+from torchtare.engine import profiles
+from torchtare.engine.experiment import OUT_OF_TIME, Experiment
+from torchtare.engine.loop import INTERRUPTED, Loop
 from torchtare.model.plan import BASE, HEAD, Group, Shard, Side
 from torchtare.model.results import Part, Row, Run, SideRecord
-from torchtare.model.samples import Measurement, Progress, Unmeasured
+from torchtare.model.samples import Process, Progress
 from torchtare.process import load
-from torchtare.scheduling import schedule
-from torchtare.scheduling.group_runner import GroupRunner
 from torchtare.spec import shards
+from torchtare.stats.estimates import FIRST_TRIALS
 from torchtare.stats.intervals import Risk
-from torchtare.stats.series import Series
 from torchtare.store import directory, machine
-from torchtare.verify import refusals
-from torchtare.verify.reach import NOT_REACHED
 
 UNFINISHED = "the run had not finished when this was saved"
 _MOST_ROWS_TO_PROFILE = 5
+Tell = Callable[[Progress], None]
 
 
-def measure(
-    plan: Plan, shard: Shard | None, tell: Callable[[Progress], None], before_storing: Callable[[], None]
-) -> Run:
+def measure(plan: Plan, shard: Shard | None, tell: Tell, before_storing: Callable[[], None]) -> Run:
     """Raises UsageError before anything is measured, or SetupError when nothing can be."""
     settings = plan.settings
     mine, part = shards.deal(plan.groups + plan.removed, shard, settings) if shard else (None, None)
@@ -36,106 +32,85 @@ def measure(
     directory.prepare(settings.results)
     with open_machine(plan, groups) as here:
         # A shard cannot know what the other machines skip, so it counts every row of the whole run.
-        risk = Risk.of(settings.confidence, ways_to_fail(plan, plan.groups if shard else here.runnable))
-        runners = [GroupRunner(group, here.context, plan.quantities) for group in groups]
-        for runner in runners:
-            runner.measurement.warn(runner.group.states, *filter(None, [build_warning(here.interpreters)]))
-        waiting = [runner for runner in runners if runner.group.name.id not in here.obstacles]
-        account = TimeAccount(tell, here.context.deadline, time.time() - plan.pool.opened, lambda: _measurable(waiting))
-        results = Results(plan, here, runners, removed, part, risk, account)
-        checkpoints = directory.Checkpoints(lambda: results.so_far(UNFINISHED), settings.results)
-        of_bodies = bool(plan.sides[-1].bodies_changed)
-        interruption = schedule.measure(
-            waiting,
-            risk,
-            here.context.deadline,
-            account.tell,
-            checkpoints.save,
-            only_what_calls_the_patch=of_bodies,
-            is_crowded=here.context.is_crowded,
-        )
+        measuring = Measuring(plan, here, groups, risk_of(plan, plan.groups if shard else here.runnable), tell)
+        checkpoints = directory.Checkpoints(lambda: measuring.so_far(UNFINISHED, removed, part), settings.results)
+        interruption = None
         try:
-            if len(plan.sides) > 1 and not interruption:
-                find_causes(waiting, risk, account.tell)
+            measuring.run(after_each_task=measuring.at_each_milestone(checkpoints.save))
+            measuring.find_causes()
         except KeyboardInterrupt:
-            interruption = schedule.INTERRUPTED
+            interruption = INTERRUPTED
     before_storing()
-    results.note_the_load()
+    measuring.note_the_load()
     if interruption and plan.pool.agents:
         interruption = plan.pool.agents.link.failure or interruption
-    account.tell(Progress("", "storing the results", len(waiting), len(waiting)))
+    tell(Progress("", "storing the results", len(groups), len(groups)))
     plan.pool.parents.close()  # Storing the samples of many rows needs the memory that the parents hold.
-    return directory.store(results.so_far(interruption), settings.results, plan.repository)
+    return directory.store(measuring.so_far(interruption, removed, part), settings.results, plan.repository)
 
 
-def _measurable(runners: Sequence[GroupRunner]) -> list[str]:
-    """The ids of the groups with a row that has not been skipped, and has failed for nothing but lack of time."""
-    return [
-        runner.group.name.id
-        for runner in runners
-        for reasons in [map(runner.measurement.unmeasured.get, runner.group.selected)]
-        if any(why is None or why.reason == schedule.OUT_OF_TIME for why in reasons)
-    ]
+def risk_of(plan: Plan, groups: list[Group]) -> Risk:
+    ways = (each.ways_to_fail(group, is_gate=len(plan.sides) > 1) for group in groups for each in plan.quantities)
+    return Risk.of(plan.settings.confidence, sum(ways))
 
 
-def ways_to_fail(plan: Plan, groups: list[Group]) -> int:
-    is_gate = len(plan.sides) > 1
-    return sum(quantity.ways_to_fail(group, is_gate=is_gate) for group in groups for quantity in plan.quantities)
+class Measuring:
+    """The experiments of some groups and their loop. `run`, `gate`, `bisect` and `calibrate` all measure through it."""
 
-
-def find_causes(runners: Sequence[GroupRunner], risk: Risk, tell: Callable[[Progress], None]) -> None:
-    """Profile the worst of the slower rows. Those that fail the gate come first, and then the largest changes."""
-    slower = [
-        (row.accepted, -row.change.estimate, row, runner)
-        for runner in runners
-        for row in runner.quantities.rows(runner.group, runner.measurement, risk)
-        if row.verdict == "slower" and row.change
-    ]
-    for *_, row, runner in sorted(slower, key=lambda each: each[:2])[:_MOST_ROWS_TO_PROFILE]:
-        state = row.state
-        tell(Progress(row.id, "profiling both sides", len(runners), len(runners)))
-        change = Series(runner.group, runner.measurement, risk).change(state)
-        added = row.sides[HEAD].per_step.estimate - row.sides[BASE].per_step.estimate
-        profiles.explain(runner.lineup, state, added if change and change.contradicted else None)
-
-
-class Results:
-    """Puts a `Run` together from what the groups have measured, at any moment."""
-
-    def __init__(
-        self,
-        plan: Plan,
-        here: Machine,
-        runners: list[GroupRunner],
-        removed: list[Group],
-        part: Part | None,
-        risk: Risk,
-        account: TimeAccount,
-    ) -> None:
-        self._plan = plan
-        self._here = here
-        self._runners = runners
-        self._removed = removed
-        self._part = part
-        self._risk = risk
-        self._account = account
-        self._id = directory.run_id(plan.pool.opened)
-        self._load_at_first = load.read()
+    def __init__(self, plan: Plan, here: Machine, groups: list[Group], risk: Risk, tell: Tell) -> None:
+        self._plan, self._here, self._tell = plan, here, tell
+        self._id, self._load_at_first = directory.run_id(plan.pool.opened), load.read()
         self._busy_share: float | None = None
+        self.experiments = [
+            Experiment(each, here.context, plan.settings.metric, plan.quantities, risk) for each in groups
+        ]
+        for each in self.experiments:
+            each.measurement.warn(each.group.states, *filter(None, [build_warning(here.interpreters)]))
+            if obstacle := here.obstacles.get(each.group.name.id):
+                each.measurement.drop(each.group.states, obstacle)
+        self._loop = Loop(self.experiments, here.context, tell)
+        self._loop.spent["start_up"] = time.time() - plan.pool.opened
+
+    def run(self, after_each_task: Callable[[], object] = lambda: None, *, skips_unreached: bool = True) -> None:
+        """It ends early if `after_each_task` returns a true value. Raises KeyboardInterrupt."""
+        if skips_unreached and self._plan.sides[-1].bodies_changed:
+            self._loop.skip_what_misses_the_patch()
+        self._loop.run(after_each_task)
+
+    def at_each_milestone(self, action: Callable[[], None]) -> Callable[[], None]:
+        """Returns a function that takes the action if a group has got its first figure, or has finished."""
+        reached: set[tuple[Experiment, bool]] = set()
+
+        def after_each_task() -> None:
+            now = {(each, each.is_open) for each in self.experiments if len(each.measurement.trials) >= FIRST_TRIALS}
+            if now - reached:
+                reached.update(now)
+                action()
+
+        return after_each_task
+
+    def find_causes(self) -> None:
+        """Profiles the worst of the slower rows. Those that fail the gate come first, and then the largest changes."""
+        slower = [(row, each) for each in self.experiments for row in each.rows() if row.verdict == "slower"]
+        slower.sort(key=lambda each: (each[0].accepted, -each[0].change.estimate if each[0].change else 0))
+        for row, experiment in slower[:_MOST_ROWS_TO_PROFILE]:
+            self._tell(Progress(row.id, "profiling both sides", len(self.experiments), len(self.experiments)))
+            added = row.sides[HEAD].per_step.estimate - row.sides[BASE].per_step.estimate
+            profiles.explain(experiment.lineup, experiment.series, row.state, added)
+            self._loop.bill("profiling")
 
     def note_the_load(self) -> None:
         """Call this while the parents are alive. In a job, the ranks beside this one would count as other programs."""
         self._busy_share = None if self._plan.pool.agents else load.busy_share(self._load_at_first, load.read())
 
-    def so_far(self, cut_short: str | None) -> Run:
+    def rows(self, cut_short: str | None = None, *, with_long_trials: bool = True) -> list[Row]:
+        why = f"not measured: {cut_short}" if cut_short else OUT_OF_TIME
+        return [row for each in self.experiments for row in each.rows(why, with_long_trials=with_long_trials)]
+
+    def so_far(self, cut_short: str | None, removed: list[Group], part: Part | None) -> Run:
         plan, here, settings = self._plan, self._here, self._plan.settings
-        rows = [
-            row
-            for runner in self._runners
-            for row in plan.quantities.rows(runner.group, self._closed(runner, cut_short), self._risk)
-        ]
-        ran_out = any(row.reason == schedule.OUT_OF_TIME for row in rows)
-        monitor = here.context.gpu
+        rows, monitor = self.rows(cut_short), here.context.gpu
+        self._loop.bill_the_rest()
         return Run(
             id=self._id,
             started=plan.pool.opened,
@@ -145,66 +120,40 @@ class Results:
                 settings, here.interpreters[HEAD].gpu, monitor.record() if monitor else None
             ),
             sides={side.role: self._side_record(side) for side in plan.sides},
-            rows=rows + self._removed_rows(),
-            samples={
-                runner.group.name.id: runner.measurement.replicates
-                for runner in self._runners
-                if runner.group.name.id not in here.obstacles
-            },
+            rows=rows + [self._removed_row(group, state) for group in removed for state in group.selected],
+            samples=self._samples(short=True),
             errors=[cut_short] if cut_short else [],
             strict=settings.strict,
             command=plan.command,
             suite_changes=plan.suite_changes,
             notes=plan.notes,
             patched=sorted({function.name for side in plan.sides for function in side.watched}),
-            part=self._part,
+            part=part,
             metric=settings.metric,
-            long_runs={
-                runner.group.name.id: [pair for pairs in runner.measurement.long_runs.values() for pair in pairs]
-                for runner in self._runners
-                if runner.measurement.long_runs
-            },
+            long_runs=self._samples(short=False),
             time_allowed=settings.time,
-            time_spent=self._account.spent(),
-            time_to_reach=self._account.time_to_reach() if ran_out else None,
+            time_spent=dict(self._loop.spent),
+            time_to_reach=self._loop.time_to_reach() if any(row.reason == OUT_OF_TIME for row in rows) else None,
             busy_share=self._busy_share,
         )
 
-    def _closed(self, runner: GroupRunner, cut_short: str | None) -> Measurement:
-        """The group's measurement, with a reason for every row that lacks figures."""
-        group = runner.group
-        if obstacle := self._here.obstacles.get(group.name.id):
-            return Measurement(unmeasured=dict.fromkeys(group.states, obstacle))
-        measurement = schedule.as_if_ended(runner, f"not measured: {cut_short}")
-        measurement = refusals.applied(measurement, group, self._here.context.refused[group.name.id])
-        if group.name.feature in self._plan.settings.require and not measurement.alive(group.selected):
-            for state, why in measurement.unmeasured.items():
-                if why.status == "skipped" and why.reason != NOT_REACHED:
-                    reason = f"'{group.name.feature}' is required, and {why.reason}"
-                    measurement.unmeasured[state] = Unmeasured("failed", reason)
-        return measurement
+    def _samples(self, *, short: bool) -> dict[str, list[list[Process]]]:
+        found: dict[str, list[list[Process]]] = {}
+        for each in self.experiments:
+            for trial in each.measurement.trials:
+                if (trial.kind == "short") == short:
+                    found.setdefault(each.group.name.id, []).append(list(trial.processes.values()))
+        return found
 
-    def _removed_rows(self) -> list[Row]:
-        reason, metric = "only the base's version of the suite has it", self._plan.settings.metric
-        return [
-            Row(
-                group.name.without_secrets,
-                state,
-                group.version,
-                group.threshold,
-                "skipped",
-                reason,
-                verdict="removed",
-                metric=metric,
-            )
-            for group in self._removed
-            for state in group.selected
-        ]
+    def _removed_row(self, group: Group, state: str) -> Row:
+        reason, name = "only the base's version of the suite has it", group.name.without_secrets
+        metric = self._plan.settings.metric
+        return Row(name, state, group.version, group.threshold, "skipped", reason, verdict="removed", metric=metric)
 
     def _side_record(self, side: Side) -> SideRecord:
         found = self._here.interpreters[side.role]
-        loaded = (runner.measurement.packages.get(side.role, {}) for runner in self._runners)
-        packages = {name: where for each in loaded for name, where in each.items()}
+        loaded = (each.measurement.packages.get(side.role, {}) for each in self.experiments)
+        packages = {name: where for each in loaded for name, where in dict(each).items()}
         return SideRecord(
             side.label, side.commit, side.committed_at, packages, found.python, found.torch, side.revision
         )

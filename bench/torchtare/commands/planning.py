@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchtare.commands import repeating
+from torchtare.engine import queries
 from torchtare.errors import UsageError
 from torchtare.model.jobs import Reference, Sandbox, Signature
 from torchtare.model.paths import real_folder
@@ -21,17 +22,16 @@ from torchtare.spec import suite_diff
 from torchtare.spec.existing import Collector, allowed_to_scripts
 from torchtare.spec.loading import Request, Selection, Spec
 from torchtare.spec.signatures import Importer
-from torchtare.verify import inspection
 
 if TYPE_CHECKING:
-    from torchtare.metrics.registry import Quantities
+    from torchtare.engine.quantity import Quantity
 
 
 @dataclass(frozen=True)
 class Plan:
     command: list[str]
     settings: Settings
-    quantities: "Quantities"
+    quantities: "tuple[Quantity, ...]"
     pool: WorkerPool
     repository: Path | None
     sides: list[Side]
@@ -66,7 +66,7 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     made = Plan(repeating.command(request, comparison, sides), settings, quantities, pool, repository, sides, groups)
     made = replace(made, notes=sources.notes)
     if pair:
-        from torchtare.metrics import unchecked
+        from torchtare.quantities import unchecked
 
         unchecked.check_fail_on(groups, settings.metric)
         made = _gating(
@@ -86,15 +86,16 @@ def check_threads(settings: Settings) -> None:
 
 def what_to_measure(
     spec: Spec, pool: WorkerPool, head: Side, build: Callable[[], None]
-) -> tuple[list[Group], "Quantities"]:
+) -> tuple[list[Group], "tuple[Quantity, ...]"]:
     """Reads the suites. `build` is called before any of the head's code is loaded."""
     groups = spec.select(*_inspectors(spec.request, pool, head, build)).groups
     sandboxes.make_writable_folders(groups)
-    from torchtare.metrics import registry  # This is late, so that bad input is reported without waiting for SciPy.
+    # This is late, so that bad input is reported without waiting for SciPy.
+    from torchtare.quantities import instructions, registry
 
-    quantities = registry.BY_METRIC[spec.settings.metric]
-    quantities.step.check_usable(groups)
-    return groups, quantities
+    if spec.settings.metric == "instructions":
+        instructions.check_usable(groups)
+    return groups, registry.BY_METRIC[spec.settings.metric]
 
 
 def unused_acceptances(groups: list[Group], accept: tuple[str, ...]) -> list[str]:
@@ -113,11 +114,11 @@ def _inspectors(
 ) -> tuple[Importer, Collector]:
     def signature(reference: Reference, suite_file: Path) -> Signature:
         build()
-        return inspection.signature(pool, side, reference, suite_file, _sandbox_to_read(request, suite_file))
+        return queries.signature(pool, side, reference, suite_file, _sandbox_to_read(request, suite_file))
 
     def collect(workloads: Existing, suite_file: Path) -> list[Found]:
         build()
-        return inspection.collect(pool, side, workloads, suite_file)
+        return queries.collect(pool, side, workloads, suite_file)
 
     return signature, collect
 

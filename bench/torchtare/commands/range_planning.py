@@ -44,7 +44,7 @@ class RangePlan:
         build = functools.partial(self._build_the_ends, sides)
         groups, self._quantities = planning.what_to_measure(spec, pool, self._ends.head, build)
         if not span:
-            from torchtare.metrics import unchecked
+            from torchtare.quantities import unchecked
 
             unchecked.check_fail_on(groups, self.settings.metric)
         # A budget or a limit says nothing about which commit made a row slower.

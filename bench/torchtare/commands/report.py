@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchtare.errors import SetupError, UsageError
-from torchtare.history_site import building, regressions
+from torchtare.history import building, regressions
 from torchtare.model.samples import Progress
 from torchtare.report import page
 from torchtare.sides.git import Repository, refusal

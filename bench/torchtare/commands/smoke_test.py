@@ -2,12 +2,11 @@
 
 from torchtare.commands import planning
 from torchtare.commands.machine import open_machine
+from torchtare.engine import inspection, setup
 from torchtare.model.samples import Unmeasured
 from torchtare.process.launcher import Failed, Skipped
 from torchtare.process.pool import open_pool
-from torchtare.sampling import setup
 from torchtare.spec.loading import Request
-from torchtare.verify import dry_run
 
 
 def run(request: Request) -> Unmeasured | None:
@@ -21,7 +20,7 @@ def run(request: Request) -> Unmeasured | None:
                     for state in group.selected:
                         if why := ready.unavailable(state):
                             raise Skipped(why)
-                        dry_run.first_output(ready, state)
+                        inspection.first_output(ready, state)
             except (Failed, Skipped) as error:
                 return Unmeasured("failed" if isinstance(error, Failed) else "skipped", str(error))
     return next(iter(here.obstacles.values()), None)

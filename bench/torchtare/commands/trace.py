@@ -2,12 +2,11 @@
 
 from torchtare.commands.machine import open_machine
 from torchtare.commands.planning import Plan
-from torchtare.diagnose import traces
+from torchtare.engine import setup, traces
 from torchtare.errors import SetupError, UsageError
 from torchtare.model.plan import Group
 from torchtare.model.traces import Trace
 from torchtare.process.launcher import Failed, Skipped
-from torchtare.sampling import setup
 
 _MOST_LISTED = 20
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from torchtare.model.bisection import Commit
+from torchtare.model.plan import Commit
 from torchtare.model.results import Outcome, Row
 
 Status = Literal["measured", "already stored", "skipped", "failed", "not reached"]

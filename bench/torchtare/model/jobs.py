@@ -269,13 +269,11 @@ class Job:
     verifying: bool = False
     """Whether the process is never timed, so that counting events may cost anything."""
     seed: int = 0
-    """The seed of the random number generators. The processes of one replicate share it."""
+    """The seed of the random number generators. The processes of one trial share it."""
     rank: int = 0
     rendezvous: Rendezvous | None = None
     cold_l2: bool = False
     """Whether the GPU's L2 cache is flushed before each step."""
-    weighs_memory: bool = False
-    """Whether the process is there to show what memory the steps keep."""
 
     @property
     def local_rank(self) -> int:
@@ -295,8 +293,6 @@ class Survey:
     can_stop: bool = True
     fires_on: str = ""
     needs_cuda: bool = False
-    plain: str | None = None
-    """The state in which a step is certain to be what it would be without the feature."""
 
 
 @dataclass(frozen=True)

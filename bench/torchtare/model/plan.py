@@ -82,6 +82,8 @@ class Horizon(NamedTuple):
 
 
 DEFAULT_HORIZON = Horizon(128, 3.0, asked=False)
+PROGRAMS_HORIZON = Horizon(1, 30.0, asked=False)
+"""The default for a script, which runs to its end if that comes first."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,7 @@ class Group:
     named: tuple[str, ...] = ()
     """The states that `-k` asked for."""
     horizon: Horizon | None = None
-    """None means that no long run is made."""
+    """None means that no long trial is made."""
     tolerates_doubt: bool = False
     """Whether the config says `unsure: warn`, so that an undecided row passes however slow it may be."""
     limits: dict[str, float] = field(default_factory=dict)
@@ -173,7 +175,7 @@ class Settings:
     results: Path
     build: str | None
     build_timeout: float
-    lanes: int
+    lanes: int | None
     metric: Metric
     share_imports: bool = True
     start_method: str = USUAL_START_METHOD
@@ -210,6 +212,12 @@ class Side:
     """The files in which the two sides differ, as paths from the root."""
     built: bool = False
     """Whether the config has a `build` for it."""
+
+
+class Commit(NamedTuple):
+    id: str
+    subject: str
+    parents: tuple[str, ...]
 
 
 class Shard(NamedTuple):

@@ -24,7 +24,7 @@ from torchtare.model.jobs import (
 from torchtare.model.profiles import Profile
 from torchtare.model.requests import Reply as Reply
 from torchtare.model.requests import Request as Request
-from torchtare.model.samples import ClockedRound, Host, ModuleImport, SkippedWork, Slice, Synchronizing
+from torchtare.model.samples import ClockedRound, Habits, Host, ModuleImport, SkippedWork, Slice, Synchronizing
 from torchtare.model.traces import Entry
 from torchtare.model.workloads import AsvBenchmark, Found, PytestTest
 
@@ -91,26 +91,27 @@ class SurveyFeature(requests.SameOnEveryRank[Survey]):
 
 
 @dataclass(frozen=True)
-class FindClockedStates(requests.SameOnEveryRank[tuple[str, ...]]):
-    """Ask in which states the feature can answer `ClockEvents`."""
+class WatchHabits(requests.SameOnEveryRank[None]):
+    """Begin to note what `ReadHabits` and `ReadCompilation` give. It slows the process, which must never be timed."""
 
-    source: FeatureSource
-
-
-class WatchIo(requests.SameOnEveryRank[None]):
-    """Begin to note whether the process uses a file, a socket or another program. `UsedIo` gives the answer."""
+    compiles: bool
+    """Whether to watch `torch.compile` even if that means importing it."""
 
 
-class WatchCompiler(requests.SameOnEveryRank[None]):
-    """Begin to count what `torch.compile` does. `ReadCompilation` gives the counts."""
+@dataclass(frozen=True)
+class WatchImports(requests.SameOnEveryRank[None]):
+    """Begin to time each import. `ReadImports` ends that."""
+
+    with_torch: bool
+    """Whether the parent's `import torch` is added."""
 
 
 # These set the workload up, change its state and end it.
 
 
 @dataclass(frozen=True)
-class SetUp(requests.SameOnEveryRank[None]):
-    """Enter the states from the outside in, and set the workload up in the last."""
+class SetUp(Request[int]):
+    """Enter the states from the outside in, and set the workload up in the last. The answer is the nanoseconds."""
 
     job: Job
     states: tuple[str, ...]
@@ -118,22 +119,8 @@ class SetUp(requests.SameOnEveryRank[None]):
     def for_rank(self, rank: int, rendezvous: Rendezvous) -> "SetUp":
         return replace(self, job=replace(self.job, rank=rank, rendezvous=rendezvous))
 
-
-@dataclass(frozen=True)
-class StartUp(Request[tuple[int, dict[str, ModuleImport]]]):
-    """Time `SetUp` and the first step. The answer is the nanoseconds, and the imports among them."""
-
-    is_timed = True
-    job: Job
-    states: tuple[str, ...]
-    with_torch: bool
-    """Whether the parent's `import torch` is added."""
-
-    def for_rank(self, rank: int, rendezvous: Rendezvous) -> "StartUp":
-        return replace(self, job=replace(self.job, rank=rank, rendezvous=rendezvous))
-
-    def join(self, answers: list[tuple[int, dict[str, ModuleImport]]]) -> tuple[int, dict[str, ModuleImport]]:
-        return max(answers, key=lambda each: each[0])
+    def join(self, answers: list[int]) -> int:
+        return max(answers)
 
 
 class BuildFeature(requests.OneForEachRank[Any]):
@@ -161,8 +148,12 @@ class CleanUp(requests.SameOnEveryRank[None]):
 # These make a worker live and end as a program does.
 
 
+@dataclass(frozen=True)
 class CollectLikeAProgram(requests.SameOnEveryRank[None]):
     """Let the garbage collector see the objects that were inherited from the parent, as it does in a program."""
+
+    copies_pages: bool
+    """Whether to copy their pages now. A program has its own, so its first full collection never pays for that."""
 
 
 @dataclass(frozen=True)
@@ -205,19 +196,15 @@ class FirstStep(requests.SlowestRank):
 
 @dataclass(frozen=True)
 class TimeSteps(requests.SlowestRank):
+    """Run steps, and then let the feature drain its buffers."""
+
     steps: int
-    lead_steps: int = 0
-    """How many steps at each end are also clocked apart, to see what cold caches cost."""
-    at_least: float = 0
-    """The steps are repeated until so many seconds have passed."""
 
 
 @dataclass(frozen=True)
 class TimeEachStep(Request[list[int]]):
     is_timed = True
     steps: int
-    refill: bool = True
-    """Whether one more step comes first, untimed, since another process has just had the caches."""
 
     def join(self, answers: list[list[int]]) -> list[int]:
         return list(map(max, *answers))
@@ -370,16 +357,24 @@ class ReadMemory(requests.LargestCount):
     """The answer is the bytes in use over those at the first reading, or None where malloc does not tell."""
 
 
-class ReadCompilation(requests.SameOnEveryRank[Compilation]):
-    pass
+class ReadCompilation(requests.SameOnEveryRank[Compilation | None]):
+    """The answer is None unless the compiler was watched and has been at work."""
 
 
-class ListensToMore(requests.TrueOnAnyRank):
-    """Ask whether `active` records more than the events that it counts."""
+class DescribeState(requests.SameOnEveryRank[tuple[bool, bool]]):
+    """Ask whether the state records more than the events that it counts, and whether it can answer `ClockEvents`."""
 
 
-class UsedIo(requests.TrueOnAnyRank):
-    pass
+class ReadHabits(Request[Habits]):
+    def join(self, answers: list[Habits]) -> Habits:
+        return Habits(*map(any, zip(*answers, strict=True)))
+
+
+class ReadImports(Request[tuple[int, dict[str, ModuleImport]]]):
+    """The answer is the nanoseconds of `import torch`, or 0 if that is not counted, and each import's own time."""
+
+    def join(self, answers: list[tuple[int, dict[str, ModuleImport]]]) -> tuple[int, dict[str, ModuleImport]]:
+        return max(answers, key=lambda each: sum(own.nanoseconds for own in each[1].values()))
 
 
 class DescribeLoaded(Request[Loaded]):

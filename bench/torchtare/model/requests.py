@@ -12,14 +12,12 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Reply:
-    """A worker's answer. For a skip or an error, `value` is the reason."""
+    """A worker's answer. For a skip, an error or the end of a script, `value` is the reason."""
 
-    kind: Literal["value", "skip", "error"]
+    kind: Literal["value", "skip", "error", "ended"]
     value: Any
     torch_modules: tuple[str, ...] = ()
     """The parts of torch that the request imported. The parent imports them too, for the next worker."""
-    steps: int = 0
-    """For the error that a script has ended, the number of steps that it has."""
 
 
 class Request(ABC, Generic[T]):

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, cast
 
 from torchtare.model.plan import HEAD, Budget, GroupName, Metric, Shard
 from torchtare.model.profiles import Cause
-from torchtare.model.samples import FEWEST_STEPS_FOR_A_P99, LongRun, Replicate, Stage
+from torchtare.model.samples import FEWEST_STEPS_FOR_A_P99, Process, Stage
 
 Verdict = Literal["slower", "faster", "same", "unsure", "new", "removed"]
 Standing = Literal["over", "within", "unsure"]
@@ -29,6 +29,11 @@ class Interval(NamedTuple):
     def margin(self) -> float:
         """How far the further end lies from the estimate."""
         return max(self.high - self.estimate, self.estimate - self.low)
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether it rests on enough trials to have ends of its own."""
+        return not self.high > 0.99 * UNKNOWN.high * self.estimate > 0
 
 
 UNKNOWN = Interval(1, 1e-6, 1e6)
@@ -174,7 +179,7 @@ class Straggler:
 
 @dataclass(frozen=True)
 class Coverage:
-    """How far a row's long runs looked, on the side that got least far."""
+    """How far a row's long trials looked, on the side that got least far."""
 
     steps: int
     seconds: float
@@ -259,7 +264,7 @@ class Row:
     def per_event(self) -> PerEvent | None:
         """Whole steps also show what an event does to the code around it, so they give the cost if they are sharp."""
         head, found = self.sides.get(HEAD), []
-        if head and head.overhead and head.events and self.has_cost_per_event:
+        if head and head.overhead and head.overhead.is_bounded and head.events and self.has_cost_per_event:
             usual = head.per_step.estimate / head.overhead.estimate / head.events
             found.append(PerEvent(Interval(*(usual * (ratio - 1) for ratio in head.overhead)), clocked=False))
         if self.clocked_event:
@@ -343,8 +348,8 @@ class Run:
     environment: Environment
     sides: dict[str, SideRecord]
     rows: list[Row]
-    samples: dict[str, list[Replicate]]
-    """The raw samples, by the id of their group."""
+    samples: dict[str, list[list[Process]]]
+    """The raw samples of each short trial, by the id of their group."""
     errors: list[str]
     """What went wrong with the run as a whole."""
     strict: bool
@@ -358,8 +363,8 @@ class Run:
     part: Part | None = None
     asv_compare: list[str] | None = None
     metric: Metric = "time"
-    long_runs: dict[str, list[list[LongRun]]] = field(default_factory=dict)
-    """The raw samples of each long pair, by the id of its group."""
+    long_runs: dict[str, list[list[Process]]] = field(default_factory=dict)
+    """The raw samples of each long trial, by the id of its group."""
     time_allowed: float | None = None
     """The seconds of `--time`."""
     time_spent: dict[Stage, float] = field(default_factory=dict)

@@ -3,10 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from torchtare import redaction
-from torchtare.model.jobs import Compilation
 from torchtare.model.plan import Metric
-from torchtare.model.profiles import Cause
 
 FEWEST_STEPS_FOR_A_P99 = 500
 """Five steps then lie beyond it. With fewer, it would be little more than the longest step."""
@@ -30,17 +27,21 @@ class Slice(NamedTuple):
     wall: int
     enqueue: int
     """The part of `wall` before the closing synchronize."""
-    lead_steps: int
-    lead: int
-    """The part of `wall` that the first `lead_steps` took, on caches that another worker had just used."""
-    usage: Usage | None
+    lead_steps: int = 0
+    lead: int = 0
+    usage: Usage | None = None
     """It is None where the scheduler's account cannot explain the wall time, as with a GPU or a child process."""
     tail: int = 0
-    """The part of `wall` that the last `lead_steps` took."""
+    """Only stored records of method 2 and earlier have `lead` and `tail`: the times of `lead_steps` at each end."""
     instructions: int | None = None
     """The count of instructions. A slice that has one was not timed."""
     aside: int = 0
     """The time of the set-ups before the steps, which is no part of `wall`."""
+
+
+def elapsed(piece: Slice) -> int:
+    """The nanoseconds to allow for such a slice, which include any set-up before each step."""
+    return cost(piece) + piece.aside
 
 
 def cost(piece: Slice) -> int:
@@ -114,59 +115,13 @@ class Synchronizing(NamedTuple):
         return self.per_step > self.clocked or (self.blocks and not self.per_step)
 
 
-@dataclass(frozen=True)
-class Process:
-    side: str
-    state: str
-    slices: list[Slice]
-    events: int | None = None
-    spread: Spread | None = None
-    afterwards: list[Slice] = field(default_factory=list)
-    """The turns that measure the residue. The process that left `active` has them, and so has its control."""
-    hosts: list[Host] = field(default_factory=list)
-    """The host's own time, for each rank."""
-    device: list[int] = field(default_factory=list)
-    """The GPU's own time for each of some steps."""
+class Habits(NamedTuple):
+    """What a process has done since it was last asked."""
 
-    @property
-    def steps(self) -> int:
-        return sum(piece.steps for piece in self.slices)
-
-
-Replicate = list[Process]
-"""Fresh processes, one for each state and side, that took turns on the same cores.
-
-Where parents are the replicates, it holds one such set for each lane.
-"""
-
-
-@dataclass(frozen=True)
-class LongRun:
-    """One state of one side, run as a program would run: for the whole horizon, and through its exit."""
-
-    side: str
-    state: str
-    slices: list[Slice]
-    wind_down: int
-    """The time to stop the feature, clean the workload up, wait for threads and run the exit handlers."""
-    teardown: int | None
-    """The time from then to the end of the process. It is None if the process never ended."""
-    spread: Spread | None = None
-    took_turns: bool = False
-    """Whether it was frozen while the other run of its pair went on."""
-    is_whole: bool = False
-    """Whether it is a script that ran to its own end."""
-
-    @property
-    def steps(self) -> int:
-        return sum(piece.steps for piece in self.slices)
-
-
-Question = tuple[tuple[str, str], ...]
-"""The side and state of each long run of a pair, whose ratio is the first over the second.
-
-A row with nothing to be compared with has a question of one run.
-"""
+    used_io: bool
+    """Whether it changed a file, or used a socket or another program."""
+    read_a_clock: bool
+    has_threads: bool
 
 
 class ModuleImport(NamedTuple):
@@ -176,18 +131,61 @@ class ModuleImport(NamedTuple):
     """Its time without that of the modules that it loaded."""
 
 
-@dataclass(frozen=True)
-class ProgramRun:
-    """One state of one side, from its first import. One that was run only for its start-up has no further figures."""
+@dataclass
+class WholeProgram:
+    """A process that imported everything for itself. One that ran only for its start-up has no further figures."""
 
-    side: str
-    state: str
     start_up: int
     imports: dict[str, ModuleImport]
     step: float | None = None
-    spread: Spread | None = None
     peak_memory: int | None = None
     peak_gpu_memory: int | None = None
+
+
+Key = tuple[str, str]
+"""A side and a state."""
+
+
+@dataclass
+class Process:
+    """The samples of one process of a trial. They are stored as they are, like the classes of `model/results.py`."""
+
+    side: str
+    state: str
+    slices: list[Slice]
+    """Its timed steps, with one slice for each round."""
+    events: int | None = None
+    spread: Spread | None = None
+    afterwards: list[Slice] = field(default_factory=list)
+    """The rounds that measure the residue. The process that left `active` has them, and so has its control."""
+    hosts: list[Host] = field(default_factory=list)
+    """The host's own time, for each rank."""
+    device: list[int] = field(default_factory=list)
+    """The GPU's own time for each of some steps."""
+    first: Slice | None = None
+    event_share: float | None = None
+    """The share of a step that the feature's events took, clocked where they stand."""
+    program: WholeProgram | None = None
+    wind_down: int | None = None
+    """The time to stop the feature, clean the workload up, wait for threads and run the exit handlers."""
+    teardown: int | None = None
+    """The time from then to the end of the process. A long trial lacks it only if the process never ended."""
+    took_turns: bool = False
+    """Whether the clock ran on while other processes of the trial had its core."""
+    is_whole: bool = False
+    """Whether it is a script that ran to its own end."""
+    generation: int | None = None
+    """Processes with the same number were forked from the same parents, and count as one trial."""
+
+    @property
+    def steps(self) -> int:
+        return sum(piece.steps for piece in self.slices)
+
+    def per_step(self, metric: Metric) -> float | None:
+        """The mean, in seconds or instructions. A median would lose a flush that comes once in many steps."""
+        if not self.slices or (self.slices[0].instructions is None) != (metric == "time"):
+            return None
+        return max(1e-9, sum(each.instructions or cost(each) / 1e9 for each in self.slices)) / self.steps
 
 
 class Growth(NamedTuple):
@@ -223,7 +221,7 @@ class Unmeasured:
 
 
 Stage = Literal["start_up", "verifying", "replicates", "long_runs", "profiling", "other"]
-"""What a command spends its time on."""
+"""What a command spends its time on. The three after the first are inspections, short trials and long trials."""
 
 
 class Shortfall(NamedTuple):
@@ -240,84 +238,3 @@ class Progress:
     finished: int
     total: int
     shortfall: Shortfall | None = None
-
-
-@dataclass
-class Measurement:
-    """All that is known of one group. The mappings are by state, unless they say otherwise."""
-
-    replicates: list[Replicate] = field(default_factory=list)
-    unmeasured: dict[str, Unmeasured] = field(default_factory=dict)
-    warnings: dict[str, list[str]] = field(default_factory=dict)
-    events: dict[str, float] = field(default_factory=dict)
-    """For each side, the events that `active` counted in a step of its dry run."""
-    at_compile_time: bool = False
-    """Whether `events` is instead the total of set-up and warm-up."""
-    listens_to_more: bool = False
-    same_code: set[str] = field(default_factory=set)
-    """The states whose figures say nothing about the sides, because they used none of their source."""
-    uncompared: set[str] = field(default_factory=set)
-    """States of a gate that are measured on the head alone."""
-    calls: dict[str, dict[str, float]] = field(default_factory=dict)
-    """How often a step calls each function that a torch patch changed."""
-    packages: dict[str, dict[str, str]] = field(default_factory=dict)
-    """For each side, where each package of its source was loaded from."""
-    growth: dict[str, list[dict[str, Growth]]] = field(default_factory=dict)
-    """Each look at memory, which used fresh processes, with what it found on each side."""
-    synchronizing: dict[tuple[str, str], Synchronizing] = field(default_factory=dict)
-    """How a step waits for its device, for each side and state."""
-    cycles: list[Cycle] = field(default_factory=list)
-    """The head's stays in `active`. The workload was set up during the first."""
-    event_shares: dict[str, list[float]] = field(default_factory=dict)
-    """The share of the head's step that its events took, in each process that clocked them."""
-    causes: dict[str, list[Cause]] = field(default_factory=dict)
-    compilations: dict[tuple[str, str], Compilation] = field(default_factory=dict)
-    """What `torch.compile` did, for each side and state."""
-    compilations_afterwards: dict[str, Compilation] = field(default_factory=dict)
-    """For each side, what it did once `active` had been left."""
-    can_leave_active: bool = False
-    """Whether the feature is one that a process should be able to stop and go on without."""
-    programs: dict[str, list[list[ProgramRun]]] = field(default_factory=dict)
-    """Each replicate of whole programs, with one for each side."""
-    program_steps: dict[str, int] = field(default_factory=dict)
-    """The steps that each of those programs takes."""
-    programs_import_torch: bool = False
-    state_after_active: str | None = None
-    """The state in which a process can go on once it has left `active`, if there is one."""
-    in_doubt: set[str] = field(default_factory=set)
-    """The quantities that asked for more replicates at the latest look."""
-    only_tops_up: bool = False
-    """Whether every row was decided at that look, and more replicates are run only in case some processes are slow."""
-    metric: Metric = "time"
-    seconds_per_step: dict[tuple[str, str], float] = field(default_factory=dict)
-    """What a step took in the dry run of each side and state."""
-    aside_per_step: dict[tuple[str, str], float] = field(default_factory=dict)
-    """The part of that which went to a set-up off the clock."""
-    long_runs: dict[Question, list[list[LongRun]]] = field(default_factory=dict)
-    fading: set[str] = field(default_factory=set)
-    """States whose later steps do next to nothing, on either side."""
-    first_steps: list[Replicate] = field(default_factory=list)
-    """Replicates of the first step alone, which a gate takes of those states."""
-    horizon_share: float = 1
-    """The share of the horizon that the long runs had time for."""
-    most_steps: int | None = None
-    """The longest run that the workload has input for, once it has run out."""
-    runs_to_its_end: bool = False
-    """Whether the workload is a script that has been seen to end within the horizon."""
-    runs_collide: bool = False
-    """Whether two long runs broke when they ran at the same time."""
-    seconds_in_replicates: float = 0
-    seconds_in_first_steps: float = 0
-    seconds_in_long_runs: float = 0
-    seconds_in_programs: float = 0
-
-    def drop(self, states: tuple[str, ...], why: Unmeasured) -> None:
-        for state in states:
-            self.unmeasured.setdefault(state, why)
-
-    def warn(self, states: tuple[str, ...], *warnings: str) -> None:
-        for state in states:
-            self.warnings[state] = list(dict.fromkeys([*self.warnings.get(state, []), *map(redaction.hide, warnings)]))
-
-    def alive(self, states: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(state for state in states if state not in self.unmeasured)

@@ -106,7 +106,7 @@ class Agent:
 
     def _open(self, order: messages.Open) -> None:
         self._pool.wait_for_ended_workers()
-        self._pool.renew(order.launch, order.generation)
+        self._pool.parents.advance(order.launch, order.generation)
         closing = contextlib.ExitStack()
         starting = self._pool.processes(order.launch, order.timeout, [self._cores[: order.cores]], order.preload)
         self._workers[order.worker] = _Open(closing.enter_context(starting)[0], closing)

@@ -8,7 +8,7 @@ from torchtare.model.jobs import Library, OwnCode, Preload
 from torchtare.process.parents import Parent
 
 _MOST_BRANCHES = 8
-"""A replicate can need six at once, one for each state and side."""
+"""A trial can need six at once, one for each state and side."""
 
 
 @dataclass(eq=False)
@@ -81,8 +81,9 @@ class Branches:
         return [each for each in self._branches if each.trunk is trunk and each.own == wanted.own]
 
     def _new(self, trunk: Parent, own: OwnCode) -> _Branch:
-        if len(self._branches) >= _MOST_BRANCHES:
-            self._end(self._branches[0])
+        idle = [each for each in self._branches if not each.parent.workers]  # A trial may be running in another lane.
+        if len(self._branches) >= _MOST_BRANCHES and idle:
+            self._end(idle[0])
         self._started += 1
         self._branches.append(_Branch(trunk, own, trunk.branch(self._scratch / f"branch-{self._started}.log")))
         return self._branches[-1]

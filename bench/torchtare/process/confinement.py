@@ -22,7 +22,7 @@ MOST_BYTES = 16 * 10**9
 _SECONDS_BETWEEN_LOOKS = 0.2
 _SECONDS_OF_RETRIES, _RETRIES = 5, 4
 """A program that tries for so long and so often within one request is waiting for the network."""
-_SETTING_UP = (protocol.EnterSide, protocol.SetUp, protocol.StartUp, protocol.FirstStep)
+_SETTING_UP = (protocol.EnterSide, protocol.SetUp, protocol.FirstStep)
 _NO_WRITE = re.compile(
     r"Permission denied|cannot be opened|Read-only file system|Value too large for defined data type"
 )

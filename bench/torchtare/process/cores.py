@@ -54,21 +54,21 @@ def claim(count: int) -> Iterator[list[int]]:
 
 
 @contextlib.contextmanager
-def borrow(own: Sequence[int], count: int) -> Iterator[list[int]]:
-    """A run's first core, and up to so many more that are no hyperthread of it or of each other.
+def borrow(own: Sequence[int], taken: Sequence[int], count: int) -> Iterator[list[int]]:
+    """Up to so many cores that are no hyperthread of a taken one, or of each other. A run's own come first.
 
     Another run can still claim a borrowed core, and has it to itself once this loan ends.
     """
-    lanes, count = list(own[:1]), min(count, available() - 1)
+    lent: list[int] = []
     with contextlib.ExitStack() as locks:
-        for core in sorted(os.sched_getaffinity(0)) if own else ():
-            if len(lanes) <= count and _physical(core) not in map(_physical, lanes):
+        for core in dict.fromkeys([*own, *sorted(os.sched_getaffinity(0))]):
+            if len(lent) < count and _physical(core) not in map(_physical, (*taken, *lent)):
                 with contextlib.suppress(filelock.Timeout):
                     if core not in own:
                         with _lock("core", core).acquire(blocking=False):
                             locks.enter_context(_lock("loan", core).acquire(blocking=False))
-                    lanes.append(core)
-        yield lanes
+                    lent.append(core)
+        yield lent
 
 
 def _lock(kind: str, core: int) -> filelock.BaseFileLock:

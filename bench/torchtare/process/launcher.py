@@ -25,11 +25,7 @@ class Hung(Failed):
 
 
 class Ended(Failed):
-    """A script ended when it was asked for another step. `steps` is how many it has, where that is known."""
-
-    def __init__(self, message: str, steps: int = 0) -> None:
-        super().__init__(message)
-        self.steps = steps
+    """A script ended when it was asked for another step."""
 
 
 class Skipped(WithoutSecrets):
@@ -54,8 +50,11 @@ class Worker(Protocol):
     def ask(self, request: Request[T], timeout: float | None = None) -> T:
         """Raises Failed or Skipped. `timeout` replaces the one that the worker was started with."""
 
-    def run_freely_on(self, cores: Sequence[int]) -> None:
-        """Move the worker to these cores, with its threads and children, and let it run between requests too."""
+    def stay_awake(self) -> None:
+        """Let the worker run between requests too."""
+
+    def move_to(self, cores: Sequence[int]) -> None:
+        """Move the worker to these cores, with its threads and children."""
 
     def exit(self, timeout: float) -> int:
         """Let the worker end as a program does, and return the nanoseconds that this took. Raises Hung."""
@@ -83,14 +82,17 @@ class Launcher(Protocol):
     def wait_until_ready(self, launches: Collection[Launch], preload: Preload | None = None) -> None:
         """Wait until workers of these launches can be started at once. Raises SetupError."""
 
-    def renew(self, launch: Launch, generation: int) -> None:
-        """Make the launch's workers share no memory layout with those of another generation."""
+    def generation(self, launches: Collection[Launch]) -> int | None:
+        """How often all of their parents have been renewed. It is None where workers have no parent."""
+
+    def renew(self, launches: Collection[Launch]) -> None:
+        """Start new parents, whose workers share no memory layout with earlier ones. This ends any earlier worker."""
 
     def wait_for_ended_workers(self) -> None:
         """Wait until the workers that were killed have let go of what they held, such as a GPU's memory."""
 
-    def borrow_cores(self, own: Sequence[int], count: int) -> AbstractContextManager[list[int]]:
-        """The first of a run's own cores, and up to `count` more that are free just now."""
+    def borrow_cores(self, own: Sequence[int], taken: Sequence[int], count: int) -> AbstractContextManager[list[int]]:
+        """Up to so many cores that are free just now, besides those that are taken. A run's own come first."""
 
     def pin_this_thread(self, cores: Sequence[int]) -> None: ...
 

@@ -80,6 +80,8 @@ class Parent:
         self._lock = threading.RLock()
         self._preloaded: set[str] = set()
         self._unreaped: list[int] = []
+        self.workers: set[int] = set()
+        """The ids of the workers that are in use."""
         self._unanswered = 0
         self._ending: str | None = None
 
@@ -141,6 +143,7 @@ class Parent:
             self.reap()
             self.preload(preload)
             pid = self._ask("fork", str(log), str(stacks), cores, handle=theirs.fileno())
+            self.workers.add(pid)
             return pid, Connection(ours.detach())
 
     def become_a_worker(self, log: Path, stacks: Path, cores: list[int]) -> tuple[int, Connection]:
@@ -157,10 +160,12 @@ class Parent:
         return -signal.SIGKILL if code is None else code
 
     def exit_code(self, pid: int) -> int:
+        self.workers.discard(pid)
         return int(self._ask("end", pid))
 
     def release(self, pid: int) -> None:
         """Note a killed worker, to be reaped before the next fork. Waiting for it now could stall a Ctrl-C."""
+        self.workers.discard(pid)
         self._unreaped.append(pid)
 
     def reap(self) -> None:

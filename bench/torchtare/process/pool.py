@@ -111,16 +111,21 @@ class WorkerPool:
         self._branches.close()
         self.parents.end_those_in(obsolete)
 
-    def renew(self, launch: Launch, generation: int) -> None:
-        if not self._spawns:  # Each spawned worker has a layout of its own.
-            self.parents.advance(launch, generation)
+    def generation(self, launches: Collection[Launch]) -> int | None:
+        return None if self._spawns else min(map(self.parents.generation, launches))
+
+    def renew(self, launches: Collection[Launch]) -> None:
+        for launch in launches:
+            self.parents.advance(launch, self.parents.generation(launch) + 1)
 
     def wait_for_ended_workers(self) -> None:
         self.parents.reap()
         self._branches.reap()
 
-    def borrow_cores(self, own: Sequence[int], count: int) -> contextlib.AbstractContextManager[list[int]]:
-        return core_locks.borrow(own, count)
+    def borrow_cores(
+        self, own: Sequence[int], taken: Sequence[int], count: int
+    ) -> contextlib.AbstractContextManager[list[int]]:
+        return core_locks.borrow(own, taken, count)
 
     def pin_this_thread(self, cores: Sequence[int]) -> None:
         if cores:

@@ -3,12 +3,11 @@
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from torchtare.errors import SetupError
 from torchtare.model.jobs import Library, Refused, Rendezvous
-from torchtare.model.protocol import At, Request, TimeSteps
-from torchtare.model.samples import Slice
+from torchtare.model.protocol import At, Request
 from torchtare.process.launcher import Failed, hung
 from torchtare.process.parents import POLL_SECONDS
 from torchtare.process.remote import Agents, RemoteWorker
@@ -38,8 +37,6 @@ class Ranks:
         return {each for worker in self._local for each in worker.refused}
 
     def ask(self, request: Request[T], timeout: float | None = None) -> T:
-        if isinstance(request, TimeSteps) and request.at_least:
-            return cast(T, self._lasting(request.steps, request.at_least))
         requests = [request.for_rank(rank, self._rendezvous[rank]) for rank in self._ranks]
         if request.is_timed:
             instant = time.monotonic() + self._lead()
@@ -52,9 +49,13 @@ class Ranks:
                 worker.freeze()
         return request.join(answers) if len(answers) > 1 else answers[0]
 
-    def run_freely_on(self, cores: Sequence[int]) -> None:
+    def stay_awake(self) -> None:
         for worker in self._local:
-            worker.run_freely_on(cores)
+            worker.stay_awake()
+
+    def move_to(self, cores: Sequence[int]) -> None:
+        for worker in self._local:
+            worker.move_to(cores)
 
     def exit(self, timeout: float) -> int:
         return exit_together(self._local, timeout)
@@ -68,14 +69,6 @@ class Ranks:
     @property
     def _ranks(self) -> range:
         return range(len(self._workers))
-
-    def _lasting(self, steps: int, seconds: float) -> Slice:
-        """The controller keeps the time. Ranks that watched their own clocks would stop apart, and deadlock."""
-        pieces: list[Slice] = []
-        while sum(piece.wall + piece.aside for piece in pieces) < seconds * 1e9:
-            pieces.append(self.ask(TimeSteps(max(steps, sum(piece.steps for piece in pieces)))))
-        steps, wall, enqueue = map(sum, zip(*((each.steps, each.wall, each.enqueue) for each in pieces), strict=True))
-        return Slice(steps, wall, enqueue, 0, 0, None, aside=sum(piece.aside for piece in pieces))
 
     def _gather(self, requests: Sequence[Request[T]], timeout: float) -> list[T]:
         """The first rank to break ends the wait, since the others may be waiting for it."""
@@ -120,9 +113,6 @@ class JobRanks(Ranks):
                 worker.result()
             except Failed as error:
                 raise SetupError(f"{self._name(rank)}: {error}") from None
-
-    def run_freely_on(self, cores: Sequence[int]) -> None:
-        """The cores are those of one machine, and all ranks have to be treated alike."""
 
     def exit(self, timeout: float) -> int:
         for worker in self._remote:

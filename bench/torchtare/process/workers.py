@@ -52,7 +52,7 @@ class ForkedWorker:
         self._pid, self._connection = parent.fork(log, self._stacks, cores, needs or [])
         self._confinement = Confinement(sandbox, log.parent, self._pid) if sandbox else None
         self._death: Failed | None = None
-        self._runs_freely = False
+        self._stays_awake = False
         self._poller = select.poll()
         self._poller.register(self._connection, select.POLLIN)
 
@@ -71,14 +71,18 @@ class ForkedWorker:
         answer: T = self.value_of(reply)
         return answer
 
-    def run_freely_on(self, cores: Sequence[int]) -> None:
-        self._runs_freely = True
-        with contextlib.suppress(psutil.Error):
-            worker = psutil.Process(self._pid)
-            for process in () if self._death or not cores else (worker, *worker.children(recursive=True)):
-                with contextlib.suppress(psutil.Error, OSError):  # A thread or a child may end at any moment.
-                    for thread in process.threads():
-                        os.sched_setaffinity(thread.id, cores)
+    def stay_awake(self) -> None:
+        self._stays_awake = True
+
+    def move_to(self, cores: Sequence[int]) -> None:
+        """psutil would list all processes of the machine to find the children, which is too slow for every round."""
+        family = [] if self._death or not cores else [str(self._pid)]
+        for pid in family:
+            with contextlib.suppress(OSError):  # A thread or a child may end at any moment.
+                for thread in list(Path("/proc", pid, "task").iterdir()):
+                    with contextlib.suppress(OSError):
+                        os.sched_setaffinity(int(thread.name), cores)
+                        family += (thread / "children").read_text("ascii").split()
 
     def exit(self, timeout: float) -> int:
         return exit_together([self], timeout)
@@ -135,14 +139,14 @@ class ForkedWorker:
 
     def freeze(self) -> None:
         """Stop the worker, so that a background thread of its own is not billed to whichever worker runs next."""
-        if not self._runs_freely:
+        if not self._stays_awake:
             self._signal_group(signal.SIGSTOP)
 
     def value_of(self, reply: Reply) -> Any:
         if reply.kind == "skip":
             raise Skipped(reply.value)
-        if reply.kind == "error":
-            raise Ended(reply.value, reply.steps) if reply.steps else Failed(self._explained(reply.value))
+        if reply.kind != "value":
+            raise Ended(reply.value) if reply.kind == "ended" else Failed(self._explained(reply.value))
         self.check_confinement()
         if reply.torch_modules and self._needs is not None:
             self._needs.extend(reply.torch_modules)

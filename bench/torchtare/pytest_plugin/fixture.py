@@ -14,7 +14,6 @@ from torchtare.model.samples import Unmeasured
 from torchtare.pytest_plugin import suite
 from torchtare.report import findings
 from torchtare.spec.loading import Request
-from torchtare.stats import costs
 from torchtare.store import job_summary, record
 
 
@@ -75,9 +74,9 @@ class Overhead:
             _end("failed", f"'{row.state}' is the feature's baseline, which has no overhead; name a later state")
         [stored] = self._folder.glob("results/runs/*.json")
         run = record.load(stored)
-        [replicates] = run.samples.values()
-        processes = (each for replicate in replicates for each in replicate if each.state == row.state)
-        self._replay(self._benchmark, list(map(costs.seconds_per_step, processes)))
+        [trials] = run.samples.values()
+        processes = (each for trial in trials for each in trial if each.state == row.state)
+        self._replay(self._benchmark, [seconds for each in processes if (seconds := each.per_step("time"))])
         total = row.total_overhead
         self._benchmark.extra_info.update(
             row=row.id,

@@ -96,7 +96,7 @@ def busy(run: Run) -> str:
         return ""
     return (
         f"The machine was busy: other programs used {run.busy_share:.0%} of its cores' time. Absolute times "
-        "may read up to two or three times too high. Per cents come from steps that took turns, so they hold."
+        "may read up to two or three times too high. Per cents come from steps that ran side by side, so they hold."
     )
 
 

@@ -22,8 +22,6 @@ class Started:
     """The asv configs that are not valid."""
     ignored: list[str]
     """The files that were written, and that git ignores."""
-    outdated: list[str]
-    """The workflows that the first release wrote."""
     workflow: str
     lacks_source: bool
     """Whether the new workflow has to be told where to get torchtare."""
@@ -58,9 +56,6 @@ def _left_to_do(started: Started) -> Iterator[str]:
         yield f"The workflow installs with pip, and does not read {name}. To follow that file, edit {workflow}."
     if started.cuda_lock:
         yield f"{started.cuda_lock} has torch with CUDA, so the workflow installs several GB. A CPU build is quicker."
-    for name in started.outdated:
-        fix = "Delete it and run init again" if name == workflow else f"{workflow} replaces it for this folder"
-        yield f"{name} is from an earlier init, and may not work for forks, merge queues or subfolders. {fix}."
 
 
 def after_report(place: str, commits: int, *, has_run: bool, served: bool) -> str:

@@ -13,11 +13,9 @@ from matplotlib.figure import Figure
 
 from torchtare.model.plan import BASE, HEAD
 from torchtare.model.results import Interval, Row
-from torchtare.model.samples import LongRun, Replicate
+from torchtare.model.samples import Process
 from torchtare.report import findings, units
 from torchtare.report.text import harmless
-from torchtare.stats.costs import per_step
-from torchtare.stats.ratios import seconds_per_step
 
 _RED, _AMBER, _GREEN, _BLUE, _GREY = "#c4262e", "#9a6700", "#1a7f37", "#2f62ad", "#8c959f"
 _STYLE = {
@@ -35,7 +33,7 @@ _MAX_LABEL_LENGTH = 64
 _MAX_LINEAR_CHANGE = 0.1
 """Up to this change the axis is linear, and beyond it logarithmic."""
 _DOTS_AND_DIAMONDS = (
-    ". A dot is one short process, and a diamond one long run. Where they disagree, the long runs give the figure"
+    ". A dot is a short trial, and a diamond a long one. Where they disagree, the long trials give the figure"
 )
 _TICKS = (-0.9, -0.3, -0.1, -0.05, 0, 0.05, 0.1, 0.3, 1, 3, 10, 30, 100, 1000, 10_000, 100_000)
 
@@ -78,8 +76,10 @@ def intervals(marks: Sequence[Mark], quantity: str) -> str:
         return _svg(axes)
 
 
-def states(rows: Sequence[Row], replicates: Sequence[Replicate], long_pairs: Sequence[Sequence[LongRun]]) -> str:
-    """One group's states and sides as bars, with a dot for each short process and a diamond for each long run."""
+def states(
+    rows: Sequence[Row], short_trials: Sequence[Sequence[Process]], long_trials: Sequence[Sequence[Process]]
+) -> str:
+    """One group's states and sides as bars, with a dot for each short trial and a diamond for each long one."""
     bars = [(row, role) for row in rows for role in (BASE, HEAD) if role in row.sides]
     two_sides = any(role == BASE for _, role in bars)
     with _styled():
@@ -87,10 +87,7 @@ def states(rows: Sequence[Row], replicates: Sequence[Replicate], long_pairs: Seq
         for place, (row, role) in enumerate(bars):
             colour = _GREY if role == BASE else _RED if row.regressed else _BLUE
             estimate = row.sides[role].per_step.estimate
-            processes = (each for replicate in replicates for each in replicate)
-            samples = [per_step(each, row.metric) for each in processes if (each.side, each.state) == (role, row.state)]
-            runs = (each for pair in long_pairs for each in pair)
-            long = [seconds_per_step(each) for each in runs if (each.side, each.state) == (role, row.state)]
+            samples, long = (_costs(trials, role, row) for trials in (short_trials, long_trials))
             axes.barh(place, estimate, 0.75, color=colour, alpha=0.25)
             name = f"{row.state}-{role}"
             axes.plot(samples, _heights(place, samples), "o", color=colour, markersize=2.5, gid=f"samples-{name}")
@@ -100,9 +97,14 @@ def states(rows: Sequence[Row], replicates: Sequence[Replicate], long_pairs: Seq
             _annotate(axes, place, units.cost(estimate, row), "black")
         axes.xaxis.set_major_formatter(lambda value, _: units.cost(value, rows[0]) if value else "0")
         each_step = "Instructions" if rows[0].counted else "Time"
-        legend = _DOTS_AND_DIAMONDS if long_pairs else ". A dot is one process" if replicates else ""
+        legend = _DOTS_AND_DIAMONDS if long_trials else ". A dot is one trial" if short_trials else ""
         axes.set_xlabel(f"{each_step} for each step{legend}")
         return _svg(axes)
+
+
+def _costs(trials: Sequence[Sequence[Process]], role: str, row: Row) -> list[float]:
+    own = (each for trial in trials for each in trial if (each.side, each.state) == (role, row.state))
+    return [cost for each in own if (cost := each.per_step(row.metric))]
 
 
 def _heights(place: int, samples: list[float]) -> list[float]:

@@ -71,9 +71,13 @@ def _total(row: Row | None) -> str:
     """The total is given only where the work at exit clearly adds to the steps."""
     overhead = row.sides[HEAD].overhead if row and row.status == "ok" else None
     total = row.total_overhead if row else None
-    return _with_margin(total) if total and overhead and total.low > overhead.high else ""
+    if not (total and overhead):
+        return ""
+    return _with_margin(total) if (total.low if total.is_bounded else total.estimate) > overhead.high else ""
 
 
 def _with_margin(ratio: Interval) -> str:
+    if not ratio.is_bounded:
+        return f"{units.percent(ratio.estimate)} ±?"
     points = ratio.margin * 100
     return f"{units.percent(ratio.estimate)} ±{points:,.{0 if points >= 9.95 else 1}f}"

@@ -7,7 +7,12 @@ from torchtare.model.results import Run
 from torchtare.model.samples import Shortfall, Stage
 from torchtare.report import units
 
-_NAMES = {"start_up": "start-up and imports", "long_runs": "long runs"}
+_NAMES = {
+    "start_up": "start-up and imports",
+    "verifying": "inspections",
+    "replicates": "short trials",
+    "long_runs": "long trials",
+}
 
 
 def at_the_end(run: Run) -> str:

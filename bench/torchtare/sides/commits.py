@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from torchtare.errors import UsageError
-from torchtare.model.bisection import Commit
-from torchtare.model.plan import BASE, HEAD, Settings, Side
+from torchtare.model.plan import BASE, HEAD, Commit, Settings, Side
 from torchtare.sides import directories, git, patches, sources
 from torchtare.sides.git import Repository
 

@@ -278,7 +278,7 @@ class Config(Section):
     )
     fail_on: _Checks = Field(default=[*USUAL_CHECKS], description="What a gate fails on besides time. Default: memory")
     threads: _Count = Field(default=1, description="torch's threads. Default: 1")
-    lanes: _Count = Field(default=2, description="The most replicates to run at once. Default: 2")
+    lanes: _Count | None = Field(default=None, description="The most cores to use at once. Default: all that are free")
     share_imports: _Boolean = Field(
         default=True, description="Whether installed libraries are imported once for all workers. Default: true"
     )

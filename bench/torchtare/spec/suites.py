@@ -11,7 +11,8 @@ from typing import Any
 from torchtare.errors import UsageError, suggest
 from torchtare.model.jobs import FAKE, PLAIN, CallableSignature, World, arguments_of
 from torchtare.model.paths import real_folder
-from torchtare.model.plan import DEFAULT_HORIZON, Group, GroupName, Horizon, spell
+from torchtare.model.plan import DEFAULT_HORIZON, PROGRAMS_HORIZON, Group, GroupName, Horizon, spell
+from torchtare.model.workloads import Script
 from torchtare.spec import document, existing, signatures
 from torchtare.spec.existing import Entry
 from torchtare.spec.features import Features, Named, Own
@@ -145,7 +146,8 @@ class SuiteReader:
         if self._problems:
             return
         first_step = case.measure == "first_step"
-        horizon = self._flags.horizon or case.horizon or self._config.horizon or DEFAULT_HORIZON
+        usual = PROGRAMS_HORIZON if isinstance(entry.workload, Script) else DEFAULT_HORIZON
+        horizon = self._flags.horizon or case.horizon or self._config.horizon or usual
         for feature, device, *values in itertools.product(features, devices, *entry.params.values()):
             params = dict(zip(entry.params, values, strict=True))
             world, cold_l2 = _world(case, device, self._flags.job_size), case.cold_l2 and device == "cuda"

@@ -13,7 +13,7 @@ _MOST_MODULES = 5
 
 
 def grown(pairs: Sequence[tuple[Imports, Imports]], added_seconds: float) -> list[GrownImport]:
-    """`pairs` has the head's imports and the base's in each replicate. The largest growth comes first.
+    """`pairs` has the head's imports and the base's in each trial. The largest growth comes first.
 
     A module that only the head loads stands for all that it loads in turn, since one line brought them all.
     """

@@ -1,87 +1,79 @@
-"""Intervals that stay valid when they are looked at repeatedly, however many rows a run has."""
+"""Student's intervals, which stay valid when they are looked at after every trial, however many rows a run has."""
 
-import itertools
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
-from torchtare.model.results import Interval
+from torchtare.model.results import UNKNOWN, Interval
 
-FIRST_LOOK = 6
-_MOST_REPLICATES_TO_ADVISE = 1000
-"""An estimate that lies on its limit would need endless replicates."""
-_MAX_LOG_HALF_WIDTH = math.log(1e6)
-"""An interval is capped at a factor of a million each way, because an infinite bound would hang asv."""
-
-
-def looks() -> Iterator[int]:
-    """Yields the numbers of replicates at which a row may stop: 6, 8, 12, 16, 24, 34 and so on.
-
-    They are even so that two lanes can share the work equally.
-    """
-    return (2 * round(FIRST_LOOK / 2 * 2 ** (index / 2)) for index in itertools.count())
+FEWEST_TRIALS = 3
+"""Fewer give an estimate and no bounds."""
+_MOST_TRIALS_TO_ADVISE = 1000
+"""An estimate that lies on its limit would need endless trials."""
 
 
 class Risk(NamedTuple):
-    """The accepted chances that the true value lies below an interval and above it, summed over all looks."""
+    """The accepted chances that the true value lies below an interval and above it, wherever the trials stop."""
 
     below: float
     above: float
+    decides: bool = True
+    """Whether the trials may stop because of where the interval lies. Otherwise only its width can stop them."""
 
     @staticmethod
-    def of(confidence: float, gated_rows: int) -> "Risk":
+    def of(confidence: float, ways_to_fail: int) -> "Risk":
         """Returns the risk for each row of a run.
 
         One false alarm fails the whole run, so the rows divide the risk below among them. A miss hides only its own
         row, so each row keeps the whole risk above.
         """
-        return Risk((1 - confidence) / 2 / max(1, gated_rows), (1 - confidence) / 2)
+        return Risk((1 - confidence) / 2 / max(1, ways_to_fail), (1 - confidence) / 2)
 
     @property
     def alone(self) -> "Risk":
         """The undivided risk, which suits a figure that cannot fail the run."""
-        return Risk(self.above, self.above)
+        return Risk(self.above, self.above, decides=False)
 
 
 def interval(values: Sequence[float], risk: Risk) -> Interval:
-    """Returns Student's interval on the geometric mean of two or more positive values.
+    """Returns the interval on the geometric mean of positive values.
 
-    The first five looks each spend a sixth of the risk, and later ones 1/12, 1/36 and so on, which sum to the last
-    sixth. If time runs out between two looks, the row spends the share of the next one.
+    Its ends are at most those of `UNKNOWN` times the estimate, because an infinite bound would hang asv.
     """
-    logs = [math.log(value) for value in values]
-    centre = statistics.fmean(logs)
-    error = math.sqrt(math.fsum((each - centre) ** 2 for each in logs) / (len(logs) - 1) / len(logs))
-    down, up = (min(_quantile(len(logs), tail) * error, _MAX_LOG_HALF_WIDTH) for tail in risk)
-    return Interval(math.exp(centre), math.exp(centre - down), math.exp(centre + up))
+    centre, low, high = interval_of_mean([math.log(value) for value in values], risk)
+    widest = math.log(UNKNOWN.high)
+    return Interval(*map(math.exp, (centre, max(low, centre - widest), min(high, centre + widest))))
 
 
 def interval_of_mean(values: Sequence[float], risk: Risk) -> Interval:
-    """Returns Student's interval on the mean of two or more values of any sign, for a figure that is looked at once."""
-    centre, error = statistics.fmean(values), statistics.stdev(values) / math.sqrt(len(values))
-    down, up = (-float(stdtrit(len(values) - 1, tail)) * error for tail in risk)
+    centre, count = statistics.fmean(values), len(values)
+    if count < FEWEST_TRIALS:
+        return Interval(centre, -math.inf, math.inf)
+    error = scatter(values) / math.sqrt(count)
+    down, up = (_quantile(count, tail, risk) * error for tail in (risk.below, risk.above))
     return Interval(centre, centre - down, centre + up)
 
 
-def interval_with_known_scatter(values: Sequence[float], scatter: float, risk: Risk) -> Interval:
-    """Like `interval` before its first look, for values whose logarithms have at most this standard deviation."""
-    centre = statistics.geometric_mean(values)
-    down, up = (-float(ndtri(tail / 6)) * scatter / math.sqrt(len(values)) for tail in risk)
-    return Interval(centre, centre * math.exp(-down), centre * math.exp(up))
+def scatter(values: Sequence[float]) -> float:
+    """The standard deviation. `statistics.stdev` works in fractions, which is too slow to do after every trial."""
+    centre = statistics.fmean(values)
+    return math.sqrt(math.fsum((each - centre) ** 2 for each in values) / max(1, len(values) - 1))
 
 
-def replicates_to_narrow(values: Sequence[float], risk: Risk, half_width: float) -> int:
-    """Returns the first look at which values that scatter like these would give so narrow an interval, in logs."""
-    scatter = statistics.stdev(map(math.log, values)) if len(values) > 1 else 0
-    sizes = itertools.takewhile(lambda size: size < _MOST_REPLICATES_TO_ADVISE, looks())
-    narrow = (size for size in sizes if _quantile(size, risk.below) * scatter / math.sqrt(size) <= half_width)
-    return next(narrow, _MOST_REPLICATES_TO_ADVISE)
+def trials_to_narrow(values: Sequence[float], risk: Risk, half_width: float) -> int:
+    """Returns how many more values that scatter like these should give so narrow an interval, in logarithms."""
+    spread, count = scatter([math.log(value) for value in values]), max(FEWEST_TRIALS, len(values) + 1)
+    while count < _MOST_TRIALS_TO_ADVISE and _quantile(count, risk.below, risk) * spread > half_width * count**0.5:
+        count += 1 + count // 8
+    return count - len(values)
 
 
-def _quantile(count: int, tail: float) -> float:
-    look = next(index for index, size in enumerate(looks()) if size >= count)
-    share = 1 / 6 if look < 5 else 1 / (6 * (look - 4) * (look - 3))
-    return -float(stdtrit(count - 1, tail * share))
+def _quantile(count: int, tail: float, risk: Risk) -> float:
+    """Each look gets a share of the risk. Neighbouring looks mostly err together, so the shares may sum to over 1.
+
+    `tests/unit/test_intervals.py` shows by simulation that all looks together stay within the risk.
+    """
+    return -float(stdtrit(count - 1, tail / (1.75 * count if risk.decides else 3)))

@@ -102,11 +102,11 @@ def _points(row: Row, role: str, run: Run) -> Iterator[Point]:
     unit = asv_format.UNITS[run.metric]
     if figures := row.sides.get(role):
         yield Point(*point(run.metric), unit, row, figures.per_step)
-        if figures.overhead:
+        if figures.overhead and figures.overhead.is_bounded:
             yield Point(
                 *point("overhead" if run.metric == "time" else "instruction_overhead"), "ratio", row, figures.overhead
             )
-        if row.total_overhead and role == HEAD:
+        if row.total_overhead and row.total_overhead.is_bounded and role == HEAD:
             yield Point(*point("total_overhead"), "ratio", row, row.total_overhead)
         if row.host and row.host.overhead and role == HEAD:
             yield Point(*point("host_overhead"), "ratio", row, row.host.overhead)

@@ -14,7 +14,7 @@ from torchtare.model.jobs import Gpu
 from torchtare.model.plan import Settings
 from torchtare.model.results import Environment, GpuRecord
 
-METHOD = 2
+METHOD = 3
 """The version of the sampling method.
 
 Raise it when new times stop being comparable with old ones, which starts a new series in the history.

@@ -63,7 +63,7 @@ def _answer(handlers: Handlers, request: Request[Any]) -> Reply:
     except Skip as skip:
         return Reply("skip", str(skip) or "no reason was given")
     except Explained as error:
-        return Reply("error", str(error), steps=error.steps if isinstance(error, ScriptEnded) else 0)
+        return Reply("ended" if isinstance(error, ScriptEnded) else "error", str(error))
     except BaseException as error:  # SystemExit too: a workload that exits has not been measured.
         return Reply("error", _users_traceback(error))
     if len(sys.modules) == known:

@@ -18,41 +18,23 @@ _SCHEDSTAT = "/proc/thread-self/schedstat"
 def time_steps(
     step: Step,
     steps: int,
-    lead_steps: int,
     synchronize: Callable[[], None],
     account: "Account | None",
     now: Callable[[], int] | None = None,
-    at_least: int = 0,
 ) -> Slice:
-    """Times one slice of steps, and repeats them until `at_least` nanoseconds have passed.
-
-    The device is synchronized before the clock starts and before it stops, and never in between.
-    """
+    """The device is synchronized before the clock starts and before it stops, and never in between."""
     now, aside = now or LEDGER.now, LEDGER.wall
-    first, middle, last = (itertools.repeat(None, size) for size in (lead_steps, steps - 2 * lead_steps, lead_steps))
     synchronize()
     if account:
         account.open()
     start = now()
-    for _ in first:
+    for _ in itertools.repeat(None, steps):
         step()
-    led = now()
-    for _ in middle:
-        step()
-    closing = now()
-    for _ in last:
-        step()
-    runs = 1
-    while (enqueued := now()) - start + LEDGER.wall - aside < at_least:
-        runs += 1
-        for _ in itertools.repeat(None, steps):
-            step()
+    enqueued = now()
     synchronize()
     end = now()
     usage = account.close() if account else None
-    tail = enqueued - closing if lead_steps else 0
-    times = end - start, enqueued - start, lead_steps, led - start
-    return Slice(steps * runs, *times, usage, tail, aside=LEDGER.wall - aside)
+    return Slice(steps, end - start, enqueued - start, usage=usage, aside=LEDGER.wall - aside)
 
 
 def time_each(
@@ -66,11 +48,11 @@ def time_each(
 
     They are gathered in an array, since keeping an object for each could set off the garbage collector.
     """
-    return list(array.array("q", (cost(time_steps(step, 1, 0, synchronize, account, now)) for _ in range(steps))))
+    return list(array.array("q", (cost(time_steps(step, 1, synchronize, account, now)) for _ in range(steps))))
 
 
 class ProgramClock:
-    """Times a long run, which reaches a worker in many requests, as if it had never been interrupted."""
+    """Times the steps of a trial, which reach a worker in many requests, as if it had never been interrupted."""
 
     def __init__(self) -> None:
         self._others_so_far: int | None = None
@@ -109,7 +91,7 @@ class ProgramClock:
         synchronize()
         end = now()
         usage = account.close() if account else None
-        piece = Slice(steps, end - began, enqueued - began, 0, 0, usage, aside=LEDGER.wall - aside)
+        piece = Slice(steps, end - began, enqueued - began, usage=usage, aside=LEDGER.wall - aside)
         self._others_so_far = _cpu_of_other_threads()
         if usage is None:
             return piece, list(walls)
@@ -141,7 +123,7 @@ class ProgramClock:
 def joined(pieces: list[Slice], steps: int) -> Slice:
     usages = [piece.usage for piece in pieces if piece.usage]
     usage = Usage(*map(sum, zip(*usages, strict=True))) if len(usages) == len(pieces) else None
-    return Slice(steps, sum(piece.wall for piece in pieces), sum(piece.enqueue for piece in pieces), 0, 0, usage)
+    return Slice(steps, sum(piece.wall for piece in pieces), sum(piece.enqueue for piece in pieces), usage=usage)
 
 
 def with_set_up_off_the_clock(given: StepWithSetUp, synchronize: Callable[[], None]) -> Step:

@@ -48,13 +48,6 @@ class Declared(Feature):
             manager = state.manager
             yield stack.enter_context(self._loader.load(manager)(**manager.args)) if manager else None
 
-    def _plain_state(self) -> str | None:
-        if any(state.dropped_labels for state in self._states.values()):  # Every state then runs under a filter.
-            return None
-        return next(
-            (name for name, state in self._states.items() if state == DeclaredState({}, {}, {}, None, ())), None
-        )
-
     def events(self) -> int:
         if self._kind == "label":
             if self._has_own_profiler is None:  # The first call comes just after the states were entered.

@@ -1,6 +1,7 @@
 """Carries out the controller's requests. `model.protocol` says what each one means."""
 
 import atexit
+import contextlib
 import gc
 import os
 import platform
@@ -25,7 +26,7 @@ from torchtare.model.jobs import (
 )
 from torchtare.model.profiles import Profile
 from torchtare.model.protocol import Request
-from torchtare.model.samples import ClockedRound, Host, ModuleImport, SkippedWork, Slice, Synchronizing, cost
+from torchtare.model.samples import ClockedRound, Habits, Host, ModuleImport, SkippedWork, Slice, Synchronizing, cost
 from torchtare.model.traces import Entry
 from torchtare.model.workloads import Found
 from torchtare.taps import profiles
@@ -45,6 +46,7 @@ from torchtare.worker.probes import (
     queues,
     resident,
     skipped_work,
+    timers,
     unrun,
     waits,
 )
@@ -66,13 +68,16 @@ class Handlers:
     _subject: Subject
     _calls: calls.Watch
     _io: io_audit.Watch
-    _compiler: compilation.Watch
+    _timers: timers.Watch
+    _imports: tuple[int, dict[str, ModuleImport]]
+    _compiler: compilation.Watch | None = None
     _queues: queues.BoundedQueues
 
     def __init__(self, one_core: bool, *, is_forked: bool) -> None:
         self._is_forked = is_forked
         self._account = clock.Account.if_sound() if one_core else None
         self._undrained = 0
+        self._timing_imports = contextlib.ExitStack()
         self._returned = unrun.Returned()
         self._program = clock.ProgramClock()
         self._memory_at_first: int | None = None
@@ -138,37 +143,32 @@ class Handlers:
             raise ValueError(f"the feature's period is {feature.period!r}; make it a whole number of steps")
         launches |= feature._launches()
         traits = feature._witness, feature._can_stop, feature._fires_on, feature._needs_cuda
-        return Survey(launches, feature._builds(), feature.period, *traits, feature._plain_state())
+        return Survey(launches, feature._builds(), feature.period, *traits)
 
-    @_handles(protocol.FindClockedStates)
-    def _find_clocked_states(self, request: protocol.FindClockedStates) -> tuple[str, ...]:
-        return make_feature(self._loader, request.source)._clocked_states()
+    @_handles(protocol.WatchHabits)
+    def _watch_habits(self, request: protocol.WatchHabits) -> None:
+        self._io, self._timers = io_audit.Watch(filter(None, [self._loader.folders.own])), timers.Watch()
+        if request.compiles or "torch._dynamo.output_graph" in sys.modules:
+            self._compiler = compilation.Watch()
 
-    @_handles(protocol.WatchIo)
-    def _watch_io(self, request: protocol.WatchIo) -> None:
-        self._io = io_audit.Watch(filter(None, [self._loader.folders.own]))
+    @_handles(protocol.WatchImports)
+    def _watch_imports(self, request: protocol.WatchImports) -> None:
+        modules = dict(imports.OF_TORCH) if request.with_torch else {}
+        self._imports = sum(each.nanoseconds for each in modules.values()), modules
+        self._timing_imports.enter_context(imports.timed(modules))
 
-    @_handles(protocol.WatchCompiler)
-    def _watch_compiler(self, request: protocol.WatchCompiler) -> None:
-        self._compiler = compilation.Watch()
+    @_handles(protocol.ReadImports)
+    def _read_imports(self, request: protocol.ReadImports) -> tuple[int, dict[str, ModuleImport]]:
+        self._timing_imports.close()
+        return self._imports
 
     @_handles(protocol.SetUp)
-    def _set_up(self, request: protocol.SetUp) -> None:
-        self._subject = Subject(self._loader, request.job, request.states)
-
-    @_handles(protocol.StartUp)
-    def _start_up(self, request: protocol.StartUp) -> tuple[int, dict[str, ModuleImport]]:
-        def start() -> None:
+    def _set_up(self, request: protocol.SetUp) -> int:
+        def set_up() -> None:
             self._subject = Subject(self._loader, request.job, request.states)
-            if not self._subject.script:  # A script has taken its first step by the end of its set-up.
-                self._subject.step()
             self._subject.synchronize()
 
-        modules = dict(imports.OF_TORCH) if request.with_torch else {}
-        before = sum(each.nanoseconds for each in modules.values())
-        with imports.timed(modules):
-            piece = clock.time_steps(start, 1, 0, lambda: None, self._account if request.job.device == "cpu" else None)
-        return before + cost(piece), modules
+        return cost(clock.time_steps(set_up, 1, lambda: None, self._account if request.job.device == "cpu" else None))
 
     @_handles(protocol.BuildFeature)
     def _build_feature(self, request: protocol.BuildFeature) -> list[Any]:
@@ -191,7 +191,8 @@ class Handlers:
     @_handles(protocol.CollectLikeAProgram)
     def _collect_like_a_program(self, request: protocol.CollectLikeAProgram) -> None:
         gc.unfreeze()
-        gc.collect()  # This copies the parent's pages now. A program has its own, and never pays for that.
+        if request.copies_pages:
+            gc.get_objects()  # This writes to each object's count of references.
 
     @_handles(protocol.ContinueProgram)
     def _continue_program(self, request: protocol.ContinueProgram) -> tuple[Slice, list[int]]:
@@ -226,17 +227,12 @@ class Handlers:
 
     @_handles(protocol.TimeSteps)
     def _time_steps(self, request: protocol.TimeSteps) -> Slice:
-        subject, account, at_least = self._subject, self._sound_account(), round(request.at_least * 1e9)
-        piece = clock.time_steps(
-            subject.step, request.steps, request.lead_steps, subject.synchronize, account, at_least=at_least
-        )
+        piece = clock.time_steps(self._subject.step, request.steps, self._subject.synchronize, self._sound_account())
         self._drain_after(piece.wall)
         return piece
 
     @_handles(protocol.TimeEachStep)
     def _time_each_step(self, request: protocol.TimeEachStep) -> list[int]:
-        if request.refill:
-            self._subject.step()
         return clock.time_each(self._subject.step, request.steps, self._subject.synchronize, self._sound_account())
 
     @_handles(protocol.TimeHost)
@@ -259,7 +255,7 @@ class Handlers:
 
     @_handles(protocol.CountInstructions)
     def _count_instructions(self, request: protocol.CountInstructions) -> Slice:
-        return Slice(request.steps, 0, 0, 0, 0, None, instructions=callgrind.count(self._subject.step, request.steps))
+        return Slice(request.steps, 0, 0, instructions=callgrind.count(self._subject.step, request.steps))
 
     @_handles(protocol.CountSynchronizes)
     def _count_synchronizes(self, request: protocol.CountSynchronizes) -> Synchronizing:
@@ -342,16 +338,20 @@ class Handlers:
         return used - self._memory_at_first
 
     @_handles(protocol.ReadCompilation)
-    def _read_compilation(self, request: protocol.ReadCompilation) -> Compilation:
-        return self._compiler.so_far()
+    def _read_compilation(self, request: protocol.ReadCompilation) -> Compilation | None:
+        found = self._compiler.so_far() if self._compiler else None
+        return found if found != Compilation() else None
 
-    @_handles(protocol.ListensToMore)
-    def _listens_to_more(self, request: protocol.ListensToMore) -> bool:
-        return self._subject.feature._listens_to_more
+    @_handles(protocol.DescribeState)
+    def _describe_state(self, request: protocol.DescribeState) -> tuple[bool, bool]:
+        feature = self._subject.feature
+        return feature._listens_to_more, self._subject.state in feature._clocked_states()
 
-    @_handles(protocol.UsedIo)
-    def _used_io(self, request: protocol.UsedIo) -> bool:
-        return self._io.used_io
+    @_handles(protocol.ReadHabits)
+    def _read_habits(self, request: protocol.ReadHabits) -> Habits:
+        found = Habits(self._io.used_io, self._timers.was_read, threading.active_count() > 1)
+        self._io.used_io = self._timers.was_read = False
+        return found
 
     @_handles(protocol.DescribeLoaded)
     def _describe_loaded(self, request: protocol.DescribeLoaded) -> Loaded:
@@ -362,7 +362,7 @@ class Handlers:
         return Loaded(*code, compiled, torch.get_num_threads(), *memory, loader.opened(), loader.started_python())
 
     def _time(self, step: Step, steps: int) -> Slice:
-        return clock.time_steps(step, steps, 0, self._subject.synchronize, self._sound_account())
+        return clock.time_steps(step, steps, self._subject.synchronize, self._sound_account())
 
     def _drain_after(self, nanoseconds: int) -> None:
         self._undrained += nanoseconds

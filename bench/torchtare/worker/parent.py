@@ -61,6 +61,7 @@ class _Parent:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._spoiled_by: str | None = None
+        self._modules = 0
 
     def preload(self, modules: list[str]) -> None:
         """Import parts of torch that workers need, such as Dynamo, which takes seconds each time."""
@@ -96,7 +97,7 @@ class _Parent:
 
     def fork(self, log: str, stacks: str, cores: list[int]) -> int:
         descriptor = descriptors.receive(self._connection)
-        gc.freeze()  # Or the child's first full collection copies every page.
+        self._settle_the_heap()
         anywhere = os.sched_getaffinity(0) if cores else ()
         _pin(cores)  # The worker inherits them, and the fork itself disturbs no other lane.
         pid = os.fork()
@@ -112,6 +113,14 @@ class _Parent:
         os.close(descriptor)
         _pin(anywhere)
         return pid
+
+    def _settle_the_heap(self) -> None:
+        """Imports leave a full collection pending, which would strike at random in the first steps of a fork."""
+        if self._modules != len(sys.modules):
+            self._modules = len(sys.modules)
+            gc.unfreeze()
+            gc.collect()
+        gc.freeze()  # Or the first full collection of an untimed worker copies every page.
 
     def become_a_worker(self, log: str, stacks: str, cores: list[int]) -> NoReturn:
         descriptor = descriptors.receive(self._connection)

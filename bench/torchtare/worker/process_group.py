@@ -42,7 +42,7 @@ def join(job: Job, device: torch.device) -> None:
     places = {"RANK": job.rank, "LOCAL_RANK": job.local_rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": local_size}
     os.environ.update({name: str(number) for name, number in places.items()})
     os.environ["NCCL_RAS_ENABLE"] = "0"  # NCCL's health service would take a frozen rank for a dead one.
-    if job.weighs_memory and "0" not in map(os.environ.get, _FLIGHT_RECORDER_SIZES):
+    if job.verifying and "0" not in map(os.environ.get, _FLIGHT_RECORDER_SIZES):
         os.environ.update(dict.fromkeys(_FLIGHT_RECORDER_SIZES, "1"))
     distributed.init_process_group(
         backend,

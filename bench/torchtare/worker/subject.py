@@ -39,7 +39,7 @@ class Subject:
         self.device = devices.chosen(job)
         self.gpus = devices.Gpus() if self.device.type == "cuda" else None
         self._loader, self.job = loader, job
-        self._states, self._clean_up = ExitStack(), ExitStack()
+        self._listener, self._states, self._clean_up = ExitStack(), ExitStack(), ExitStack()
         self._new_feature()
         if isinstance(job.workload, Reference):
             self._workload, self._name = loader.load(job.workload), f"the workload {job.workload.name}()"
@@ -89,9 +89,10 @@ class Subject:
             self._clean_up.close()
         self.synchronize()
         self.end_open_labels()
-        start = time.perf_counter_ns()
-        self._states.close()
-        return time.perf_counter_ns() - start
+        with self._listener:
+            start = time.perf_counter_ns()
+            self._states.close()
+            return time.perf_counter_ns() - start
 
     def go_on(self, state: str) -> None:
         """Enters another state after `leave`. The workload is set up again only if it depends on the state."""
@@ -103,7 +104,7 @@ class Subject:
 
     def close(self) -> None:
         self.synchronize()
-        with self._states:
+        with self._listener, self._states:
             self._clean_up.close()
 
     def _new_feature(self) -> None:
@@ -115,7 +116,7 @@ class Subject:
         listener = self.feature._listener()
         self._counting = self.feature._witness in states and (listener is None or self.job.verifying)
         if listener and self._counting:
-            self._states.enter_context(listener)
+            self._listener.enter_context(listener)
         yielded = None
         start = time.perf_counter_ns()
         for state in states:

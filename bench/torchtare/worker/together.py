@@ -66,12 +66,6 @@ class Together(Feature):
             step = feature.wrap(step)
         return step
 
-    def _plain_state(self) -> str | None:
-        def is_plain(state: str) -> bool:
-            return all(feature._plain_state() == member.nearest(state) for member, feature in self._members)
-
-        return next(filter(is_plain, self._states), None)
-
     def _listener(self) -> AbstractContextManager[object] | None:
         listeners = [found for _, feature in self._members if (found := feature._listener())]
         return _all_of(listeners) if listeners else None

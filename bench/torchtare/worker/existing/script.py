@@ -121,9 +121,7 @@ class Running:
 
     def _too_short(self) -> ScriptEnded:
         fix = "give it arguments that make it run for a few seconds or more, such as more steps or epochs"
-        return ScriptEnded(
-            f"{self._name} ended after {self._steps:,} steps, too soon to be measured; {fix}", self._steps
-        )
+        return ScriptEnded(f"{self._name} ended after {self._steps:,} steps, too soon to be measured; {fix}")
 
     def _why_it_never_stepped(self) -> str:
         step = self._script.step

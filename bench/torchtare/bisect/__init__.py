@@ -1,0 +1,1 @@
+"""The command `bisect`: its search, its comparisons, its journal and its reports."""

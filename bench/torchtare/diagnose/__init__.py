@@ -1,1 +1,0 @@
-"""Profiles and traces, which explain a result and never decide one."""

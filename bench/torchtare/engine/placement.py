@@ -1,0 +1,64 @@
+"""Decides where the processes of a trial run, and with that how they are billed.
+
+Two processes can be compared only if they meet the machine at the same speeds, which change within milliseconds.
+"""
+
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+import psutil
+
+from torchtare.engine.pace import REAL_SHARE_OF_THREADS, share_of_other_threads
+from torchtare.engine.programs import Program
+from torchtare.model.samples import Process
+
+Mode = Literal["together", "apart", "turns"]
+"""How the processes step in each round.
+
+- Together, they step at once on one core. The kernel interleaves them, and each is billed its own CPU time.
+- Apart, two step at once on a core each, and swap cores after every round. The clock then runs as in a program.
+- In turns, one at a time has the cores or the GPU and the others are frozen. Its waits are billed too.
+"""
+_MOST_BYTES_IN_A_LANE = 1 << 30
+"""Free memory alone will not do as a limit, since it ignores that of a container."""
+
+
+class Placement(NamedTuple):
+    mode: Mode
+    most: int
+    """The most processes that may be alive at once."""
+    starts_at_once: bool
+    """Whether they may also set up at the same time, which gives them the same mix of fast and slow memory."""
+    is_alone: bool
+    """Whether nothing else may run meanwhile."""
+
+    @property
+    def lanes(self) -> int:
+        return 2 if self.mode == "apart" else 1
+
+
+def place(programs: Collection[Program], *, is_long: bool, gpu_room: int | None, collide: bool) -> Placement:
+    """`gpu_room` is how many processes fit on the GPU. `collide` says that two have broken each other while apart."""
+    found, setup = [each.inspection for each in programs], next(iter(programs)).setup
+    group, has_company = setup.group, len(programs) > 1
+    room = min(_MOST_BYTES_IN_A_LANE, psutil.virtual_memory().available / 2 / setup.context.lanes)
+    is_small = sum(each.loaded.memory for each in found) < room
+    # Processes that run at once slow each other down. A ratio can bear that, and a limit on a time cannot.
+    may_overlap = has_company and not (group.slice or group.limits.keys() - {"peak_memory"})
+    # Each has the timeout to itself, though it has only a share of the core.
+    in_time = sum(each.pace.seconds + each.pace.start_up for each in programs) < group.timeout / 4
+    computes = may_overlap and in_time and all(each.only_computes and not each.io_in_steps for each in found)
+    is_tame = computes and not any(each.used_io for each in found)
+    one_core = len(setup.cores) == 1 and group.processes == 1 and group.name.device == "cpu"
+    is_alone = not (is_tame and is_small)
+    # On a shared core the clock runs on while the others step, so work that a timer starts would count many times.
+    if is_long and may_overlap and one_core and not collide and any(each.tells_the_time for each in found):
+        return Placement("apart", 2, not any(each.used_io for each in found), is_alone)
+    most = gpu_room or (len(programs) if is_small else 2)
+    return Placement("together" if computes else "turns", most, is_tame, is_alone)
+
+
+def was_misplaced(placement: Placement, samples: Process) -> bool:
+    """Whether a process that shared a core has started a child or a busy thread, whose time cannot be told apart."""
+    timed = [each for each in samples.slices if each.instructions is None]
+    return placement.mode == "together" and share_of_other_threads(timed) > REAL_SHARE_OF_THREADS

@@ -1,1 +1,0 @@
-"""The quantities that a row reports and that a gate can fail on."""

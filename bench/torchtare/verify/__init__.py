@@ -1,1 +1,0 @@
-"""The proofs that a timing will mean what it says, which come before any timing."""
