@@ -4,8 +4,11 @@ import collections
 import statistics
 from collections.abc import Iterable, Iterator
 
+from scipy.special import stdtrit
+
 from fidelity_benchmark.trials import FEATURES, IDENTICAL_RUNS, LOADS, SHORT_RUNS, Result, Results
 from peer_benchmark.scoring import Score
+from torchtare.model.results import Interval
 
 _LARGE_RATIO = 1.2
 _PLANTED_RUNS = 20
@@ -26,6 +29,15 @@ def is_close(result: Result) -> bool:
         return False
     true = statistics.fmean(result.true_totals)
     return abs(result.total["ratio"] - true) <= max(abs(true - 1) / 5, 0.01)
+
+
+def overlaps(result: Result) -> bool:
+    """Whether our interval of the total meets the plain programs' own at 99%. One with no bounds counts as a miss."""
+    if not result.total or len(true := result.true_totals) < 2:
+        return False
+    ours = Interval(*(result.total[end] for end in ("ratio", "low", "high")))
+    arm = float(stdtrit(len(true) - 1, 0.995)) * statistics.stdev(true) / len(true) ** 0.5
+    return ours.is_bounded and ours.low - arm <= statistics.fmean(true) <= ours.high + arm
 
 
 def _planted(results: Results) -> Iterator[Score]:
@@ -53,6 +65,10 @@ def _totals(results: Results) -> Iterator[Score]:
             f"{len(compared) - len(far)} of {len(compared)}{_naming('outside', far)}",
             _met(len(far), max(runs, len(compared)) // 10, len(compared), runs),
         )
+        apart = [trial.name for trial, result in compared.items() if not overlaps(result)]
+        reached = f"{len(compared) - len(apart)} of {len(compared)}{_naming('apart', apart)}"
+        met = _met(len(apart), 2, len(compared), runs)
+        yield Score("Our interval and the plain program's", "overlap in 31 of 33", reached, met)
 
 
 def _identical(results: Results) -> Iterator[Score]:

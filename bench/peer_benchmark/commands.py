@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
+THREE_STEPS = "import sys, work\nstep = work.step(sys.argv[1])\nfor _ in range(3):\n    step()"
 _OTHER_WORK = """
 import os
 starter, block = os.getppid(), bytearray(1 << 22)
@@ -53,9 +54,9 @@ def run(*words: object, cwd: Path, env: Mapping[str, str] | None = None, weigh: 
 
 
 @contextlib.contextmanager
-def every_core_busy() -> Iterator[None]:
+def every_core_busy(loops: int = 1) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        for core in os.sched_getaffinity(0):
+        for core in [*os.sched_getaffinity(0)] * loops:
             process = stack.enter_context(subprocess.Popen([sys.executable, "-c", _OTHER_WORK]))
             stack.callback(process.kill)
             os.sched_setaffinity(process.pid, [core])

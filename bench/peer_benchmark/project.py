@@ -87,7 +87,7 @@ class ToyProject(Project):
         for rows in (10, 100):  # Both average 50 units.
             units = list(range(1, 101))[50 // rows :: 100 // rows]
             files[f"dispatch-{rows}.yaml"] = _suite(kind="dispatch", units=units)
-        super().__init__(scratch, files, (*KINDS, "nothing"), ["work"])
+        super().__init__(scratch, files, (*KINDS, "large", "nothing"), ["work"])
         self.base = self._commit("work/__init__.py", _WORK.format(role="base", percent=0, form="work"))
 
     def head(self, percent: int, form: str) -> str:

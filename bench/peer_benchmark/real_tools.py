@@ -14,8 +14,7 @@ from peer_benchmark.real_projects import CHECKOUT, RealProject
 from peer_benchmark.tools import Tools, failure
 from peer_benchmark.trials import OURS, PLAIN, Result, Trial
 
-_THREE_STEPS = "import sys, work\nstep = work.step(sys.argv[1])\nfor _ in range(3):\n    step()"
-_TIMES = {"transformers": "80s", "transformers-same": "80s", "releases": "10min"}
+_TIMES = {"transformers": "3min", "transformers-same": "3min", "releases": "10min"}
 _USUAL_TIME = "150s"
 """These limits keep an experiment under 40 minutes even if no gate decides."""
 # asv runs with a home folder of its own, so the model's cache has to be named. No timed process asks the network.
@@ -47,13 +46,13 @@ class RealTools:
             return self._torchtare(trial, project)
         if trial.tool != PLAIN:
             return peers.run(trial, our_seconds=0)
-        done = commands.run("python", "-c", _THREE_STEPS, trial.kind, cwd=_home(project), env=_HUB)
+        done = commands.run("python", "-c", commands.THREE_STEPS, trial.kind, cwd=_home(project), env=_HUB)
         return failure(done) if done.code else Result("not slower", done.seconds)
 
     def _prepare(self, kind: str) -> tuple[RealProject, Tools]:
         """Does, untimed, what a CI job would cache: the model's download, bytecode and the dispatch trace's build."""
         project = RealProject(self._scratch / kind, kind)
-        commands.run("python", "-c", _THREE_STEPS, kind, cwd=_home(project))
+        commands.run("python", "-c", commands.THREE_STEPS, kind, cwd=_home(project))
         if kind in ("fsdp", "releases", "bench"):
             words = ["run", "dispatch", "-k", "clone", "--threshold", "1000%", "--horizon", "0"]
             commands.run("torchtare", *words, cwd=project.scratch)

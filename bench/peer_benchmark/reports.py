@@ -20,7 +20,7 @@ def read(kind: str, code: int, rows: Sequence[Row], seconds: float) -> Result:
     measured = [row for row in rows if row["status"] == "ok"]
     if kind == "bench":
         verdict: Verdict = "not slower" if code == 0 else "wrong" if code == 1 else "undecided"
-        return Result(verdict, seconds, _widest_error(measured))
+        return Result(verdict, seconds, _widest_error(measured), is_sharp=all(map(_is_sharp, measured)))
     if kind in ("fsdp", "releases"):
         return Result((_labelled_fsdp2 if kind == "fsdp" else _two_releases)(code, measured), seconds)
     return _one_row(code, measured[0], seconds) if measured else Result("undecided", seconds)
@@ -58,6 +58,13 @@ def _two_releases(code: int, rows: Sequence[Row]) -> Verdict:
     """Nobody knows how two releases truly differ, so any verdict will do if every row has one."""
     complete = all(any(row["id"].startswith(case) for row in rows) for case in DENSE_CASES)
     return "decided" if complete and code != 4 and all(row["verdict"] in _DECIDED for row in rows) else "undecided"
+
+
+def _is_sharp(row: Row) -> bool:
+    if not (overhead := row["overhead"]):
+        return True
+    cost, margin = overhead["ratio"] - 1, overhead["high"] - overhead["ratio"]
+    return bool(margin <= (0.025 if cost < 0.1 else cost / 10))
 
 
 def _widest_error(rows: Sequence[Row]) -> float:

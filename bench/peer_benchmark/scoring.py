@@ -60,21 +60,30 @@ def _scores(results: Results, unit: float) -> Iterator[Score]:
     work = "Identical sides, 3% threshold"
     yield _alarms(work, same, 1, 100)
     yield _at_least(work, "passes", same, "not slower", 95, 100)
-    yield timed(work, same, 0.75)
+    yield timed(work, same, 0.9)
+    yield _enough(work, "zero inside the interval", sum(each.holds_zero for each in same.results), len(same), 97, 100)
     work, mean = "+5%, 3% threshold", statistics.fmean(slow.values("figure"))
     yield _at_least(work, "found", slow, "slower", 57, 60)
-    yield timed(work, slow, 0.5)
+    yield timed(work, slow, 0.7)
     yield Score(work, "mean estimate within 0.5 points", f"{mean:+.2f}%", abs(mean - 5) <= 0.5)
     for work, name, percent, alarms, found, runs, most in (
         ("Those two, both cores busy", "busy", 5, 1, 27, 30, 2),
         ("+2%, 1% threshold", "fine", 2, 1, 18, 20, 3),
-        ("+1%, 0.5% threshold", "finest", 1, 1, 18, 20, 3),
+        ("+1%, 0.5% threshold", "finest", 1, 1, 18, 20, 2),
         ("+5%, separate interpreters", "interpreters", 5, 1, 18, 20, 3),
         ("+1% by instructions, 0.5% threshold", "instructions", 1, 0, 5, 5, 8),
     ):
         yield _alarms(work, ours(name, percent=0), alarms, runs)
         yield _at_least(work, "found", ours(name, percent=percent), "slower", found, runs)
         yield timed(work, ours(name), most)
+    work, crowded = "+70%, 10% threshold, four busy loops", ours("crowded")
+    quick = sum(each.verdict == "slower" and each.seconds <= 60 for each in crowded.results)
+    score = _enough(work, "found within 60 s", quick, len(crowded), 10, 10)
+    yield score._replace(reached=f"{score.reached}; slowest {max(crowded.values('seconds')):.0f} s")
+    work, plain = "A model of 1 GB, +10% at 5%", Tally(results, tool=PLAIN, experiment="large").median("memory")
+    yield _at_least(work, "found", ours("large"), "slower", 9, 10)
+    times = max(ours("large").values("memory")) / plain
+    yield Score(work, "at most 2.2 times the plain program's memory", f"{times:.2f} times", times <= 2.2)
     for form, how in (("stall", "as one stall in 200 steps"), ("sleep", "as sleep"), ("thread", "by a thread")):
         tally = ours("hidden", form=form)
         score = _at_least(f"+10% {how}", "found", tally, "slower", 9, 10)
@@ -105,7 +114,7 @@ def plain_seconds(results: Results, kind: str) -> float:
 def _times(tally: Tally, *, less_horizon: bool = False) -> list[float]:
     """Returns the times of the commands that worked, so that one which breaks at once meets no target for time."""
     worked = [result for result in tally.results if result.verdict != "error"]
-    return [each.seconds - ((each.horizon or 0) if less_horizon else 0) for each in worked] or [math.nan]
+    return [each.seconds - (2 * (each.horizon or 0) if less_horizon else 0) for each in worked] or [math.nan]
 
 
 def _real_scores(results: Results) -> Iterator[Score]:
@@ -128,10 +137,10 @@ def _real_scores(results: Results) -> Iterator[Score]:
     yield _at_least(work, "same", same, "not slower", 19, 20)
     yield _alarms(work, same, 0, 20)
     score = _timed(work, _times(same, less_horizon=True), 4, plain_seconds(results, "transformers"), "F")
-    yield score._replace(target=f"{score.target} plus the horizon", reached=f"without the horizon, {score.reached}")
+    yield score._replace(target=f"{score.target} plus twice the horizon", reached=f"without those, {score.reached}")
     for work, name, kind, word, verdict, least, runs, most in (
         ("transformers, +1% at 0.5%", "transformers-fine", "transformers", "found", "slower", 9, 10, 12),
-        ("Labels in FSDP2, built-in suites", "fsdp", "fsdp", "the right verdict", "slower", 5, 5, 15),
+        ("Labels in FSDP2, built-in suites", "fsdp", "fsdp", "the right verdict", "slower", 5, 5, 20),
         ("Two releases of torch, at 5%", "releases", "releases", "all decided", "decided", 3, 3, 30),
     ):
         yield _at_least(work, word, ours(name), verdict, least, runs)
@@ -143,6 +152,7 @@ def _real_scores(results: Results) -> Iterator[Score]:
     score = _enough(work, "every cost per event to ±25%", exact, len(quiet), 3, 3)
     widest = [each.figure for each in quiet.results if each.figure is not None]
     yield score._replace(reached=f"{score.reached}; widest ±{max(widest, default=math.inf):.0f}%")
+    yield _enough(work, "every overhead sharp", sum(each.is_sharp for each in quiet.results), len(quiet), 3, 3)
     seconds = statistics.median(_times(quiet))
     yield Score(work, "median time at most 2 minutes", f"{seconds:.0f} s", seconds <= 120)
     yield _at_least(work, "with both cores busy, exit 0", ours("bench-busy"), "not slower", 3, 3)

@@ -51,9 +51,20 @@ def memory() -> tuple[Work, int]:
     return work, 100
 
 
+def large() -> tuple[Work, int]:
+    """The next layer of a model of 1 GB, on one row of input."""
+    layers, x = itertools.cycle([torch.nn.Linear(2048, 2048) for _ in range(60)]), torch.ones(1, 2048)
+
+    def work(units: int) -> None:
+        for layer in itertools.islice(layers, units):
+            layer(x)
+
+    return work, 60
+
+
 def make(kind: str, percent: int, form: str, units: int | None = None) -> Step:
     """Returns a step that takes `percent` per cent longer than the plain step of its kind."""
-    work, usual = {"dispatch": dispatch, "training": training, "memory": memory}[kind]()
+    work, usual = {"dispatch": dispatch, "training": training, "memory": memory, "large": large}[kind]()
     forms = {"work": _more_work, "stall": _stalling, "sleep": _sleeping, "thread": _beside_a_thread}
     return forms[form](work, units or usual, percent)
 

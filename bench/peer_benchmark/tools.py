@@ -1,6 +1,5 @@
 """Runs each tool as its own manual says to gate a change, and reads its answer."""
 
-import contextlib
 import json
 import os
 import re
@@ -10,7 +9,7 @@ from collections.abc import Mapping
 
 from peer_benchmark import commands
 from peer_benchmark.project import Project
-from peer_benchmark.trials import ASV, ASV_BEST, ASV_SAME_TIME, OURS, Result, Trial
+from peer_benchmark.trials import ASV, ASV_BEST, ASV_SAME_TIME, OURS, PLAIN, Result, Trial, Verdict
 
 
 class Tools:
@@ -25,6 +24,11 @@ class Tools:
         head = project.head(trial.percent, trial.form)
         if trial.tool == OURS:
             return self._harness() if trial.experiment == "harness" else self._torchtare(trial, head)
+        if trial.tool == PLAIN:
+            done = commands.run(
+                "python", "-c", commands.THREE_STEPS, trial.kind, cwd=project.checkout(head), weigh=True
+            )
+            return failure(done) if done.code else Result("not slower", done.seconds, memory=done.memory)
         if trial.tool.startswith("asv"):
             return self._asv(trial, head, our_seconds)
         return self._pyperf(trial, head) if trial.tool == "pyperf" else self._pytest_benchmark(trial, head)
@@ -38,20 +42,20 @@ class Tools:
             flags += ["--base-python", str(project.other_python)]
         if trial.experiment == "instructions":
             flags += ["--metric", "instructions"]
-        with commands.every_core_busy() if trial.experiment == "busy" else contextlib.nullcontext():
+        with commands.every_core_busy({"busy": 1, "crowded": 2}.get(trial.experiment, 0)):
             done = commands.run(
                 *("torchtare", "gate", f"{trial.kind}-{trial.rows}.yaml", *flags, "--strict"),
                 *("--results", project.output, "--json", report),
                 cwd=project.root,
-                weigh=trial.experiment == "scale",
+                weigh=trial.experiment in ("scale", "large"),
             )
         if done.code not in (0, 1, 4):
             return failure(done)
         change = json.loads(report.read_bytes())["rows"][0]["change"]
         percent = (change["ratio"] - 1) * 100 if change else None
-        if done.code == 4:
-            return Result("undecided", done.seconds, percent, done.memory)
-        return Result("slower" if done.code else "not slower", done.seconds, percent, done.memory)
+        verdicts: dict[int, Verdict] = {0: "not slower", 1: "slower", 4: "undecided"}
+        holds_zero = bool(change and change["low"] <= 1 <= change["high"])
+        return Result(verdicts[done.code], done.seconds, percent, done.memory, holds_zero=holds_zero)
 
     def _harness(self) -> Result:
         """Measures the harness's own cost. The step is `bool`, so the figure is the loop plus one call into C."""

@@ -48,6 +48,10 @@ class Result:
     first_cause: str | None = None
     time_spent: dict[str, float] | None = None
     """The seconds of each stage of the command, as its report gives them."""
+    holds_zero: bool = False
+    """Whether the interval of the change includes no change."""
+    is_sharp: bool = False
+    """For `bench`, whether each overhead under 10% is known to 2.5 points, and each other to a tenth of itself."""
 
 
 def schedule(share: float = 1) -> dict[str, list[Trial]]:
@@ -73,6 +77,8 @@ def schedule(share: float = 1) -> dict[str, list[Trial]]:
         ],
         "pyperf": both(Trial("peers", 5, "pyperf"), PEERS["pyperf"]),
         "busy": both(Trial("busy", 5), 30),
+        "crowded": [series(Trial("crowded", 70, threshold=10), 10)],
+        "large": [series(Trial("large", 10, tool, threshold=5), 10, ("large",)) for tool in (PLAIN, OURS)],
         "fine": both(Trial("fine", 2, threshold=1), 20, _HUNDRED_UNITS),
         "finest": both(Trial("finest", 1, threshold=0.5), 20, _HUNDRED_UNITS),
         "interpreters": both(Trial("interpreters", 5), 20),

@@ -29,7 +29,7 @@ def test_a_gate_returns_typed_rows_and_prints_as_the_command_does(project, capsy
     printed = capsys.readouterr()
     assert printed.out == result.text
     assert "FAIL  1 slower" in printed.out
-    assert "preparing and verifying" in printed.err
+    assert "preparing and inspecting" in printed.err
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from peer_benchmark import log
 
 PLANTED, TOTALS, SHORT = "none exits 0", "within a fifth of the cost, or 1 point, in 9 of 10", "exit 0 in none of 30"
 ALARMS, SAME = "at most 1 false alarm in 100", "`same` in 95 of 100"
+OVERLAP = "overlap in 31 of 33"
 
 
 def interval(ratio):
@@ -58,7 +59,7 @@ def test_perfect_results_meet_every_target_after_a_trip_through_the_log(tmp_path
         log.add(tmp_path / "log", trial, result)
     results = log.read_as(tmp_path / "log", trials.Trial, Result)
     assert results == perfect()
-    assert [score.met for score in scoring.scores(results)] == [True] * 7
+    assert [score.met for score in scoring.scores(results)] == [True] * 8
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,8 @@ def test_perfect_results_meet_every_target_after_a_trip_through_the_log(tmp_path
     [
         (PLANTED, "planted", None, 0, {"code": 0}),
         (TOTALS, "features", None, 3, {"total": interval(1.39)}),
-        (TOTALS, "planted", None, 3, {"total": None}),
+        (OVERLAP, "planted", None, 2, {"total": {"ratio": 1.5, "low": 1.5e-6, "high": 1.5e6}}),
+        (OVERLAP, "planted", None, 2, {"true_totals": [1.589, 1.59, 1.591]}),
         (ALARMS, "identical", "quiet", 1, {"code": 1}),
         (ALARMS, "identical", "busy", 1, {"code": 3}),
         (SAME, "identical", "busy", 5, {"verdict": "unsure"}),
@@ -134,3 +136,7 @@ def test_the_plain_program_has_a_switch_for_each_feature_and_loads_nothing_of_to
     switches, modules = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     assert set(switches.split()) == set(trials.FEATURES)
     assert [name for name in modules.split() if name.startswith("torchtare")] == []
+
+
+def test_a_missing_total_is_neither_close_nor_overlapping():
+    assert missed(spoiled(perfect(), "planted", 4, total=None)) == [TOTALS, OVERLAP]

@@ -16,6 +16,10 @@ from torchtare.sides import patches
 
 
 def perfect(trial):
+    return replace(right(trial), holds_zero=True, is_sharp=True)
+
+
+def right(trial):
     if trial.kind in trials.REAL_KINDS:
         verdict = {"fsdp": "slower", "releases": "decided"}.get(trial.kind, "slower" if trial.percent else "not slower")
         return Result(verdict, {OURS: 20, PLAIN: 5}.get(trial.tool, 100), trial.percent, first_cause=planting.CULPRIT)
@@ -32,7 +36,7 @@ def missed(results):
 
 def test_the_schedule_has_the_runs_that_every_target_needs():
     assert missed(everything()) == []
-    assert len(scoring.scores(everything())) == 46
+    assert len(scoring.scores(everything())) == 51
 
 
 @pytest.mark.parametrize("verdict", ["undecided", "not slower", "error"])
@@ -46,10 +50,23 @@ def test_whatever_is_not_found_is_a_miss(verdict):
 
 
 def test_times_are_held_against_asvs_own():
-    results = {trial: Result("slower", 7) if trial.tool == ASV else result for trial, result in everything().items()}
-    assert {target for _, target in missed(results)} == {"median time at most 0.5 T"}
     results = {trial: Result("slower", 5) if trial.tool == ASV else result for trial, result in everything().items()}
-    assert {target for _, target in missed(results)} == {"median time at most 0.5 T", "median time at most 0.75 T"}
+    assert {target for _, target in missed(results)} == {"median time at most 0.7 T"}
+    results = {trial: Result("slower", 4) if trial.tool == ASV else result for trial, result in everything().items()}
+    assert {target for _, target in missed(results)} == {"median time at most 0.7 T", "median time at most 0.9 T"}
+
+
+@pytest.mark.parametrize(
+    ("experiment", "count", "values", "target"),
+    [
+        ("peers", 200, {"holds_zero": False}, "zero inside the interval in 97 of 100"),
+        ("crowded", 1, {"seconds": 61}, "found within 60 s in 10 of 10"),
+        ("large", 1, {"memory": 2.3e8}, "at most 2.2 times the plain program's memory"),
+        ("bench", 1, {"is_sharp": False}, "every overhead sharp in 3 of 3"),
+    ],
+)
+def test_honesty_load_size_and_sharpness_each_have_a_target(experiment, count, values, target):
+    assert [each for _, each in missed(changed(experiment, count, **values))] == [target]
 
 
 def test_a_few_good_runs_meet_no_target_of_many(tmp_path):
@@ -109,8 +126,8 @@ def test_many_rows_that_stop_at_the_time_limit_do_not_meet_the_target_for_time()
 
 
 def test_only_identical_sides_are_allowed_the_horizon_on_top():
-    assert missed(changed("transformers-same", seconds=33, horizon=13)) == []
-    assert len(missed(changed("transformers-same", seconds=34, horizon=13))) == 1
+    assert missed(changed("transformers-same", seconds=46, horizon=13)) == []
+    assert len(missed(changed("transformers-same", seconds=47, horizon=13))) == 1
     assert len(missed(changed("transformers", seconds=33, horizon=13))) == 1
 
 
@@ -129,7 +146,7 @@ def test_the_table_gives_each_tools_time_in_plain_processes():
 
 def row(verdict, id="step/step/cpu/plain", **values):
     case = id.split("/")[1].split("[")[0]
-    empty = dict.fromkeys(["change", "horizon", "causes"])
+    empty = dict.fromkeys(["change", "horizon", "causes", "overhead"])
     return {"id": id, "case": case, "status": "ok", "verdict": verdict, **empty, **values}
 
 

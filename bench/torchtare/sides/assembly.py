@@ -65,7 +65,7 @@ def assemble(comparison: Comparison, sources: Sources, scratch: Path) -> Pair:
 
 
 def _lent_builds(base: Side, head: Side, repository: Repository) -> list[str]:
-    """Says which of the working tree's built files a checkout is given. Only a row's inspection shows if it uses them."""
+    """Says which of the working tree's built files a checkout is given. An inspection shows if a row uses them."""
     checkouts = [side for side in (base, head) if side.ref and not side.built]
     parts = repository.with_submodules() if checkouts else ()
     options = ("--others", "--ignored", "--exclude-standard", "--directory")

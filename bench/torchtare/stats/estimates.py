@@ -17,8 +17,9 @@ from torchtare.stats.intervals import FEWEST_TRIALS, Risk
 FIRST_TRIALS = 4
 """No ratio is decided on fewer short trials."""
 _SHARE_OF_THE_COST = 0.1
-_SHARE_OF_THE_THRESHOLD = 0.8
-"""A ratio that cannot fail the run is sharp once it is known to the larger of these two."""
+_SMALL_COST = 0.1
+_SHARE_OF_THE_THRESHOLD, _SHARE_FOR_A_SMALL_COST = 1 / 3, 0.8
+"""A ratio that cannot fail the run is sharp once it is known to a share of its cost, or else of the threshold."""
 _MOST_LONG_TRIALS_FOR_A_SIZE = 4
 _DEVIATIONS_OF_NOISE, _MOST_NOISE = 2.5, 0.05
 """A rare cost that only some short trials meet makes them scatter, and must not pass for noise."""
@@ -86,7 +87,9 @@ class Estimate:
         """It assumes that the estimate and the scatter stay as they are."""
         found = intervals.interval(values, self.risk)
         if self.limit is None:
-            wanted = max(_SHARE_OF_THE_THRESHOLD * self.threshold, _SHARE_OF_THE_COST * abs(found.estimate - 1))
+            cost = abs(found.estimate - 1)
+            share = _SHARE_FOR_A_SMALL_COST if cost < _SMALL_COST else _SHARE_OF_THE_THRESHOLD
+            wanted = max(share * self.threshold, _SHARE_OF_THE_COST * cost)
             is_decided, distance = found.margin < wanted, math.log1p(wanted / found.estimate)
         else:
             is_decided = self._fails(found) or found.high < self.limit
