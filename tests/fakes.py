@@ -50,7 +50,7 @@ class Program:
     skipped_work: SkippedWork = field(default=SkippedWork(0, 0, 1000))
     other_threads: float = 0
     """The share of the steps' CPU time that other threads use."""
-    habits: Habits = field(default=Habits(False, False, False))
+    habits: Habits = field(default=Habits(False, False))
     length: float = math.inf
     """The steps of a script."""
     after_the_loop: float = 0

@@ -85,7 +85,7 @@ class Result:
 
 class Project:
     runs_for_long = False
-    """Long runs take seconds for each row, so a test leaves them out unless it sets this or passes `--horizon`."""
+    """Long trials take seconds for each row, so a test leaves them out unless it sets this or passes `--horizon`."""
 
     def __init__(self, root):
         self.root = root

@@ -93,7 +93,7 @@ def test_from_the_wheel_the_tutorial_ends_in_a_gate_that_names_the_guilty_functi
     page = (project.root / "torchtare.bench/results/gate.html").as_uri()
     with browsing.opened(page, allowed=page) as browser:
         assert "torchtare.bench/example_model.py:11" in browser.inner_text("body")
-        assert browser.locator("#samples-idle-base use").count() >= 6
+        assert browser.locator("#samples-idle-base use").count() >= 4
 
 
 def test_a_project_of_the_earlier_init_still_fails_its_gate_through_the_new_workflow(project, tmp_path):

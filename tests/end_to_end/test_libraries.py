@@ -53,7 +53,7 @@ def test_only_a_library_that_a_fork_can_inherit_is_imported_once(gate):
     """
     result, imports = gate(libraries, shop, shop)
     assert result.column("verdict") == {"s/a/cpu/plain": "same"}, result
-    assert imports("plain") <= 5 < 12 <= min(map(imports, ("threaded", "plugin", "logger")))
+    assert imports("plain") <= 5 < 10 <= min(map(imports, ("threaded", "plugin", "logger")))
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_the_base_does_not_inherit_what_the_head_asks_of_a_library(gate, base, h
     assert imports("kernel") <= 4
 
 
-def test_a_cost_that_depends_on_the_order_of_imports_is_found_by_the_long_runs(gate):
+def test_a_cost_that_depends_on_the_order_of_imports_is_found_by_the_long_trials(gate):
     libraries = {"kernel": "\n    from math import fsum"}
     shop = "import math\n{}\nimport kernel\ndef step():\n    return kernel.fsum(range(20000))"
     patched = "usual = math.fsum; math.fsum = lambda numbers: [usual(numbers) for _ in range(5)]"
@@ -85,4 +85,4 @@ def test_a_config_can_have_every_worker_import_for_itself(gate):
     shop = "import plain\ndef step():\n    return sum(range(20000))"
     result, imports = gate({"plain": ""}, shop, shop, config="share_imports: false")
     assert result.code == 0, result
-    assert imports("plain") >= 12
+    assert imports("plain") >= 10

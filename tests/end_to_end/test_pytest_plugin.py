@@ -75,7 +75,7 @@ def test_budgets_decide_and_the_figures_reach_pytest_benchmark(shop, monkeypatch
     extra, stats = marks["test_within"]["extra_info"], marks["test_within"]["stats"]
     assert 1.5 < extra["interval"][0] < extra["overhead"] < extra["interval"][1]
     assert (extra["budget"], marks["test_over"]["extra_info"]["budget"]) == ("within", "over")
-    assert len(set(stats["data"])) == stats["rounds"] >= 6
+    assert len(set(stats["data"])) == stats["rounds"] >= 4
     assert stats["min"] > 2e-5
     assert marks["test_of_another_kind"]["options"]["timer"] == "perf_counter"
     text = summary.read_text()

@@ -208,6 +208,17 @@ def test_a_slowdown_that_grows_within_the_check_is_sized_over_the_whole_horizon(
     assert (row.horizon.steps, row.change.estimate) == (600, pytest.approx(2.1, rel=0.02))
 
 
+@pytest.mark.parametrize(("on_the_head", "ratio", "long_trials"), [(1, 1.5, 0), (4, 2.75, 3)])
+def test_a_slower_row_gets_long_trials_only_if_its_exit_makes_it_worse(on_the_head, ratio, long_trials):
+    base = Program(USUAL.seconds, at_exit=lambda _, steps: steps * STEP)
+    head = Program(lambda *_: 1.5 * STEP, at_exit=lambda _, steps: on_the_head * steps * STEP)
+    done = fakes.measure({"base": base, "head": head}, states=PLAIN, horizon=DEFAULT_HORIZON)
+    assert (total(done.rows[0]).change.estimate, len(done.trials("long"))) == (
+        pytest.approx(ratio, rel=0.01),
+        long_trials,
+    )
+
+
 def test_a_row_that_only_looked_slower_gets_its_whole_horizon():
     luck = itertools.chain([1], [1.2, 1.01, 1.1, 1.02], itertools.repeat(1))
     [row] = gate(Program(USUAL.seconds, luck=lambda _: next(luck))).rows

@@ -227,6 +227,7 @@ def test_cheap_groups_get_their_figures_before_a_dear_one_can_use_up_the_time():
         dear.programs = {
             key: replace(each, pace=replace(each.pace, start_up=60)) for key, each in dear.programs.items()
         }
+        done.experiments[0].set_running([])
 
     finished(done, make_it_dear)
     timed = [each.group.split("/")[1] for each in done.told if "timing" in each.activity]

@@ -34,7 +34,7 @@ def test_a_request_that_does_not_say_how_to_join_cannot_be_made():
         (protocol.At(0, protocol.TimeEachStep(2)), [[1, 5], [3, 4]], [3, 5]),
         (protocol.CountEvents(), [3, 7], 7),
         (protocol.ReadMemory(), [3, None], None),
-        (protocol.ReadHabits(), [Habits(False, True, False), Habits(True, False, False)], (True, True, False)),
+        (protocol.ReadHabits(), [Habits(False, True), Habits(True, False)], (True, True)),
         (protocol.LeaveState(), [(1, 9), (2, 3)], (2, 9)),
         (protocol.ReadNotes(), [["a"], ["b"]], ["a", "b"]),
         (protocol.CountCalls((), 1), [{"f": 1, "g": 4}, {"f": 2, "g": 0}], {"f": 2, "g": 4}),

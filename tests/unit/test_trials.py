@@ -21,7 +21,7 @@ from torchtare.quantities import switching, total
 from torchtare.quantities.step import Step
 
 PLAIN = ("plain",)
-READS_A_CLOCK, WRITES_A_FILE = Habits(False, True, False), Habits(True, False, False)
+READS_A_CLOCK, WRITES_A_FILE = Habits(False, True), Habits(True, False)
 
 
 def both(program):
@@ -112,12 +112,13 @@ def test_only_programs_that_compute_share_a_core_and_are_never_frozen(program, c
     ("program", "lanes", "apart"),
     [
         (Program(), 2, False),
+        (Program(lambda *_: 0.1), 2, True),
         (Program(habits=READS_A_CLOCK), 2, True),
         (Program(other_threads=0.1), 2, True),
         (Program(habits=READS_A_CLOCK), 1, False),
     ],
 )
-def test_a_long_trial_of_programs_that_tell_the_time_has_a_core_for_each(program, lanes, apart):
+def test_a_long_trial_that_tells_the_time_or_takes_many_seconds_has_a_core_for_each(program, lanes, apart):
     done = measure(both(program), lanes=lanes, states=PLAIN, horizon=DEFAULT_HORIZON)
     one, other = done.launcher.workers(lambda each: each.is_long)
     assert bool(one.moves) == apart
@@ -137,7 +138,7 @@ def test_programs_that_break_each_other_while_apart_take_turns_instead():
         if worker.moves and isinstance(request, protocol.ContinueProgram):
             raise Failed("FileExistsError")
 
-    program = Program(habits=Habits(True, True, False), on_request=collide)
+    program = Program(habits=Habits(True, True), on_request=collide)
     [row] = measure(both(program), lanes=2, states=PLAIN, horizon=DEFAULT_HORIZON).rows
     assert (row.verdict, row.horizon.seconds) == ("same", pytest.approx(3, abs=0.1))
 

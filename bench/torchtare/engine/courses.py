@@ -19,7 +19,7 @@ _SECONDS_TO_COUNT = 0.04
 _CALLS_TO_SPECIALIZE, _SECONDS_TO_SPECIALIZE = 10, 0.02
 """After so many calls, Python has rewritten a function's bytecode, which changes its count of instructions."""
 _LEAST_SHARE_OF_THE_HORIZON, _LEAST_SECONDS_OF_A_CHECK = 0.1, 1.0
-_LONGEST_DEFAULT_SECONDS = 30
+_LONGEST_CHECK, _LONGEST_DEFAULT_SECONDS = 3, 30
 _SHARE_FOR_AN_ASKED_HORIZON, _SHARE_FOR_A_DEFAULT_HORIZON = 0.8, 0.4
 
 
@@ -30,7 +30,7 @@ def course(lineup: Lineup, series: Series, needs: Sequence[Need], placement: Pla
     as_programs = any(need.as_programs for need in needs)
     programs = [_prepared(each, programs, kind, measurement.metric == "instructions", as_programs) for each in programs]
     most_steps, horizon, like = measurement.most_steps or math.inf, measurement.horizon, pilot(series, needs[0])
-    made = Course({}, placement, exits=kind != "short")
+    made = Course({}, placement, exits=kind != "short", tears_down=kind == "long")
     if kind == "short" or horizon is None:
         done = len(series.trials(*needs[0].keys))
         lengths = [_short(each, done, is_brief=all(need.tops_up for need in needs)) for each in programs]
@@ -41,7 +41,9 @@ def course(lineup: Lineup, series: Series, needs: Sequence[Need], placement: Pla
         lengths = [whole(horizon) if each.is_whole else Length(each.steps) for each in processes]
     elif kind == "check":
         seconds = max(_LEAST_SECONDS_OF_A_CHECK, _LEAST_SHARE_OF_THE_HORIZON * horizon.seconds)
-        lengths = [Length(math.inf, most_seconds=seconds)] * len(programs)
+        lengths = [Length(math.ceil(_LEAST_SHARE_OF_THE_HORIZON * horizon.steps), seconds, _LONGEST_CHECK)] * len(
+            programs
+        )
     else:
         lengths = [whole(horizon)] * len(programs)
         waves = max(1, pilots / (1 if placement.is_alone else lineup.context.lanes // placement.lanes or 1))

@@ -179,7 +179,7 @@ class Experiment:
         """A trial for the first need, which also serves as many of the others as fit."""
         lineup, first, kind = self.lineup, needs[0], needs[0].kind
         programs = self.measurement.programs.values()
-        placement = place(programs, is_long=kind != "short", gpu_room=lineup.gpu_room, collide=lineup.collide)
+        placement = place(programs, kind, gpu_room=lineup.gpu_room, collide=lineup.collide)
         like, served, keys = courses.pilot(series, first), [], set(first.keys)
         for need in needs:
             is_alike = need.kind == kind and courses.pilot(series, need) is like
@@ -213,6 +213,7 @@ class Experiment:
     ) -> Callable[[], None]:
         now, metric = self.context.deadline.now, self.measurement.metric
         began, first = now(), next(iter(course.lengths))
+        course = replace(course, placement=course.placement.on(len(lanes)))
         try:
             if generation is not None:  # The parents then import at the same time.
                 self.context.launcher.wait_until_ready({each.launch for each in course.lengths}, first.setup.preload)

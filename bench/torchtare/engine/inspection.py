@@ -6,7 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchtare.engine import fading, side_costs
-from torchtare.engine.pace import MIN_WARM_UP, REAL_SHARE_OF_THREADS, Pace, probe, share_of_other_threads
+from torchtare.engine.pace import (
+    MIN_WARM_UP,
+    REAL_SHARE_OF_THREADS,
+    STRAY_SHARE_OF_THREADS,
+    Pace,
+    probe,
+    share_of_other_threads,
+)
 from torchtare.engine.setup import Setup
 from torchtare.model import protocol
 from torchtare.model.jobs import Combination, Library, Loaded
@@ -27,7 +34,6 @@ _SECONDS_TO_WAIT_FOR_AN_EVENT = 2.0
 _RARE_EVENTS_TO_MEET = 4
 _STRAY_WAITS, _BUSY_SHARE = 2, 0.95
 """So many waits, or waits that leave a first step so busy, are no habit: a page of torch may be read from disk."""
-_STRAY_SHARE_OF_THREADS = 0.005
 _CALL_COUNT_SECONDS, _CALL_COUNT_STEPS = 0.2, 1000
 
 
@@ -53,7 +59,7 @@ class Inspection:
     """Whether it changed a file, or used a socket or another program, which two copies could fight over."""
     io_in_steps: bool = False
     tells_the_time: bool = False
-    """Whether some of its work may go by the clock: its steps read one, or it has other threads or processes."""
+    """Whether some of its work may go by the clock: its steps read one, or other threads or processes work."""
     fades: bool = False
     """Whether its later steps skip nearly all the work of its first ones."""
     synchronizing: Synchronizing | None = None
@@ -188,9 +194,9 @@ class _Steps:
     def _note_the_habits(self) -> None:
         found, habits = self._found, self._worker.ask(protocol.ReadHabits())
         threads, usages = share_of_other_threads(self._pieces), [each.usage for each in self._pieces if each.usage]
-        found.only_computes = threads < _STRAY_SHARE_OF_THREADS and sum(each.waits for each in usages) <= _STRAY_WAITS
+        found.only_computes = threads < STRAY_SHARE_OF_THREADS and sum(each.waits for each in usages) <= _STRAY_WAITS
         found.io_in_steps, found.used_io = habits.used_io, found.used_io or habits.used_io
-        found.tells_the_time = habits.read_a_clock or habits.has_threads or threads >= _STRAY_SHARE_OF_THREADS
+        found.tells_the_time = habits.read_a_clock or threads >= STRAY_SHARE_OF_THREADS
         if len(self._setup.cores) == 1 and len(usages) == len(self._pieces) and threads > REAL_SHARE_OF_THREADS:
             found.notes.append(SHARED_CORE)
 

@@ -117,7 +117,7 @@ class Loop:
         if (first := next(offers, None)) is None or not first[1].needs_new_parents:
             return first
         # One generation of parents serves all groups before the next is started.
-        others = [offer for offer in offers if offer[1].launches]
+        others = [offer for offer in offers if offer[1].launches or offer[1].rank == INSPECTION]
         fresh = next((offer for offer in others if not offer[1].needs_new_parents), None)
         return fresh or (first[0], self._renewal(first[1], [task for _, task in (first, *others)]))
 

@@ -11,7 +11,7 @@ MIN_WARM_UP = 3
 """The fewest steps of a warm-up. FSDP settles its order of prefetching in the first two."""
 _SECONDS_IN_A_REQUEST, _SECONDS_TO_PROBE, _MOST_SECONDS_TO_PROBE = 0.01, 0.12, 2.0
 _LIKE_SPEED = 2
-REAL_SHARE_OF_THREADS = 0.2
+STRAY_SHARE_OF_THREADS, REAL_SHARE_OF_THREADS = 0.005, 0.2
 
 
 @dataclass(frozen=True)

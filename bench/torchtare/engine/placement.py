@@ -8,8 +8,10 @@ from typing import Literal, NamedTuple
 
 import psutil
 
-from torchtare.engine.pace import REAL_SHARE_OF_THREADS, share_of_other_threads
+from torchtare.engine.pace import REAL_SHARE_OF_THREADS, STRAY_SHARE_OF_THREADS, share_of_other_threads
 from torchtare.engine.programs import Program
+from torchtare.engine.series import Kind
+from torchtare.model.plan import Horizon
 from torchtare.model.samples import Process
 
 Mode = Literal["together", "apart", "turns"]
@@ -19,6 +21,7 @@ Mode = Literal["together", "apart", "turns"]
 - Apart, two step at once on a core each, and swap cores after every round. The clock then runs as in a program.
 - In turns, one at a time has the cores or the GPU and the others are frozen. Its waits are billed too.
 """
+_SECONDS_TO_AVERAGE = 10
 _MOST_BYTES_IN_A_LANE = 1 << 30
 """Free memory alone will not do as a limit, since it ignores that of a container."""
 
@@ -31,13 +34,18 @@ class Placement(NamedTuple):
     """Whether they may also set up at the same time, which gives them the same mix of fast and slow memory."""
     is_alone: bool
     """Whether nothing else may run meanwhile."""
+    can_share: bool = False
+    """Whether two that are to be apart may step together if there is no second core. Otherwise they take turns."""
 
     @property
     def lanes(self) -> int:
         return 2 if self.mode == "apart" else 1
 
+    def on(self, lanes: int) -> "Placement":
+        return self if lanes >= self.lanes else self._replace(mode="together" if self.can_share else "turns")
 
-def place(programs: Collection[Program], *, is_long: bool, gpu_room: int | None, collide: bool) -> Placement:
+
+def place(programs: Collection[Program], kind: Kind, *, gpu_room: int | None, collide: bool) -> Placement:
     """`gpu_room` is how many processes fit on the GPU. `collide` says that two have broken each other while apart."""
     found, setup = [each.inspection for each in programs], next(iter(programs)).setup
     group, has_company = setup.group, len(programs) > 1
@@ -52,13 +60,20 @@ def place(programs: Collection[Program], *, is_long: bool, gpu_room: int | None,
     one_core = len(setup.cores) == 1 and group.processes == 1 and group.name.device == "cpu"
     is_alone = not (is_tame and is_small)
     # On a shared core the clock runs on while the others step, so work that a timer starts would count many times.
-    if is_long and may_overlap and one_core and not collide and any(each.tells_the_time for each in found):
-        return Placement("apart", 2, not any(each.used_io for each in found), is_alone)
+    tells_the_time = any(each.tells_the_time for each in found)
+    # Two cores halve the wait for a pair, and their differences average out over a long horizon.
+    horizon, pace = group.horizon or Horizon(0, 0), min(each.pace.seconds for each in programs)
+    is_worth_two = (
+        kind == "long" and len(programs) == 2 and max(horizon.seconds, horizon.steps * pace) >= _SECONDS_TO_AVERAGE
+    )
+    if kind != "short" and may_overlap and one_core and not collide and (tells_the_time or is_worth_two):
+        return Placement("apart", 2, not any(each.used_io for each in found), is_alone, computes)
     most = gpu_room or (len(programs) if is_small else 2)
     return Placement("together" if computes else "turns", most, is_tame, is_alone)
 
 
 def was_misplaced(placement: Placement, samples: Process) -> bool:
-    """Whether a process that shared a core has started a child or a busy thread, whose time cannot be told apart."""
+    """Whether a thread or a child has begun to work in a process that shared a core as one that only computes."""
     timed = [each for each in samples.slices if each.instructions is None]
-    return placement.mode == "together" and share_of_other_threads(timed) > REAL_SHARE_OF_THREADS
+    most = REAL_SHARE_OF_THREADS if samples.wind_down is None else STRAY_SHARE_OF_THREADS
+    return placement.mode == "together" and share_of_other_threads(timed) > most

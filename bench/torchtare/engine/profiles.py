@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from torchtare.engine.lineup import Lineup
@@ -126,11 +127,28 @@ class Profiling:
                 return found
 
     def _in_fresh_processes(self, steps: int) -> _Profiles:
-        """A process has only one first step, and meets a late cost only once."""
+        """A process has only one first step, and meets a late cost only once. That takes long, so both go at once."""
         seconds = steps * (self.head.pace.seconds + self.slowdown.seconds)
         request, timeout = protocol.ProfileFunctions(steps, self._roots()), self.head.setup.group.timeout
-        with self._ready() as both:
-            return [each.ask(request, _SLOWDOWN_UNDER_A_PROFILER * seconds + timeout) for each in both]
+        context, found = self.head.setup.context, [each.inspection for each in (self.base, self.head)]
+        wanted = (
+            min(2, context.lanes)
+            * all(each.only_computes and not each.io_in_steps for each in found)
+            * bool(self.steps)
+        )
+        with self._ready() as both, context.launcher.borrow_cores(context.cores, [], wanted) as cores:
+            for each, core in zip(both, cores, strict=False):
+                each.worker.move_to([core])
+            with ThreadPoolExecutor(len(cores) or 1) as threads:
+                try:
+                    return list(
+                        threads.map(
+                            lambda each: each.ask(request, _SLOWDOWN_UNDER_A_PROFILER * seconds + timeout), both
+                        )
+                    )
+                except KeyboardInterrupt:
+                    context.launcher.interrupt()
+                    raise
 
     @contextlib.contextmanager
     def _ready(self) -> Iterator[Sequence[Member]]:

@@ -47,6 +47,8 @@ class Course:
     placement: Placement
     exits: bool = False
     """Whether the processes go through a program's exit. That takes longer than a short trial, which leaves it out."""
+    tears_down: bool = True
+    """Whether the exit goes on past the exit handlers, to the end of the interpreter."""
     extras: Sequence[Extra] = ()
     allowance: float = math.inf
     """After so many seconds of the run's time it cuts its length short, if it has covered `least_share` of that."""
@@ -121,8 +123,7 @@ class LiveTrial:
         self.members, self.share = list(members), 1.0
         self._course, self._lanes, self._threads = course, lanes, threads
         self._setup = setup = members[0].program.setup
-        self._is_apart = course.placement.mode == "apart" and len(lanes) > 1
-        self._at_once = self._is_apart or course.placement.mode == "together"
+        self._is_apart, self._at_once = course.placement.mode == "apart", course.placement.mode != "turns"
         self._cut_at = setup.context.deadline.now() + course.allowance
 
     def run(self, seed: int) -> None:
@@ -256,18 +257,35 @@ class LiveTrial:
     def _exit(self, members: list[Member]) -> None:
         """A program whose exit never ends, as when it waits for a thread, keeps the figures of its steps."""
 
-        def end(member: Member) -> None:
-            samples = member.samples
-            limit = max(_LEAST_SECONDS_TO_EXIT, _TIMES_THE_STEPS_TO_EXIT * sum(map(elapsed, samples.slices)) / 1e9)
-            limit *= len(members) if self._at_once else 1
-            # The case's timeout is meant for one step, and an export of all the steps may take longer.
-            stopping = cost(member.ask(protocol.StopFeature(), limit + self._setup.group.timeout))
-            samples.wind_down = stopping + round(limit * 1e9)
-            with member.program.taking_the_blame(), contextlib.suppress(Hung):
-                handlers = cost(member.worker.ask(protocol.RunExitHandlers(), limit))
-                samples.teardown, samples.wind_down = member.worker.exit(limit), stopping + handlers
+        limits = {
+            member: max(
+                _LEAST_SECONDS_TO_EXIT, _TIMES_THE_STEPS_TO_EXIT * sum(map(elapsed, member.samples.slices)) / 1e9
+            )
+            * (len(members) if self._at_once else 1)
+            for member in members
+        }
 
-        self._each(end, members, self._at_once)
+        def wind_down(member: Member) -> bool:
+            # The case's timeout is meant for one step, and an export of all the steps may take longer.
+            stopping = cost(member.ask(protocol.StopFeature(), limits[member] + self._setup.group.timeout))
+            member.samples.wind_down = stopping + round(limits[member] * 1e9)
+            with member.program.taking_the_blame(), contextlib.suppress(Hung):
+                member.samples.wind_down = stopping + cost(
+                    member.worker.ask(protocol.RunExitHandlers(), limits[member])
+                )
+                return True
+            return False
+
+        def tear_down(member: Member) -> None:
+            with member.program.taking_the_blame():
+                try:
+                    member.samples.teardown = member.worker.exit(limits[member]) if self._course.tears_down else 0
+                except Hung:
+                    member.samples.wind_down = (member.samples.wind_down or 0) + round(limits[member] * 1e9)
+
+        # One's teardown must not compete with a thread or a child that another is waiting for.
+        ended = self._each(wind_down, members, self._at_once)
+        self._each(tear_down, list(itertools.compress(members, ended)), self._at_once)
 
     def _each(self, task: Callable[[T], R], items: Sequence[T], at_once: bool) -> list[R]:
         def in_time(item: T) -> R:

@@ -82,8 +82,11 @@ class Horizon(NamedTuple):
 
 
 DEFAULT_HORIZON = Horizon(128, 3.0, asked=False)
-PROGRAMS_HORIZON = Horizon(1, 30.0, asked=False)
-"""The default for a script, which runs to its end if that comes first."""
+PROGRAMS_HORIZON = Horizon(1, 34.5, asked=False)
+"""The default for a script, which runs to its end if that comes first.
+
+It has to cover a plain run's first 30 s, and steps take up to 15% longer beside another process.
+"""
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,6 @@ class Habits(NamedTuple):
     used_io: bool
     """Whether it changed a file, or used a socket or another program."""
     read_a_clock: bool
-    has_threads: bool
 
 
 class ModuleImport(NamedTuple):

@@ -13,6 +13,7 @@ from torchtare.model import protocol
 from torchtare.model.plan import HEAD
 from torchtare.model.results import SHARP_COST_PER_EVENT, Interval, Row
 from torchtare.model.samples import ClockedRound, cost
+from torchtare.stats.estimates import FIRST_TRIALS
 from torchtare.stats.intervals import FEWEST_TRIALS, interval_of_mean
 
 _FEWEST_PROCESSES, _MOST_PROCESSES = 5, 8
@@ -44,7 +45,9 @@ class EventCost(Quantity):
                     warning = f"its events could not be clocked where they stand ({in_one_line(broken.error)})"
                     series.measurement.warn((member.program.state,), warning)
 
-        return clock if len(series.trials()) < _MOST_PROCESSES else None
+        states = series.measurement.alive(series.group.selected)
+        is_wanted = len(series.trials()) < FIRST_TRIALS or any(any(self.needs(series, state)) for state in states)
+        return clock if is_wanted else None
 
     def added_to(self, row: Row, series: Series) -> Row:
         """A machine's speed drifts, so each process gives a share of its step, which is applied to the row's step."""

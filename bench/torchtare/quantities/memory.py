@@ -10,6 +10,7 @@ from torchtare.engine.programs import Program, ProgramFailed
 from torchtare.engine.quantity import Quantity
 from torchtare.engine.series import Measurement, Series
 from torchtare.engine.side_costs import LONG_LOOK_SECONDS, MOST_DRIFT_BYTES, SHORT_LOOK_SECONDS
+from torchtare.model import protocol
 from torchtare.model.jobs import Reference, parts_of
 from torchtare.model.plan import BASE, HEAD, Group
 from torchtare.model.results import Check, Interval, Memory, Row
@@ -100,6 +101,7 @@ def _look(program: Program, seconds: float, cores: Sequence[int]) -> Growth:
         member.warm_up()
         found = side_costs.growth(member.worker, program.pace, seconds, empties_queues=True)
         assert found
+        member.ask(protocol.CountEvents())  # Counting empties a profile, which the clean-up would otherwise export.
         # A clean-up may wait for the items that were dropped, or count them.
         side_costs.clean_up(member.worker, side_costs.SideCosts(is_spoiled=found.has_dropped_items))
     return found

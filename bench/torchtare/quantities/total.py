@@ -1,5 +1,6 @@
 """The total, which adds to the steps what a program puts off until its end, and how far a row has looked."""
 
+import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -38,8 +39,11 @@ class Total(Quantity):
     def needs(self, series: Series, state: str) -> Iterator[Need]:
         sides, states, step = series.sides(state), series.states(state), series.change(state)
         if sides and step and (found := _change(series, state)):
-            yield from horizon_needs(series, sides, found, _total(sides))
             has_failed = verdicts.verdict(step.interval, step.threshold) == "slower"
+            seen = found.long or series.values(_total(sides), "check")
+            if has_failed and seen and statistics.geometric_mean(seen) <= step.interval.estimate:
+                return  # The row fails for its steps, and its exit makes that no worse.
+            yield from horizon_needs(series, sides, found, _total(sides))
             yield from series.needs(sides, replace(found, limit=None) if has_failed else found) if found.is_long else ()
         elif states and (found := series.over_the_horizon(_total(states))) and found.is_long:
             # Nothing is decided by this figure, and its trials are the dearest, so it gets the fewest that bound it.

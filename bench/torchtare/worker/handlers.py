@@ -349,7 +349,7 @@ class Handlers:
 
     @_handles(protocol.ReadHabits)
     def _read_habits(self, request: protocol.ReadHabits) -> Habits:
-        found = Habits(self._io.used_io, self._timers.was_read, threading.active_count() > 1)
+        found = Habits(self._io.used_io, self._timers.was_read)
         self._io.used_io = self._timers.was_read = False
         return found
 

@@ -91,7 +91,7 @@ def checks(row):
 
 
 @pytest.mark.parametrize("kind", IN_THE_STEPS)
-def test_a_cost_that_short_processes_miss_is_slower(gated, kind):
+def test_a_cost_that_short_trials_miss_is_slower(gated, kind):
     assert gated[kind]["verdict"] == "slower"
 
 
@@ -168,7 +168,7 @@ def test_a_horizon_that_time_cannot_reach_is_exit_4(project):
     assert "--time" in result.out.splitlines()[-1]
 
 
-def test_a_long_run_has_a_short_stack_and_only_the_parts_of_torch_that_it_imports(project, tmp_path):
+def test_a_long_trial_has_a_short_stack_and_only_the_parts_of_torch_that_it_imports(project, tmp_path):
     workloads = """
         import atexit, inspect, os, sys
 
