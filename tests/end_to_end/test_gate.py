@@ -11,6 +11,7 @@ ABSENT, IDLE, ACTIVE = (f"shop/score/spans/cpu/{state}" for state in ("absent", 
 @pytest.fixture(scope="module")
 def regression(shared_project):
     """An uncommitted slowdown against a ref, with the working tree on the path as an editable install has it."""
+    shared_project.runs_for_long = True
     shared_project.write_shop().commit()
     shared_project.write_shop(idle_work=20000)
     return shared_project.run("gate", "suite.yaml", "--base", "main", env={"PYTHONPATH": str(shared_project.root)})

@@ -40,6 +40,7 @@ def train(before="", in_each_step="", after=""):
 
 
 def test_a_gate_runs_each_sides_own_copy_and_names_the_loop_that_grew(project):
+    project.runs_for_long = True
     project.write(train()).commit()
     project.write(train(in_each_step="[0 for _ in ()]; total = 0\n        for each in range(40000): total += each"))
     result = project.run("gate", "--script", "train.py", "--threshold", "50%", "--", "--steps", "100000")
@@ -83,7 +84,8 @@ def test_states_differ_by_their_arguments_under_a_budget(project):
 def test_the_code_after_the_loop_counts_in_a_script_that_ends_within_the_horizon(project):
     project.write(train(in_each_step="sum(range(20000))")).commit()
     project.write(train(in_each_step="sum(range(20000))", after="sum(range(100_000_000))"))
-    result = project.run("gate", "--script=train.py", "--threshold=40%", "--horizon=1h", "--", "--steps=1200")
+    project.runs_for_long = True
+    result = project.run("gate", "--script=train.py", "--threshold=40%", "--", "--steps=1200")
     [row] = result.rows.values()
     assert result.code == 1, result
     assert row["change"]["ratio"] < 1.4, result

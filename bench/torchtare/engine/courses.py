@@ -89,10 +89,11 @@ def _prepared(program: Program, company: list[Program], kind: Kind, counts: bool
         settling = min(_CALLS_TO_SPECIALIZE, int(_SECONDS_TO_SPECIALIZE / pace.seconds))
         setup, pace = replace(setup, counted=True), replace(pace, warm_up=pace.warm_up + settling)
     elif kind != "short":
-        # A further part of torch, such as Dynamo, makes collections and the exit longer in those that import it.
+        # A further part of torch makes collections and the exit longer, though by little beside Dynamo.
         parts = {each.key: each.inspection.parts_of_torch for each in company}
         sides_differ = any(own != parts.get((HEAD, state), own) for (_, state), own in parts.items())
-        bare = sides_differ or any(parts.values()) != all(parts.values())
+        common = set.intersection(*parts.values())
+        bare = sides_differ or ("torch._dynamo" not in common and common != set.union(*parts.values()))
         # What a worker inherits was imported before its side's code was in place, so no pass may rest on that alone.
         may_pass = kind == "long" and len({each.key[0] for each in company}) > 1
         setup = replace(setup, inherits=not (bare or may_pass), bare=bare)
