@@ -34,7 +34,7 @@ def test_the_tightest_quota_of_a_container_counts(tmp_path, files, expected):
 
 def test_no_more_cores_are_used_than_the_quota_keeps_busy(monkeypatch):
     monkeypatch.setattr(cores, "quota", lambda: 1.5)
-    with cores.claim(2) as claimed, cores.borrow(claimed, 1) as lanes:
+    with cores.claim(2) as claimed, cores.borrow(claimed, [], 2) as lanes:
         assert (cores.available(), len(claimed) <= 1, len(lanes) <= 1) == (1, True, True)
 
 

@@ -60,6 +60,7 @@ def borrow(own: Sequence[int], taken: Sequence[int], count: int) -> Iterator[lis
     Another run can still claim a borrowed core, and has it to itself once this loan ends.
     """
     lent: list[int] = []
+    count = min(count, available() - len(taken))
     with contextlib.ExitStack() as locks:
         for core in dict.fromkeys([*own, *sorted(os.sched_getaffinity(0))]):
             if len(lent) < count and _physical(core) not in map(_physical, (*taken, *lent)):
