@@ -54,6 +54,7 @@ class Program:
     length: float = math.inf
     """The steps of a script."""
     after_the_loop: float = 0
+    loads: tuple = ()
     on_request: Callable = lambda worker, request: None
     """It may raise, as a worker that breaks does. What it returns, if anything, is the answer."""
     survey: Callable = lambda feature: Survey(dict.fromkeys(STATES, Launch()), can_stop=False)
@@ -87,6 +88,9 @@ class FakeWorker:
 
     def stay_awake(self):
         self.is_awake = True
+
+    def wait_for_progress(self, most_seconds):
+        pass
 
     def move_to(self, cores):
         self.moves.append(cores)
@@ -123,11 +127,14 @@ class FakeWorker:
                 int(program.events_per_step * self.steps) if self.states == ("active",) else None
             ),
             protocol.FindSkippedWork: lambda: program.skipped_work,
-            protocol.DescribeLoaded: lambda: Loaded({"lib": f"/{self.side}/lib.py"}, {}, {}, False, 1, program.memory),
+            protocol.DescribeLoaded: lambda: Loaded(
+                {"lib": f"/{self.side}/lib.py"}, {}, {}, False, 1, program.memory, loads=program.loads
+            ),
             protocol.DescribeState: lambda: (False, False),
             protocol.ReadHabits: lambda: program.habits,
             protocol.ReadImports: lambda: (0, {}),
             protocol.ReadNotes: list,
+            protocol.SurveyCommand: tuple,
             protocol.ReadMemory: int,
             protocol.LeaveState: lambda: (1000, 1000),
         }.get(type(request), lambda: None)()

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -54,12 +55,14 @@ class Commands:
         """Writes a side whose kernel is so many times as long as usual."""
         (self._folder / role).mkdir()
         (self._folder / role / "amount.py").write_text(f"WORK = {work}\n", "utf-8")
+        shutil.copy(_HERE / "train.py", self._folder / role)
         return role
 
-    def torchtare(self, *words: str) -> tuple[int, list[dict[str, Any]]]:
+    def torchtare(self, *words: str, command: tuple[str, ...] = ()) -> tuple[int, list[dict[str, Any]]]:
         """Raises Broken unless every row was measured."""
         report = self._folder / "report.json"
-        code, output = self.python("-m", "torchtare", *words, "--device", "cuda", "--json", str(report))
+        last = ("--", *command) if command else ("--device", "cuda")
+        code, output = self.python("-m", "torchtare", *words, "--json", str(report), *last)
         rows = json.loads(report.read_bytes())["rows"] if report.exists() else []
         if not rows:
             raise Broken(_last_line(output))
@@ -97,6 +100,25 @@ def identical_sides(commands: Commands) -> Finding:
 def more_work(commands: Commands) -> Finding:
     code, row = _gate(commands, 1.03)
     return (code, row["verdict"]) == (1, "slower"), _change(code, row)
+
+
+def command(commands: Commands) -> Finding:
+    """No flag names the device. Its first steps overflow, so `GradScaler` skips them."""
+    return _gate_a_command(commands, "python", "train.py")
+
+
+def command_with_a_graph(commands: Commands) -> Finding:
+    return _gate_a_command(commands, "python", "train.py", "--graph")
+
+
+def command_under_torchrun(commands: Commands) -> Finding:
+    return _gate_a_command(commands, "python", "-m", "torch.distributed.run", "--standalone", "train.py")
+
+
+def _gate_a_command(commands: Commands, *words: str) -> Finding:
+    sides = "--base", commands.side("base", 1), "--head", commands.side("head", 1.3)
+    code, [row] = commands.torchtare("gate", *sides, "--threshold", "10%", "--horizon", "1s", command=words)
+    return (code, row["device"], row["verdict"]) == (1, "cuda", "slower"), _change(code, row)
 
 
 def fires(rows: str, commands: Commands) -> Finding:
@@ -145,5 +167,6 @@ FEATURES = {
 """The last two compile something first."""
 ALL: dict[str, Callable[[Commands], Finding]] = {
     **{check.__name__: check for check in (kernel_time, overheads, identical_sides, more_work)},
+    **{check.__name__: check for check in (command, command_with_a_graph, command_under_torchrun)},
     **{name: functools.partial(fires, f"/{rows}/cuda/active") for name, rows in FEATURES.items()},
 }

@@ -12,6 +12,7 @@ REFUSED = "refused: "
 HOW_TO_CONNECT = "pass --network if each of its many starts may really do that"
 RUNS_ON_THE_HEAD = "it runs on the head"
 """It starts the advice that follows a failure of the base alone."""
+USES_THE_GPU = "it uses the GPU, whose work a row on the CPU would not time; pass --device cuda"
 _MAX_NAMES_LISTED = 60
 _SIDE = re.compile(r"on the (base|head): ")
 _HANG_OR_DEATH = re.compile(r"\bhung: no answer|\bthe worker ")
@@ -73,5 +74,9 @@ class Explained(Exception):
     """A workload cannot be run. The message is the row's whole reason, and needs no traceback."""
 
 
-class ScriptEnded(Explained):
-    """A script ended when it was asked for another step."""
+class ProgramEnded(Explained):
+    """A program ended when it was asked for another step."""
+
+
+class OnlyInfers(Explained):
+    """A program calls its model again and again, and has made no optimizer."""

@@ -69,9 +69,6 @@ class Feature:
     _prepared: Any = None
     """What `_prepare` returned. It is set in every process that starts after that call."""
 
-    _argv: tuple[str, ...] = ()
-    """What the state that was entered last adds to a script's arguments."""
-
     _listens_to_more = False
     """Whether `active` records more than the events it counts, so that it has no cost per event."""
 

@@ -21,7 +21,7 @@ NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 
 _ends = collections.defaultdict(lambda: collections.deque([0.0], maxlen=QUEUE))
 """When the pending kernels end, for each device that has a context."""
-_state = types.SimpleNamespace(driver_started_in=None, is_cold=False)
+_state = types.SimpleNamespace(driver_started_in=None, is_cold=False, captured=None)
 
 
 def spin(seconds):
@@ -30,6 +30,9 @@ def spin(seconds):
 
 def launch(seconds, device=0, when_cold=0):
     """The kernel takes `when_cold` longer if the L2 cache has been flushed since the last such kernel."""
+    if _state.captured is not None:
+        _state.captured.append(seconds)
+        return
     ends = _context(device)
     if len(ends) == QUEUE:
         _until(ends[0])
@@ -86,6 +89,8 @@ def _context(device):
 
 
 def _synchronize(device=0):
+    if _state.captured is not None:
+        raise RuntimeError("operation not permitted when stream is capturing")
     _gpu_trace.DeviceSynchronizationCallbacks.fire_callbacks()
     wait_unseen(device)
 
@@ -106,6 +111,17 @@ class Event:
 
     def elapsed_time(self, end):
         return 1000 * (end._at - self._at)
+
+
+class Graph:
+    def capture_begin(self):
+        _state.captured = self._kernels = []
+
+    def capture_end(self):
+        _state.captured = None
+
+    def replay(self):
+        launch(sum(self._kernels))
 
 
 class Tensor:
@@ -172,8 +188,11 @@ def install():
         synchronize=lambda device=0: torch._C._cuda_synchronize(device),
         _sleep=lambda cycles: launch(cycles / CLOCK),
         Event=Event,
+        CUDAGraph=Graph,
+        is_current_stream_capturing=lambda: _state.captured is not None,
         max_memory_allocated=lambda device=None: 0 if device else ledger.held().get(os.getpid(), 0),
         mem_get_info=lambda: (ledger.free(), ledger.TOTAL),
         **dict.fromkeys(("set_device", "manual_seed_all"), lambda _: None),
-        **dict.fromkeys(("memory_allocated", "memory_reserved", "max_memory_reserved"), lambda: 0),
+        **dict.fromkeys(("memory_reserved", "max_memory_reserved"), lambda device=0: int(device in _ends)),
+        memory_allocated=lambda: 0,
     )

@@ -42,6 +42,18 @@ def found(base, head, rounds=5, scale=lambda: 1):
 MODEL = [("", "forward", 1, 50), ("forward", "nn.linear", 12, 300), ("forward", "span", 12, 6)]
 
 
+def test_of_several_ranks_only_the_one_that_computes_more_is_blamed():
+    def rounds(name, cpu):
+        grown = replace(profile(*MODEL, ("forward", name, 1, 200)), cpu=cpu * US)
+        return [(replace(profile(*MODEL), cpu=356 * US), grown)] * 5
+
+    def blamed(*ranks):
+        return [(each.name, each.rank) for each in causes.of_ranks(ranks, [], causes.Slowdown(seconds=200 * US))]
+
+    assert blamed(rounds("wait", 356), rounds("check", 556)) == [("check", 1)]
+    assert set(blamed(rounds("check", 556), rounds("check", 556))) == {("check", None)}
+
+
 def test_a_library_that_is_newly_called_is_charged_to_the_function_that_calls_it():
     got = found(MODEL, [*MODEL, ("span", "lib.label", 12, 20), ("lib.label", "lib.enter", 12, 100)])
     assert list(got) == [("function", "span"), ("library", "lib.enter"), ("library", "lib.label")]
@@ -134,7 +146,10 @@ class Worker:
     def __init__(self, seconds):
         self.seconds, self.now, self.profiling = seconds, 0.0, 0.0
 
-    def ask(self, request, timeout):
+    def wait_for_progress(self, most_seconds):
+        pass
+
+    def ask(self, request, timeout=None):
         if not isinstance(request, protocol.ProfileFunctions | protocol.ProfileOperators):
             self.now += 60 * isinstance(request, protocol.SetUp)
             return None

@@ -9,7 +9,7 @@ from torchtare.cli import actions, main
 from torchtare.commands import repeating
 from torchtare.errors import UsageError
 from torchtare.model.plan import Side
-from torchtare.model.workloads import AsvBenchmark, Found, PytestTest, Script
+from torchtare.model.workloads import AsvBenchmark, Command, Found, PytestTest
 from torchtare.sides import existing
 from torchtare.spec import suite_diff
 from torchtare.spec.loading import Spec
@@ -48,7 +48,7 @@ def test_flags_need_no_suite_and_leave_the_configs_out():
         "pytest/speed/test_a.py::test_it[1]/profiler/cpu",
         "asv/a.time_it[kind=list,size='10']/profiler/cpu",
     ]
-    assert found[0].workload == Script(str(Path("train.py").resolve()), ("--time", "3", "-k", "-h"))
+    assert found[0].workload.words[1:] == (str(Path("train.py").resolve()), "--time", "3", "-k", "-h")
     assert {each.threshold for each in found} == {0.07}
 
 
@@ -70,7 +70,23 @@ def test_without_a_script_two_dashes_still_come_before_suites():
 @pytest.mark.parametrize("typed", ["[--lr, 1e-3, --name, 'a b', 010]", "--lr 1e-3 --name 'a b' 010"])
 def test_arguments_stay_as_they_were_typed(typed):
     [group] = groups("run s.yml", f"cases:\n- name: a\n  script: train.py\n  argv: {typed}")
-    assert group.workload.argv == ("--lr", "1e-3", "--name", "a b", "010")
+    assert group.workload.words[2:] == ("--lr", "1e-3", "--name", "a b", "010")
+
+
+@pytest.mark.parametrize(
+    ("typed", "name", "source"),
+    [
+        ("python train.py data=a.py", "train", "train.py"),
+        ("python -u -m speed.test_a", "speed.test_a", "speed/test_a.py"),
+        ("python -m torch.distributed.run --nproc-per-node 2 train.py", "train", "train.py"),
+        ("SEED=1 accelerate launch train.py", "train", "train.py"),
+        ("fit --fast", "fit", None),
+    ],
+)
+def test_a_command_is_named_after_what_it_runs(typed, name, source):
+    [group] = groups(f"run -- {typed}")
+    assert group.name.id == f"command/{name}/cpu"
+    assert group.workload.source == (str(Path(source).resolve()) if source else "")
 
 
 def test_other_arguments_start_another_history():
@@ -86,8 +102,8 @@ def test_other_arguments_start_another_history():
         ("script: train.py, ranks: 2", "remove 'ranks'"),
         ("script: train.py, step: a b", "names no function"),
         ('script: train.py, argv: "\'a"', "no closing quotation; write a list"),
-        ("pytest: speed, step: run", "'step' goes with 'script'"),
-        ("pytest: speed, features: log", "only a 'script' takes"),
+        ("pytest: speed, step: run", "'step' goes with 'command' or 'script'"),
+        ("pytest: speed, features: log", "only a 'command' or a 'script' takes"),
         ("asv: train.py", "as asv's config"),
     ],
 )
@@ -104,10 +120,12 @@ def test_a_bad_case_is_told_its_line_and_the_fix(case, message):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("run train.py", "write --script train.py"),
+        ("run train.py", "write -- python train.py"),
         ("run speed/test_a.py", "write --pytest speed/test_a.py"),
         ("run asv.conf.json", "write --asv asv.conf.json"),
-        ("run --step predict", "--step goes with --script"),
+        ("run --step predict", "--step goes with a command or --script"),
+        ("run -- python train.py '&&' ls", "only a shell understands '&&'; write bash -c"),
+        ("run -- 'python train.py'", "the whole command is in quotes"),
         ("run --script trian.py", "--script: there is no file trian.py"),
         ("run --script train.py --feature profilr", "--feature: there is no feature 'profilr'; did you mean"),
     ],
@@ -129,6 +147,6 @@ def test_a_test_that_the_change_edits_or_removes_is_listed():
 def test_a_side_runs_its_own_script_and_the_heads_asv_benchmarks(tmp_path):
     here, root = Path.cwd().resolve(), tmp_path.resolve() / "checkout"
     sides = [Side("base", "", root, (root,), directory=root), Side("head", "", here, (here,))]
-    script, benchmarks = Script(str(here / "train.py")), AsvBenchmark(str(here / "speed"))
+    script, benchmarks = Command(("python", "train.py"), str(here / "train.py")), AsvBenchmark(str(here / "speed"))
     assert [existing.to_run(script, side, sides).source for side in sides] == [str(root / "train.py"), script.source]
     assert [existing.to_run(benchmarks, side, sides) for side in sides] == [benchmarks] * 2

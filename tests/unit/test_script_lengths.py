@@ -5,16 +5,21 @@ from dataclasses import replace
 import pytest
 
 from fakes import Program, measure
+from torchtare.model.jobs import Load
 from torchtare.model.plan import PROGRAMS_HORIZON
-from torchtare.model.workloads import Script
-from torchtare.quantities import total
+from torchtare.model.workloads import Command
+from torchtare.quantities import program_steps, total
 
 STEP = 0.01
 
 
-def gate(steps, **changes):
-    base = Program(lambda *_: STEP, length=steps)
-    options = {"states": ("plain",), "workload": Script("/head/a.py"), "horizon": PROGRAMS_HORIZON}
+def gate(steps, base_loads=(), **changes):
+    base = Program(lambda *_: STEP, length=steps, loads=base_loads)
+    options = {
+        "states": ("plain",),
+        "workload": Command(("python", "/head/a.py"), "/head/a.py"),
+        "horizon": PROGRAMS_HORIZON,
+    }
     [row] = measure({"base": base, "head": replace(base, **changes)}, **options).rows
     return row, {check.name: check.verdict for check in row.checks}.get("total")
 
@@ -24,9 +29,23 @@ def test_a_script_with_fewer_steps_than_a_trial_wants_is_measured_within_them():
     assert (row.status, row.verdict, in_total, row.warnings) == ("ok", "same", "same", [])
 
 
-def test_a_script_that_ends_in_its_inspection_fails():
+def test_a_script_that_ends_in_its_inspection_is_timed_whole():
     row, _ = gate(10)
-    assert (row.status, row.reason) == ("failed", "on the head: too soon")
+    assert (row.status, row.verdict, row.warnings) == ("ok", "same", [program_steps.WHOLE])
+
+
+@pytest.mark.parametrize(
+    ("head", "seconds", "ratio"),
+    [
+        ([Load(8, 1)] * 4, 0.5, 2),  # Accumulation is lost.
+        ([Load(64, 4)] * 4, 1.5, 0.75),
+        ([Load(0, 1)] * 4, 0.5, 2),  # Samples could not be counted, so backward passes stand in.
+        ([Load(28, 4), Load(30, 4), Load(33, 4), Load(36, 4)], 1.5, 1.5),  # The batches vary by chance.
+    ],
+)
+def test_steps_are_compared_for_equal_numbers_of_samples(head, seconds, ratio):
+    row, _ = gate(10**6, (Load(32, 4),) * 4, loads=tuple(head), seconds=lambda *_: seconds * STEP)
+    assert row.change.estimate == pytest.approx(ratio, rel=0.01)
 
 
 def test_a_script_that_outlasts_30_seconds_is_stopped_there_with_a_warning():

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -25,6 +26,7 @@ def run(
     k: _Texts = (),
     device: _Texts = (),
     feature: _Texts = (),
+    command: str | Iterable[object] = (),
     script: _Path | None = None,
     step: str | None = None,
     pytest: _Path | Iterable[_Path] = (),
@@ -32,6 +34,9 @@ def run(
     argv: Iterable[object] = (),
     writable: _Path | Iterable[_Path] = (),
     network: bool = False,
+    cores: int | None = None,
+    threads: int | None = None,
+    timeout: str | None = None,
     threshold: str | None = None,
     time: str | None = None,
     horizon: int | str | None = None,
@@ -66,6 +71,7 @@ def gate(
     k: _Texts = (),
     device: _Texts = (),
     feature: _Texts = (),
+    command: str | Iterable[object] = (),
     script: _Path | None = None,
     step: str | None = None,
     pytest: _Path | Iterable[_Path] = (),
@@ -73,6 +79,9 @@ def gate(
     argv: Iterable[object] = (),
     writable: _Path | Iterable[_Path] = (),
     network: bool = False,
+    cores: int | None = None,
+    threads: int | None = None,
+    timeout: str | None = None,
     threshold: str | None = None,
     time: str | None = None,
     horizon: int | str | None = None,
@@ -89,14 +98,16 @@ def gate(
     return _call("gate", **locals())
 
 
-def _call(command: str, suites: tuple[Any, ...], argv: Iterable[object], quiet: bool, **flags: Any) -> Result:
+def _call(verb: str, suites: tuple[Any, ...], argv: Iterable[object], quiet: bool, **flags: Any) -> Result:
     named = [word for suite in suites for word in _words(suite)]
-    # With a script, what follows `--` is its own, so a suite's name must not look like a flag.
+    # What follows `--` may be a command, so a suite's name must not look like a flag.
     named = [os.path.join(".", word) if word.startswith("-") else word for word in named]
-    given = [f"--arg={word}" for word in _words(argv)]
+    typed = flags.pop("command")
+    words = shlex.split(typed) if isinstance(typed, str) else _words(typed)
+    given = [*(f"--command={word}" for word in words[:1]), *(f"--arg={word}" for word in (*words[1:], *_words(argv)))]
     with tempfile.TemporaryDirectory(prefix="torchtare-") as scratch:
         report = Path(flags["json"] or Path(scratch, "report.json"))
-        arguments = [command, *_flags(flags | {"json": report}), *given, *named]
+        arguments = [verb, *_flags(flags | {"json": report}), *given, *named]
         ended, printed, errors = _execute(arguments, Path(scratch), quiet)
         if ended and ended.kind == "usage":
             raise UsageError("\n".join(ended.messages).strip())

@@ -46,6 +46,8 @@ class Cause:
     head_calls: float
     seconds: float | None
     """The time that it adds to a step under the profiler. A label has none."""
+    rank: int | None
+    """Of several ranks, the one in which it grew. It is None if it grew in all."""
 
 
 @dataclass(frozen=True)

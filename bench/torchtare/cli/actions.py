@@ -148,10 +148,13 @@ def _reported(work: Callable[[], Run], flags: Flags) -> int:
 
 
 def request_of(flags: Flags) -> Request:
-    if flags["step"] and not flags["script"]:
-        raise UsageError("--step goes with --script; in a suite, write 'step:' in the case")
-    if flags["argv"] and not (flags["script"] or flags["pytest"]):
-        raise UsageError("--arg goes with --script or --pytest; in a suite, write 'argv:' in the case")
+    is_a_program = flags["script"] or flags["command"]
+    if flags["command"] and (flags["script"] or flags["pytest"]):
+        raise UsageError("--command goes with neither --script nor --pytest; make a suite with a case for each")
+    if flags["step"] and not is_a_program:
+        raise UsageError("--step goes with a command or --script; in a suite, write 'step:' in the case")
+    if flags["argv"] and not (is_a_program or flags["pytest"]):
+        raise UsageError("--arg goes with --command, --script or --pytest; in a suite, write 'argv:' in the case")
     return Request(
         suites=flags["suites"],
         config=flags["config"],
@@ -164,12 +167,15 @@ def request_of(flags: Flags) -> Request:
             flags.get("job_size", 1),
             flags["writable"],
             flags["network"],
+            flags["cores"],
+            flags["threads"],
+            flags["timeout"],
         ),
         time=flags.get("time"),
         strict=flags.get("strict", False),
         results=flags.get("results"),
         metric=flags.get("metric", "time"),
-        cases=existing.Flags(flags["script"], flags["pytest"], flags["asv"], flags["argv"], flags["step"]),
+        cases=existing.Flags(*(flags[name] for name in ("script", "pytest", "asv", "argv", "step", "command"))),
     )
 
 

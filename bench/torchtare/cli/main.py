@@ -22,8 +22,8 @@ def commands() -> None:
     """Measure what PyTorch instrumentation costs, and fail a change that makes it cost more.
 
     SUITE is a YAML file or a built-in suite's name. With none, the config's suites are used: those of
-    --config, of the project's torchtare.conf.yaml, or else the built-in quick set. --script, --pytest
-    and --asv measure what you already have, with no suite.
+    --config, of the project's torchtare.conf.yaml, or else the built-in quick set. -- COMMAND,
+    --pytest and --asv measure what you already have, with no suite.
 
     Exit codes: 0 pass, 1 regression, 2 bad input, 3 something was not measured, 4 undecided.
     """
@@ -127,11 +127,15 @@ def prune(**flags: Any) -> None:
 
 
 @commands.command()
-def init() -> None:
-    """Write a working suite, a config and a workflow for pull requests. Overwrites nothing."""
+@click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
+def init(command: tuple[str, ...]) -> None:
+    """Write a working suite, a config and a workflow for pull requests. Overwrites nothing.
+
+    With a command, the suite measures that.
+    """
     from torchtare.cli import starting
 
-    sys.exit(starting.init())
+    sys.exit(starting.init(command))
 
 
 @commands.command()

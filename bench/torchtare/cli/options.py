@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from torchtare.model.plan import Metric
-from torchtare.spec import values
+from torchtare.spec import builtin, values
 
 F = TypeVar("F", bound=Callable[..., Any])
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -31,16 +31,35 @@ class _Typed(click.ParamType[Any]):
 
 
 class Selecting(click.Command):
-    """With `--script` or `--pytest`, what follows `--` is their arguments. Without, it is the names of suites."""
+    """What follows `--` is a command, unless that begins with a suite or something else is named before it.
+
+    With `--script` or `--pytest`, it is their arguments.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
-        if not any(each.partition("=")[0] in ("--script", "--pytest") for each in args[:end]):
+        own, rest = args[:end], args[end + 1 :]
+        given = self.make_parser(ctx).parse_args(list(own))[0] if rest else {}
+        named = {name for name, value in given.items() if value and isinstance(value, str | list | tuple)}
+        if rest and not named & {"suites", "command", "script", "pytest", "asv"} and not _is_a_suite(rest[0]):
+            own, rest = [*own, f"--command={rest[0]}"], rest[1:]
+        if not any(each.partition("=")[0] in ("--command", "--script", "--pytest") for each in own):
             return super().parse_args(ctx, args)
+        return super().parse_args(ctx, [*own, *(f"--arg={each}" for each in rest)])
+
+    def make_context(self, info_name: str | None, args: list[str], *rest: Any, **extra: Any) -> click.Context:
+        is_about_a_program = any(each.endswith(".py") or each in ("python", "--pytest") for each in args)
         try:
-            return super().parse_args(ctx, [*args[:end], *(f"--arg={each}" for each in args[end + 1 :])])
+            return super().make_context(info_name, args, *rest, **extra)
         except click.NoSuchOption as error:
-            raise click.UsageError(f"{error.format_message()} If it is the script's, put -- before it.", ctx) from None
+            if not is_about_a_program:
+                raise
+            advice = "If it is the program's, put -- before it, or before the whole command."
+            raise click.UsageError(f"{error.format_message()} {advice}", error.ctx) from None
+
+
+def _is_a_suite(word: str) -> bool:
+    return word.endswith((".yaml", ".yml")) or word in builtin.files("suite")
 
 
 _HORIZON = click.option(
@@ -69,7 +88,7 @@ def _side(role: str, default: str) -> Callable[[F], F]:
 
 
 selecting = _together(
-    click.argument("suites", nargs=-1, metavar="[SUITE]..."),
+    click.argument("suites", nargs=-1, metavar="[SUITE]... [-- COMMAND...]"),
     _CONFIG,
     click.option(
         "-k",
@@ -86,11 +105,12 @@ selecting = _together(
         help="Use cpu or cuda, and require it.",
     ),
     click.option("--feature", "features", metavar="NAME", multiple=True, help="Add a feature to every case."),
-    click.option("--script", metavar="FILE", help="Measure a program as it is. Its arguments go after --."),
+    click.option("--command", metavar="PROGRAM", help="The first word of a command, as if it came after --."),
+    click.option("--script", metavar="FILE", help="Measure 'python FILE'. Its arguments go after --."),
     click.option(
         "--step",
         type=_Typed("name", values.function),
-        help="The function whose calls are the script's steps. [default: any optimizer's step]",
+        help="The function whose calls are the program's steps. [default: an iteration of its loop]",
     ),
     click.option("--arg", "argv", metavar="TEXT", multiple=True, help="One more argument, as if it came after --."),
     click.option("--pytest", metavar="PATH", multiple=True, help="Measure the pytest-benchmark tests found there."),
@@ -99,9 +119,16 @@ selecting = _together(
         "--writable",
         type=_Typed("dir", values.text),
         multiple=True,
-        help="A folder that the script may really change. [default: only your caches]",
+        help="A folder that the program may really change. [default: only your caches]",
     ),
-    click.option("--network", is_flag=True, help="Let the script connect beyond this machine."),
+    click.option("--network", is_flag=True, help="Let the program connect beyond this machine."),
+    click.option(
+        "--cores", type=_Typed("n", values.count), help="The cores of each case. [default: all for a program]"
+    ),
+    click.option("--threads", type=_Typed("n", values.count), help="torch's threads. [default: a program's own, or 1]"),
+    click.option(
+        "--timeout", type=_Typed("time", values.duration), help="The limit for set-up or any one step. [default: 2min]"
+    ),
 )
 
 measuring = _together(

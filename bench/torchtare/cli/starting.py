@@ -9,6 +9,6 @@ from torchtare.report import guidance
 from torchtare.report.text import say
 
 
-def init() -> int:
-    say(guidance.after_init(writing.write(Path.cwd(), origin.installed_from())), sys.stdout)
+def init(command: tuple[str, ...]) -> int:
+    say(guidance.after_init(writing.write(Path.cwd(), origin.installed_from(), command)), sys.stdout)
     return EXIT_CODES["pass"]

@@ -39,7 +39,8 @@ def open_machine(plan: Plan, groups: list[Group]) -> Iterator[Machine]:
         shared = SharedImports() if settings.share_imports else None
         lanes = min(settings.lanes or cores.available(), cores.available())
         deadline = Deadline(settings.time)
-        context = RunContext(plan.pool, plan.sides, claimed, deadline, lanes, monitor, shared, settings.require)
+        rest = monitor, shared, settings.require, settings.time_is_set
+        context = RunContext(plan.pool, plan.sides, claimed, deadline, lanes, *rest)
         yield Machine(context, found, obstacles, runnable)
 
 

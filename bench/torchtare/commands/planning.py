@@ -14,12 +14,12 @@ from torchtare.model.jobs import Reference, Sandbox, Signature
 from torchtare.model.paths import real_folder
 from torchtare.model.plan import Group, Settings, Side
 from torchtare.model.workloads import Existing, Found
-from torchtare.process import building, cores
+from torchtare.process import building, cores, gpu
 from torchtare.process.pool import WorkerPool, open_pool
 from torchtare.sides import assembly, sandboxes
 from torchtare.sides.sources import Sources
 from torchtare.spec import suite_diff
-from torchtare.spec.existing import Collector, allowed_to_scripts
+from torchtare.spec.existing import Collector, allowed_to_programs
 from torchtare.spec.loading import Request, Selection, Spec
 from torchtare.spec.signatures import Importer
 
@@ -45,9 +45,22 @@ def select(request: Request) -> Selection:
     spec = Spec(request)
     with open_pool() as pool:
         pool.configure(spec.settings, ())
-        return spec.select(
-            *_inspectors(spec.request, pool, Sources(spec.settings, pool.scratch).head(None), lambda: None)
-        )
+        return _selection(spec, pool, Sources(spec.settings, pool.scratch).head(None), lambda: None)
+
+
+def _selection(spec: Spec, pool: WorkerPool, head: Side, build: Callable[[], None]) -> Selection:
+    """On a machine with a GPU, a program takes one step to show whether it uses that. The base's gets the same row."""
+    takes_the_gpu: dict[tuple[str, str], bool] = {}
+
+    def on_its_device(group: Group) -> Group:
+        if (case := (group.name.suite, group.name.case)) not in takes_the_gpu and gpu.is_any_present():
+            build()
+            sandboxes.make_writable_folders([group])
+            takes_the_gpu[case] = queries.takes_the_gpu(pool, head, group)
+        return replace(group, name=replace(group.name, device="cuda")) if takes_the_gpu.get(case) else group
+
+    spec.on_its_device = on_its_device
+    return spec.select(*_inspectors(spec.request, pool, head, build))
 
 
 def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerPool) -> Plan:
@@ -75,7 +88,9 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     build()
     for side in sides:
         pool.warm_up(side.launch)
-        pool.warm_up(replace(side.launch, sandbox=sandboxes.of(groups[0]) if groups else None))
+        for first in groups[:1]:
+            own_threads = first.is_a_program and not first.threads
+            pool.warm_up(replace(side.launch, sandbox=sandboxes.of(first), own_threads=own_threads))
     return made
 
 
@@ -88,7 +103,7 @@ def what_to_measure(
     spec: Spec, pool: WorkerPool, head: Side, build: Callable[[], None]
 ) -> tuple[list[Group], "tuple[Quantity, ...]"]:
     """Reads the suites. `build` is called before any of the head's code is loaded."""
-    groups = spec.select(*_inspectors(spec.request, pool, head, build)).groups
+    groups = _selection(spec, pool, head, build).groups
     sandboxes.make_writable_folders(groups)
     # This is late, so that bad input is reported without waiting for SciPy.
     from torchtare.quantities import instructions, registry
@@ -124,9 +139,9 @@ def _inspectors(
 
 
 def _sandbox_to_read(request: Request, suite_file: Path) -> Sandbox | None:
-    """Checking a feature imports the modules that it names, which may be a script's own, or the script itself."""
-    allowed = allowed_to_scripts(suite_file)
-    if allowed is None and not request.cases.script:
+    """Checking a feature imports the modules that it names, which may be a program's own, or its main file."""
+    allowed = allowed_to_programs(suite_file)
+    if allowed is None and not (request.cases.script or request.cases.command):
         return None
     folders, network = allowed or ([], False)
     given = map(real_folder, request.overrides.writable)

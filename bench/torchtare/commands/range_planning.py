@@ -9,7 +9,7 @@ from torchtare.commands import planning, repeating
 from torchtare.commands.planning import Plan
 from torchtare.errors import SetupError, UsageError
 from torchtare.model.plan import HEAD, Group, Side
-from torchtare.model.workloads import AsvBenchmark, PytestTest, Script
+from torchtare.model.workloads import AsvBenchmark, Command, PytestTest
 from torchtare.process import building
 from torchtare.process.pool import WorkerPool
 from torchtare.sides import assembly, commits, existing, git, interpreters, sources
@@ -126,5 +126,5 @@ def _same_for_both(comparison: assembly.Comparison) -> assembly.SideSpec:
 
 def _definition(group: Group) -> list[Path]:
     """The working tree's files that say what the group measures."""
-    own = [Path(group.workload.source)] if isinstance(group.workload, Script | PytestTest) else []
-    return [*group.named_files, *own]
+    own = [Path(group.workload.source)] if isinstance(group.workload, Command | PytestTest) else []
+    return [*group.named_files, *own * bool(group.workload.source)]

@@ -67,5 +67,6 @@ class RunContext:
     """None means that each worker imports its libraries for itself."""
     required: tuple[str, ...] = ()
     """The features whose rows fail where they would be skipped."""
+    time_is_set: bool = False
     refused: dict[str, dict[tuple[str, str], set[Refused]]] = field(default_factory=lambda: defaultdict(dict))
     """What sandboxes have refused, by the id of the group, and then by side and state."""

@@ -78,6 +78,8 @@ def _short(program: Program, done: int, *, is_brief: bool) -> Length:
     seconds = max(_SHORTEST_SECONDS, min(pace.start_up / 2, _MOST_SECONDS_FOR_A_SLOW_START))
     seconds *= _BRIEF_SHARE if is_brief else max(1, done / _TRIALS_AT_THE_FIRST_LENGTH)
     seconds = max(min(seconds, DEFAULT_HORIZON.seconds), 2 * (setup.group.slice or 0))
+    if setup.group.has_all_cores:  # Its threads spin, so a parent's imports may have slowed its inspection many times.
+        return Length(max(pace.whole(2), pace.steps_in(0)), seconds)
     return Length(max(pace.whole(2), pace.steps_in(seconds)))
 
 

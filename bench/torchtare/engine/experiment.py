@@ -47,7 +47,7 @@ class Task:
 
 class Experiment:
     def __init__(self, group: Group, context: RunContext, metric: Metric, quantities: Sequence[Quantity], risk: Risk):
-        self.group, self.context, self._quantities, self._risk = group, context, quantities, risk
+        self.context, self._quantities, self._risk = context, quantities, risk
         self.measurement = Measurement(metric, group.horizon)
         self.lineup = Lineup(group, context, self.measurement)
         self.running: list[Task] = []
@@ -58,6 +58,11 @@ class Experiment:
         self._unserved: list[Need] = []
         self.rank: int | None = INSPECTION
         """The rank of its next task. It is None if those that are running may be all that it needs."""
+
+    @property
+    def group(self) -> Group:
+        """The inspection of a program can change what its step is."""
+        return self.lineup.group
 
     @property
     def series(self) -> Series:
@@ -92,7 +97,7 @@ class Experiment:
 
     @property
     def cores(self) -> int:
-        return self.group.cores_wanted(self.context.launcher.threads)
+        return 1 if self.lineup.is_narrowed else self.group.cores_wanted(self.context.launcher.threads)
 
     def forecast(self) -> float:
         """About how many more seconds its rows need in order to be decided, if they go on as they have begun."""
@@ -133,6 +138,7 @@ class Experiment:
             metric=self.measurement.metric,
             members={each.name: each.nearest(state) for each in members if each.nearest(state) != each.states[0]},
             threads=group.threads,
+            has_own_threads=group.is_a_program and not group.threads,
         )
         for quantity in () if why else self._quantities:
             row = quantity.added_to(row, series)
@@ -179,7 +185,7 @@ class Experiment:
         """A trial for the first need, which also serves as many of the others as fit."""
         lineup, first, kind = self.lineup, needs[0], needs[0].kind
         programs = self.measurement.programs.values()
-        placement = place(programs, kind, gpu_room=lineup.gpu_room, collide=lineup.collide)
+        placement = place(programs, kind, room_for=lineup.room_for, collide=lineup.collide)
         like, served, keys = courses.pilot(series, first), [], set(first.keys)
         for need in needs:
             is_alike = need.kind == kind and courses.pilot(series, need) is like
@@ -214,14 +220,16 @@ class Experiment:
         now, metric = self.context.deadline.now, self.measurement.metric
         began, first = now(), next(iter(course.lengths))
         course = replace(course, placement=course.placement.on(len(lanes)))
+        self.lineup.turn_to_its_gpu()
         try:
             if generation is not None:  # The parents then import at the same time.
                 self.context.launcher.wait_until_ready({each.launch for each in course.lengths}, first.setup.preload)
             samples, covered = trial.run(course, lanes)
         except (ProgramFailed, trial.InputRanOut, SetupError) as error:
             return functools.partial(self._after_failure, error, course.placement, len(course.lengths), len(lanes))
-        if misplaced := [(each.side, each.state) for each in samples if was_misplaced(course.placement, each)]:
-            return functools.partial(self._place_otherwise, misplaced)
+        was_narrowed = first.setup.group.cores != self.group.cores
+        if misplaced := [each for each in samples if was_misplaced(course.placement, each, was_narrowed=was_narrowed)]:
+            return functools.partial(self._place_otherwise, [(each.side, each.state) for each in misplaced])
         processes = {(each.side, each.state): replace(each, generation=generation) for each in samples}
         per_step = {key: cost for key, each in processes.items() if (cost := each.per_step(metric))}
         done = Trial(kind, processes, per_step, now() - began, min(share, covered), generation)
@@ -230,15 +238,18 @@ class Experiment:
     def _add(self, done: Trial) -> None:
         self.measurement.trials.append(done)
         self.lineup.check_that_it_fired(done)
-        if (room := self.lineup.gpu_room) and room < len(self.measurement.programs):
+        if (room := self.lineup.room_for) and room < len(self.measurement.programs):
             how = "one worker, so whole processes" if room == 1 else f"{room} workers, so sets of them"
-            warning = f"the GPU has room for only {how} ran one after another, which is noisier"
+            where = "the GPU has" if self.group.name.device == "cuda" else "a lock or a port that it holds leaves"
+            warning = f"{where} room for only {how} ran one after another, which is noisier"
             self.measurement.warn(self.group.states, warning)
         self._ask_the_quantities()
 
     def _place_otherwise(self, keys: list[Key]) -> None:
         for found in (self.measurement.programs[key].inspection for key in keys):
             found.only_computes, found.tells_the_time = False, True
+        if self.lineup.is_narrowed:
+            self.lineup.widen()
 
     def _after_failure(self, error: Exception, placement: Placement, processes: int, lanes: int) -> None:
         if isinstance(error, ProgramFailed):
@@ -251,4 +262,5 @@ class Experiment:
 
     def _watch_the_gpu(self, workers: int) -> None:
         if (gpu := self.context.gpu) and self.group.name.device == "cuda":
-            self.measurement.warn(self.group.states, *gpu.troubles(workers * self.group.local_processes))
+            ranks = max(each.inspection.loaded.processes for each in self.measurement.programs.values())
+            self.measurement.warn(self.group.states, *gpu.troubles(workers * ranks))

@@ -6,7 +6,6 @@ from torchtare.engine.pace import MIN_WARM_UP, Pace
 from torchtare.engine.setup import Setup
 from torchtare.model import protocol
 from torchtare.model.samples import SkippedWork
-from torchtare.model.workloads import Script
 from torchtare.process.launcher import Failed, Hung, Skipped
 
 WARNING = (
@@ -27,7 +26,7 @@ def fades(setup: Setup, state: str, pace: Pace, first_step: int, *, compiled: bo
     Most slow first steps are only warming up, so the times merely say whether to trace the steps in a fresh process.
     """
     could_be = first_step >= max(_LEAST_WARM_NANOSECONDS, _FACTOR * pace.seconds * 1e9)
-    if not could_be or isinstance(setup.job.workload, Script) or pace.seconds > _LONGEST_FADED_STEP_SECONDS:
+    if not could_be or setup.group.is_a_program or pace.seconds > _LONGEST_FADED_STEP_SECONDS:
         return False
     between = pace.warm_up + math.ceil(_SETTLING_SECONDS / pace.seconds)
     # Tracing is slow, so many later steps are searched for work that recurs only if a few have not shown it.

@@ -19,16 +19,15 @@ from torchtare.model import protocol
 from torchtare.model.jobs import Combination, Library, Loaded
 from torchtare.model.plan import HEAD
 from torchtare.model.samples import Slice, Synchronizing, cost
-from torchtare.model.workloads import Script
-from torchtare.process.launcher import Failed, Hung, Skipped, Worker
+from torchtare.process.launcher import Ended, Failed, Hung, OnlyInfers, Skipped, Worker
 
 SHARED_CORE = (
     "other threads or child processes do part of the step's work, and all shared one core, where a lock between "
     "them costs next to nothing; set 'cores' to the number that run at once"
 )
 _NO_STEP_YET = (
-    "the script had not ended a step by then; if it has no optimizer, name its step with --step, "
-    "and if it is slow to start, raise the case's 'timeout'"
+    "the program had not ended a step by then; if it calls no optimizer or module of torch, name its step with "
+    "--step, and if it only waits for that long, raise --timeout"
 )
 _SECONDS_TO_WAIT_FOR_AN_EVENT = 2.0
 _RARE_EVENTS_TO_MEET = 4
@@ -55,6 +54,8 @@ class Inspection:
     """How often a step calls each function that a torch patch changed."""
     only_computes: bool = False
     """Whether its steps keep to one thread of one core, and never wait."""
+    keeps_to_one_core: bool = False
+    """Whether no other thread or process works in its steps."""
     used_io: bool = False
     """Whether it changed a file, or used a socket or another program, which two copies could fight over."""
     io_in_steps: bool = False
@@ -78,8 +79,8 @@ def inspect(setup: Setup, *states: str, keep_output: bool = False) -> Inspection
         return _inspect(setup, states, keep_output)
     try:
         done = _inspect(replace(setup, imports=replace(setup.imports, watched=preload.own)), states, keep_output)
-    except (Failed, Skipped):
-        if not preload.libraries:
+    except (Failed, Skipped) as error:
+        if not preload.libraries or isinstance(error, Ended | OnlyInfers):
             raise
         done = _inspect(replace(setup, inherits=False), states, keep_output)
         shared.give_up(workload)
@@ -91,7 +92,7 @@ def inspect(setup: Setup, *states: str, keep_output: bool = False) -> Inspection
 def first_output(setup: Setup, state: str) -> Path:
     output = setup.context.launcher.file("output")
     with setup.opened(state) as worker:
-        worker.ask(protocol.SetUp(setup.job, (state,)))
+        setup.set_up(worker, setup.job, (state,))
         worker.ask(protocol.FirstStep(str(output)))
         worker.ask(protocol.CleanUp())
     return output
@@ -108,6 +109,8 @@ def _inspect(setup: Setup, states: tuple[str, ...], keep_output: bool, compiles:
         else:
             steps.count_warm_ones(must_fire=states == (setup.survey.witness,) and setup.side.role == HEAD)
         found.loaded = worker.ask(protocol.DescribeLoaded())
+        if len(setup.cores) == 1 and found.loaded.has_children and SHARED_CORE not in found.notes:
+            found.notes += [SHARED_CORE] * setup.group.is_a_program
         found.listens_to_more, found.clocks_events = worker.ask(protocol.DescribeState())
         found.notes += worker.ask(protocol.ReadNotes())
         # Watching the compiler means importing it, so that is done only for a program that has shown a use for it.
@@ -137,9 +140,9 @@ class _Steps:
         self._pieces: list[Slice] = []
         self._began = time.monotonic()
         try:
-            worker.ask(protocol.SetUp(replace(setup.job, verifying=True), states))
+            setup.set_up(worker, replace(setup.job, verifying=True), states)
         except Hung as error:
-            raise Hung(f"{error}\n{_NO_STEP_YET}") if isinstance(setup.job.workload, Script) else error from None
+            raise Hung(f"{error}\n{_NO_STEP_YET}") if setup.group.is_a_program else error from None
         self._note_the_early_events()
         self.first = worker.ask(protocol.FirstStep(str(found.output) if found.output else None))
         found.used_io = worker.ask(protocol.ReadHabits()).used_io
@@ -195,6 +198,7 @@ class _Steps:
         found, habits = self._found, self._worker.ask(protocol.ReadHabits())
         threads, usages = share_of_other_threads(self._pieces), [each.usage for each in self._pieces if each.usage]
         found.only_computes = threads < STRAY_SHARE_OF_THREADS and sum(each.waits for each in usages) <= _STRAY_WAITS
+        found.keeps_to_one_core = threads < STRAY_SHARE_OF_THREADS
         found.io_in_steps, found.used_io = habits.used_io, found.used_io or habits.used_io
         found.tells_the_time = habits.read_a_clock or threads >= STRAY_SHARE_OF_THREADS
         if len(self._setup.cores) == 1 and len(usages) == len(self._pieces) and threads > REAL_SHARE_OF_THREADS:

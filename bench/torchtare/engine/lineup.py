@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torchtare.engine import pace, pairing, reach
+from torchtare.engine import fitting, pace, pairing, reach
 from torchtare.engine.context import RunContext
 from torchtare.engine.programs import Program, ProgramFailed
 from torchtare.engine.proofs import Verified, verify
@@ -24,26 +24,35 @@ _NO_ROOM = re.compile(
     "out of memory|OutOfMemory|_STATUS_ALLOC_FAILED|CUBLAS_STATUS_NOT_INITIALIZED|busy or unavailable"
 )
 """The last is the answer of a card in exclusive-process mode."""
+_IS_TAKEN = re.compile(r"(?i)already (in use|running|exists)|File exists|\block|Resource temporarily unavailable")
 
 
 class Lineup:
     def __init__(self, group: Group, context: RunContext, measurement: Measurement) -> None:
         self.group, self.context, self.measurement = group, context, measurement
-        self.gpu_room: int | None = None
-        """How many of its processes fit on the GPU at once. Each holds a CUDA context, frozen or not."""
+        self.room_for: int | None = None
+        """How many of its workers can be alive at once. Each holds its CUDA context and its locks, frozen or not."""
+        self.is_narrowed = False
+        """Whether it is a program that gets one core of the many that it may have, since it uses no more."""
         self.collide = False
         """Whether two of its processes have broken each other by running at the same time."""
         self._must_fire = True
 
     def inspect(self, cores: Sequence[int]) -> None:
         """Runs the proofs on both sides. A row that cannot be measured is dropped, with the reason."""
-        context, measurement = replace(self.context, cores=list(cores)), self.measurement
+        context, measurement = replace(self.context, cores=list(cores or self.context.cores)), self.measurement
         if not (group := replace(self.group, selected=measurement.alive(self.group.selected))).selected:
             return
         sides = {side.role: side for side in context.sides}
         head = pairing.with_causes(group, sides[HEAD], verify(context, group, sides[HEAD]))
+        if self._is_cut_otherwise(head):
+            self.inspect(cores)
+            return
         hopeless = all(not isinstance(head.problems.get(state), Skipped | None) for state in group.selected)
         base = verify(context, group, sides[BASE]) if BASE in sides and not hopeless else None
+        if base and self._is_cut_otherwise(base):
+            self.inspect(cores)
+            return
         base = base and pairing.with_causes(group, sides[BASE], base, (sides[HEAD], head))
         plain = replace(group, feature=None, states=(PLAIN,), selected=(PLAIN,))
         plain_base = functools.cache(lambda: verify(context, plain, sides[BASE]))
@@ -63,8 +72,10 @@ class Lineup:
     def after_failure(self, broken: ProgramFailed, others: int = 0, *, was_apart: bool = False) -> None:
         """A failure that may be due to the `others` in the trial only changes where the next trial is placed."""
         side, state = broken.program.key
-        if others and self.gpu_room and self.gpu_room > 1 and _NO_ROOM.search(str(broken.error)):
-            self.gpu_room = min(self.gpu_room, others + 1) // 2
+        if others and self.room_for and self.room_for > 1 and _NO_ROOM.search(str(broken.error)):
+            self.room_for = min(self.room_for, others + 1) // 2
+        elif others and self.group.is_a_program and _IS_TAKEN.search(str(broken.error)):
+            self.room_for = 1
         elif was_apart and any(each.inspection.used_io for each in self.measurement.programs.values()):
             self.collide = True
         elif side == HEAD:
@@ -74,11 +85,27 @@ class Lineup:
         if isinstance(broken.error, Hung):
             self.context.deadline.extend(self.group.timeout)  # One hang must not starve the other rows.
 
+    def widen(self) -> None:
+        """Gives a program all its cores again, since a further thread or process of it has begun to work."""
+        self.is_narrowed = False
+        self._give_cores(self.group.cores)
+
     def check_that_it_fired(self, trial: Trial) -> None:
         active = trial.processes.get((HEAD, "active"))
         if self._must_fire and active and active.events is not None and active.events <= 0:
             reason = "the feature did not fire: it recorded events when it was inspected, and none while it was timed"
             self.measurement.drop(self.group.states, Unmeasured("failed", reason))
+
+    def _is_cut_otherwise(self, verified: Verified) -> bool:
+        """Finds another step for a program that lacks the usual one. Both sides then have to be inspected again."""
+        if (group := fitting.recut(self.group, verified.problems.values())) is None:
+            return False
+        self.group, self.measurement.horizon = group, group.horizon
+        return True
+
+    def _give_cores(self, cores: int | None) -> None:
+        programs, group = self.measurement.programs, replace(self.group, cores=cores)
+        programs.update({key: replace(each, setup=replace(each.setup, group=group)) for key, each in programs.items()})
 
     def _follow(self, state: str, decision: pairing.Pairing | Unmeasured) -> pairing.Pairing | None:
         if isinstance(decision, Unmeasured):
@@ -104,11 +131,30 @@ class Lineup:
         self.measurement.programs = {
             each.key: replace(each, setup=replace(each.setup, host=host), pace=paces[each.state]) for each in programs
         }
+        self._fit_a_program()
         if (gpu := self.context.gpu) and self.group.name.device == "cuda":
             self.context.launcher.wait_for_ended_workers()
+            self.turn_to_its_gpu()
             free, left = gpu.free(), min(each.inspection.loaded.gpu_free or 0 for each in programs)
             room = int(_USABLE_SHARE_OF_A_GPU * free / max(1, free - left))
-            self.gpu_room = 1 if gpu.is_exclusive() else max(1, room)
+            self.room_for = 1 if gpu.is_exclusive() else self.room_for or max(1, room)
+
+    def turn_to_its_gpu(self) -> None:
+        for uuid in {each.inspection.loaded.gpu for each in self.measurement.programs.values()} - {None}:
+            if uuid and self.context.gpu:
+                self.context.gpu.watch(uuid)
+
+    def _fit_a_program(self) -> None:
+        if not self.group.is_a_program:
+            return
+        programs = self.measurement.programs
+        found = {key: each.inspection for key, each in programs.items()}
+        for key, scale in fitting.scales({key: each.loaded.loads for key, each in found.items()}).items():
+            programs[key] = replace(programs[key], scale=scale)
+        self.room_for = 1 if any(each.loaded.holds_a_lock for each in found.values()) else None
+        if self.group.has_all_cores and all(each.keeps_to_one_core for each in found.values()):
+            self.is_narrowed = True
+            self._give_cores(1)
 
     def _host(self, programs: list[Program], base: Side | None) -> Side | None:
         """The head's workers may be forks of the base's parent that swap the patched code in, if that proves to work.

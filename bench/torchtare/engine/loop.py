@@ -134,7 +134,7 @@ class Loop:
         if others and (task.is_alone or not context.cores or any(each.task.is_alone for each in others)):
             return None
         if experiment.cores > 1 or not context.cores:
-            return [context.cores[: experiment.cores]]
+            return [[] if experiment.group.has_all_cores else context.cores[: experiment.cores]]
         taken = [core for each in others for lane in each.lanes for core in lane]
         wanted = min(task.lanes, context.lanes - len(taken))
         cores = loan.enter_context(context.launcher.borrow_cores(context.cores, taken, wanted))

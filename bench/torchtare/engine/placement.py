@@ -45,14 +45,15 @@ class Placement(NamedTuple):
         return self if lanes >= self.lanes else self._replace(mode="together" if self.can_share else "turns")
 
 
-def place(programs: Collection[Program], kind: Kind, *, gpu_room: int | None, collide: bool) -> Placement:
-    """`gpu_room` is how many processes fit on the GPU. `collide` says that two have broken each other while apart."""
+def place(programs: Collection[Program], kind: Kind, *, room_for: int | None, collide: bool) -> Placement:
+    """`room_for` is how many can be alive at once. `collide` says that two have broken each other while apart."""
     found, setup = [each.inspection for each in programs], next(iter(programs)).setup
     group, has_company = setup.group, len(programs) > 1
     room = min(_MOST_BYTES_IN_A_LANE, psutil.virtual_memory().available / 2 / setup.context.lanes)
     is_small = sum(each.loaded.memory for each in found) < room
     # Processes that run at once slow each other down. A ratio can bear that, and a limit on a time cannot.
-    may_overlap = has_company and not (group.slice or group.limits.keys() - {"peak_memory"})
+    may_overlap = has_company and room_for != 1 and not group.has_all_cores
+    may_overlap &= not (group.slice or group.limits.keys() - {"peak_memory"})
     # Each has the timeout to itself, though it has only a share of the core.
     in_time = sum(each.pace.seconds + each.pace.start_up for each in programs) < group.timeout / 4
     computes = may_overlap and in_time and all(each.only_computes and not each.io_in_steps for each in found)
@@ -68,12 +69,12 @@ def place(programs: Collection[Program], kind: Kind, *, gpu_room: int | None, co
     )
     if kind != "short" and may_overlap and one_core and not collide and (tells_the_time or is_worth_two):
         return Placement("apart", 2, not any(each.used_io for each in found), is_alone, computes)
-    most = gpu_room or (len(programs) if is_small else 2)
+    most = room_for or (len(programs) if is_small else 2)
     return Placement("together" if computes else "turns", most, is_tame, is_alone)
 
 
-def was_misplaced(placement: Placement, samples: Process) -> bool:
-    """Whether a thread or a child has begun to work in a process that shared a core as one that only computes."""
+def was_misplaced(placement: Placement, samples: Process, *, was_narrowed: bool) -> bool:
+    """Whether a thread or a child has begun to work in a process that was given one core since it used no more."""
     timed = [each for each in samples.slices if each.instructions is None]
     most = REAL_SHARE_OF_THREADS if samples.wind_down is None else STRAY_SHARE_OF_THREADS
-    return placement.mode == "together" and share_of_other_threads(timed) > most
+    return (placement.mode == "together" or was_narrowed) and share_of_other_threads(timed) > most

@@ -36,8 +36,9 @@ _FUNCTIONS_TURN_SECONDS, _OPERATORS_TURN_SECONDS = 0.02, 0.004
 def explain(lineup: Lineup, series: Series, state: str, added: float) -> None:
     """Notes what grew in a row whose head adds so many seconds to a step. If that fails, the row gets a warning."""
     measurement, keys, change = lineup.measurement, lineup.measurement.keys(state), series.change(state)
-    if lineup.gpu_room == 1:
-        measurement.warn((state,), "it was not profiled: the GPU has no room for both sides at once")
+    if lineup.room_for == 1:
+        where = "the GPU has" if lineup.group.name.device == "cuda" else "there is"
+        measurement.warn((state,), f"it was not profiled: {where} no room for both sides at once")
         return
     head, base = (measurement.programs[key] for key in keys)
     old, new = base.setup.side, head.setup.side
@@ -115,14 +116,16 @@ class Profiling:
         taken: list[_Profiles] = []
         began = self.now()
         while True:
-            taken.append(take(len(taken)))
+            base, head = take(len(taken))
+            taken.append(
+                [[each.times(self.base.scale) for each in base], [each.times(self.head.scale) for each in head]]
+            )
             spent = self.now() - began
             is_last = len(taken) == _MOST_ROUNDS or spent * (1 + 1 / len(taken)) >= (end - began) / 2
             if not is_last and (len(taken) < fewest or (spent < _CHEAP_SECONDS and len(taken) < causes.FULL_ROUNDS)):
                 continue
-            found = known
-            for rank in zip(*(zip(*pair, strict=True) for pair in taken), strict=True):
-                found = causes.leading(found + causes.between(rank, found, self.slowdown))
+            ranks = list(zip(*(zip(*pair, strict=False) for pair in taken), strict=True))
+            found = causes.of_ranks(ranks, known, self.slowdown)
             if is_last or causes.account_for(found, self.slowdown):
                 return found
 
@@ -136,7 +139,10 @@ class Profiling:
             * all(each.only_computes and not each.io_in_steps for each in found)
             * bool(self.steps)
         )
-        with self._ready() as both, context.launcher.borrow_cores(context.cores, [], wanted) as cores:
+        with (
+            self._ready() as both,
+            context.launcher.borrow_cores(context.cores, [], wanted * bool(self.head.setup.cores)) as cores,
+        ):
             for each, core in zip(both, cores, strict=False):
                 each.worker.move_to([core])
             with ThreadPoolExecutor(len(cores) or 1) as threads:

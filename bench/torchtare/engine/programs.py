@@ -25,6 +25,8 @@ class Program:
     inspection: Inspection
     pace: Pace
     """Programs with equal paces take the same steps."""
+    scale: float = 1
+    """The samples of the step that the row reports, over those of its own step."""
 
     @property
     def key(self) -> Key:
@@ -39,7 +41,7 @@ class Program:
         with contextlib.ExitStack() as stack:
             with self.taking_the_blame():
                 worker = stack.enter_context(self.setup.opened(self.runs_as, cores=cores))
-            yield Member(self, worker, Process(*self.key, []))
+            yield Member(self, worker, Process(*self.key, [], scale=self.scale))
 
     @contextlib.contextmanager
     def taking_the_blame(self) -> Iterator[None]:
@@ -71,7 +73,9 @@ class Member:
 
     def set_up(self, seed: int = 0) -> int:
         """Returns the nanoseconds that it took."""
-        return self.ask(protocol.SetUp(replace(self.program.setup.job, seed=seed), (self.program.runs_as,)))
+        setup = self.program.setup
+        with self.program.taking_the_blame():
+            return setup.set_up(self.worker, replace(setup.job, seed=seed), (self.program.runs_as,))
 
     def warm_up(self, done: int = 0) -> None:
         """The first steps may compile, so each has a timeout of its own. `done` have been taken already."""

@@ -131,12 +131,12 @@ class _Checks:
             self._verified.reads_a_change |= isolation.reads_a_change(self._group, side, done.loaded)
             self._verified.packages.update(isolation.own_packages(self._group, side, done.loaded))
             self._verified.packages.update(existing.own_files(self._setup.job.workload, side, done.loaded))
-            if done.loaded.threads != threads:
+            if threads and done.loaded.threads != threads:
                 self._warn(f"the workload runs {done.loaded.threads} threads, not {threads}; set 'threads'", state)
 
     def _check_cores(self) -> None:
         group, had = self._group, len(self._setup.cores)
-        if group.local_processes > 1 and 0 < had < (wanted := group.cores_wanted(self._setup.job.threads)):
+        if group.local_processes > 1 and 0 < had < (wanted := group.cores_wanted(self._setup.job.threads or 1)):
             self._warn(f"its {group.processes} ranks want {wanted} cores and share {had}, so they queue", *group.states)
 
     def _check_events(self) -> None:

@@ -1,13 +1,16 @@
 """Questions that only a process with torch, or the user's code, in it can answer."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
-from torchtare.errors import SetupError, in_one_line
+from torchtare.engine import setup
+from torchtare.engine.context import Deadline, RunContext
+from torchtare.errors import USES_THE_GPU, SetupError, in_one_line
 from torchtare.model import protocol
-from torchtare.model.jobs import Folders, Interpreter, Reference, Sandbox, Signature
-from torchtare.model.plan import Side
-from torchtare.model.workloads import Existing, Found, Script
+from torchtare.model.jobs import PLAIN, Folders, Interpreter, Reference, Sandbox, Signature
+from torchtare.model.plan import Group, Side
+from torchtare.model.workloads import Command, Existing, Found
 from torchtare.process.launcher import Failed, Launcher, Skipped
 from torchtare.sides import existing, gaps, isolation, sandboxes
 
@@ -35,9 +38,9 @@ def signature(
 def collect(launcher: Launcher, side: Side, workloads: Existing, suite_file: Path) -> list[Found]:
     """Finds nothing where the side lacks the file or folder. Raises ValueError."""
     own, side = existing.on_side(workloads, side), existing.with_asv_config(side, workloads)
-    if not Path(own.source).exists():
+    if own.source and not Path(own.source).exists():
         return []
-    if isinstance(own, Script):
+    if isinstance(own, Command):
         return [Found()]
     with launcher.folder() as folder, launcher.worker(side.launch, _TIMEOUT_SECONDS) as worker:
         try:
@@ -47,6 +50,20 @@ def collect(launcher: Launcher, side: Side, workloads: Existing, suite_file: Pat
         except (Failed, Skipped) as error:
             cause = "\n".join(filter(None, [str(error), gaps.certain(side, str(error))]))
             raise ValueError(f"cannot collect the benchmarks of the {side.role}: {cause}") from None
+
+
+def takes_the_gpu(launcher: Launcher, side: Side, group: Group) -> bool:
+    """Runs a program, with no feature, to its second step. What goes wrong here is left for the inspection."""
+    assert isinstance(group.workload, Command)
+    plain = replace(group, feature=None, workload=replace(group.workload, from_start=False), first_step=False)
+    try:
+        ready = setup.ready(RunContext(launcher, [side], [], Deadline(math.inf), 1), plain, side)
+        with ready.opened(PLAIN) as worker:
+            ready.set_up(worker, replace(ready.job, verifying=True), (PLAIN,))
+            worker.ask(protocol.FirstStep())
+    except (Failed, Skipped) as error:
+        return str(error) == USES_THE_GPU
+    return False
 
 
 def _interpreter(launcher: Launcher, side: Side, with_gpu: bool) -> Interpreter:

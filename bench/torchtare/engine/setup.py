@@ -10,13 +10,15 @@ from torchtare.engine.context import RunContext
 from torchtare.engine.pace import MIN_WARM_UP
 from torchtare.errors import in_one_line
 from torchtare.model import protocol
-from torchtare.model.jobs import PLAIN, Folders, Imports, Job, Launch, Preload, Reference, Sandbox, Survey
+from torchtare.model.jobs import PLAIN, Folders, Imports, Job, Launch, Preload, Reference, Sandbox, Survey, Variables
 from torchtare.model.plan import Group, Side
+from torchtare.model.workloads import Command
 from torchtare.process import valgrind
 from torchtare.process.launcher import Ended, Failed, Skipped, Worker
 from torchtare.sides import existing, isolation, sandboxes
 
-_BUILD_TIMEOUT_SECONDS = 3600.0
+_BUILD_TIMEOUT_SECONDS = _LONGEST_SET_UP_SECONDS = 3600.0
+_SECONDS_OF_A_SET_UP_THAT_COUNT = 20
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Setup:
     """The side whose parent they are then forked from, if the sides differ only in bodies of torch's functions."""
     counted: bool = False
     """Whether they run under callgrind."""
+    early: Variables = ()
+    """What a program sets before it imports torch."""
 
     @property
     def preload(self) -> Preload | None:
@@ -46,12 +50,28 @@ class Setup:
         return Preload(shared.of(group.workload), isolation.own_code(group, self.context.sides))
 
     @property
+    def is_whole(self) -> bool:
+        return isinstance(self.job.workload, Command) and self.job.workload.cut == "whole"
+
+    def set_up(self, worker: Worker, job: Job, states: tuple[str, ...]) -> int:
+        """A program's set-up goes on while it makes progress. A long one counts only against a time that was set."""
+        deadline = self.context.deadline
+        if not self.group.waits_for_progress:
+            return worker.ask(protocol.SetUp(job, states))
+        worker.wait_for_progress(deadline.left() if self.context.time_is_set else _LONGEST_SET_UP_SECONDS)
+        began, nanoseconds = deadline.now(), worker.ask(protocol.SetUp(job, states))
+        if not self.context.time_is_set:
+            deadline.extend(max(0, deadline.now() - began - _SECONDS_OF_A_SET_UP_THAT_COUNT))
+        return nanoseconds
+
+    @property
     def period(self) -> int:
         return math.lcm(self.group.period, self.survey.period)
 
     @property
     def cores(self) -> list[int]:
-        return self.context.cores[: self.group.cores_wanted(self.job.threads)]
+        """It is empty for workers that are not pinned."""
+        return [] if self.group.has_all_cores else self.context.cores[: self.group.cores_wanted(self.job.threads or 1)]
 
     def unavailable(self, state: str) -> str | None:
         """Why the state cannot be had here, if it cannot."""
@@ -61,12 +81,16 @@ class Setup:
     def launch(self, *states: str) -> Launch:
         """The launch of a process that enters the states from the outside in."""
         joined = (self.host if self.host and self.inherits else self.side).launch
-        if self.job.threads != self.context.launcher.threads:  # Other libraries read this when they are imported.
+        if self.job.threads not in (
+            None,
+            self.context.launcher.threads,
+        ):  # Other libraries read this when they are imported.
             joined = Launch((("OMP_NUM_THREADS", str(self.job.threads)),)).within(joined)
         for state in states:
             launch = self.survey.launches[state]
             assert isinstance(launch, Launch)
             joined = launch.within(joined)
+        joined = replace(joined, own_threads=self.job.threads is None, early=self.early)
         return replace(joined, counted=self.counted, bare=self.bare, sandbox=self.sandbox)
 
     @property
@@ -79,17 +103,22 @@ class Setup:
         )
 
     @contextlib.contextmanager
-    def opened(self, *states: str, cores: Sequence[int] | None = None) -> Iterator[Worker]:
-        """Start a worker that is on this side and has loaded nothing yet."""
+    def opened(self, *states: str, cores: Sequence[int] | None = None, relays: bool = True) -> Iterator[Worker]:
+        """Start a worker that is on this side and has loaded nothing yet.
+
+        For a program, it passes its requests on to the command's processes, unless `relays` is false.
+        """
         timeout = (self.group.timeout + (self.group.slice or 0)) * (valgrind.SLOWDOWN if self.counted else 1)
         launcher, world = self.context.launcher, self.group.world
         if self.job.device == "cuda":
             launcher.wait_for_ended_workers()
         with contextlib.ExitStack() as stack:
-            caches = stack.enter_context(launcher.folder()) if self.group.first_step else None
+            caches = stack.enter_context(launcher.folder()) if self.group.first_step and not self.is_whole else None
             ranks = world if world and world.is_real else None
             launch = self.launch(*states)
-            imports = replace(self.imports, swapped=self._swapped)
+            imports = replace(
+                self.imports, swapped=self._swapped, launch=launch if self.group.is_a_program and relays else None
+            )
             if not isinstance(self.job.workload, Reference):
                 own = stack.enter_context(launcher.folder())
                 imports = existing.imports(imports, own, self.side)
@@ -133,16 +162,33 @@ def ready(context: RunContext, group: Group, side: Side) -> Setup:
     workload, params = group.workload, name.params
     if not isinstance(workload, Reference):
         workload, params = existing.to_run(workload, side, context.sides), {}
-    job = Job(workload, params, group.feature, name.device, group.threads or context.launcher.threads, group.world)
+    threads = group.threads or (None if group.is_a_program else context.launcher.threads)
+    job = Job(workload, params, group.feature, name.device, threads, group.world)
     setup = Setup(context, group, side, imports, replace(job, extra=side.extra, cold_l2=group.cold_l2), survey, sandbox)
+    setup = _surveyed(setup, workload) if isinstance(workload, Command) else setup
     return _built(setup) if survey.prepares else setup
+
+
+def _surveyed(setup: Setup, command: Command) -> Setup:
+    """A fork can stand in for a program's interpreter only if torch was imported with the program's own variables."""
+    state = next((state for state in setup.survey.launches if not setup.unavailable(state)), None)
+    if command.needs_an_interpreter or state is None:
+        return setup
+    with replace(setup, inherits=False).opened(state, relays=False) as worker:
+        try:
+            early = worker.ask(protocol.SurveyCommand(command))
+        except Failed:  # The inspection says what is wrong, or has the patience that this lacks.
+            early = None
+    if early is None:
+        return replace(setup, job=replace(setup.job, workload=replace(command, needs_an_interpreter=True)))
+    return replace(setup, early=early)
 
 
 def _built(setup: Setup) -> Setup:
     """The feature watches a warm-up, under the case's timeout. Its build does not count against the run's time."""
     state = next(state for state in setup.survey.launches if not setup.unavailable(state))
     with replace(setup, inherits=False).opened(state, cores=()) as worker:
-        worker.ask(protocol.SetUp(setup.job, (state,)))
+        setup.set_up(worker, setup.job, (state,))
         for _ in range(max(setup.period, MIN_WARM_UP)):
             worker.ask(protocol.TimeSteps(1))
         with setup.context.deadline.paused():

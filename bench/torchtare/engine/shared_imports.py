@@ -13,7 +13,7 @@ class SharedImports:
 
     def of(self, workload: Workload) -> Libraries:
         """Until the workload has run, the latest one from the same file is the best guess."""
-        alike = (found for known, found in reversed(self._by_workload.items()) if known.source == workload.source)
+        alike = (found for known, found in reversed(self._by_workload.items()) if known.source == workload.source != "")
         return self._by_workload[workload] if workload in self._by_workload else next(alike, ())
 
     def learn(self, workload: Workload, asked: Sequence[Library]) -> bool:

@@ -15,7 +15,6 @@ from torchtare.engine.programs import Member, Program, ProgramFailed
 from torchtare.engine.setup import is_out_of_input
 from torchtare.model import protocol
 from torchtare.model.samples import Process, Slice, Spread, WholeProgram, cost, elapsed
-from torchtare.model.workloads import Script
 from torchtare.process.launcher import Ended, Hung
 
 T = TypeVar("T")
@@ -230,14 +229,14 @@ class LiveTrial:
                 piece, step_times = member.ask(protocol.ContinueProgram(steps, clock_each))
         except ProgramFailed as broken:
             late = ProgramFailed(program, type(broken.error)(f"after {stretch.steps:,} timed steps: {broken.error}"))
-            # A script ends when its input does, so any error of its own is a failure.
-            if isinstance(program.setup.job.workload, Script) or not is_out_of_input(broken.error):
+            # A program ends when its input does, so any error of its own is a failure.
+            if program.setup.group.is_a_program or not is_out_of_input(broken.error):
                 raise late from None
             stretch.ran_out = late
             return
         member.samples.is_whole = piece.steps < steps
         if not (stretch.steps or piece.steps):
-            raise ProgramFailed(program, Ended("the script ended after its warm-up; make it run for longer"))
+            raise ProgramFailed(program, Ended("the program ended after its warm-up; make it run for longer"))
         stretch.slices += [piece] * bool(piece.steps)
         stretch.step_times += step_times
         stretch.steps += piece.steps

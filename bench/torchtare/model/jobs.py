@@ -13,6 +13,10 @@ COUNTS_FOLDER = "TORCHTARE_COUNTS"
 """The variable that tells callgrind, and a worker under it, where the counts go."""
 BYTECODE_FOLDER = "TORCHTARE_BYTECODE"
 """The variable that tells a parent where to keep bytecode."""
+EARLY_VARIABLES = "TORCHTARE_EARLY"
+"""The variable that gives a parent its launch's `early`, as JSON."""
+Variables = tuple[tuple[str, str | None], ...]
+"""Environment variables that were set, or with None removed."""
 
 
 @dataclass(frozen=True)
@@ -83,9 +87,18 @@ def parts_of(feature: FeatureSource | None) -> list[Reference | Declaration]:
 
 
 def arguments_of(feature: FeatureSource | None) -> tuple[str, ...]:
-    """Returns the arguments that any of the feature's states adds to a script's own."""
+    """Returns the arguments that any of the feature's states adds to a program's own."""
     declared = (each for each in parts_of(feature) if isinstance(each, Declaration))
     return tuple(word for each in declared for state in each.states.values() for word in state.argv)
+
+
+def arguments_in(feature: FeatureSource | None, states: tuple[str, ...]) -> tuple[str, ...]:
+    """Returns the arguments that the innermost of these states adds."""
+    if isinstance(feature, Combination):
+        return tuple(
+            word for each in feature.members for word in arguments_in(each.source, (each.nearest(states[-1]),))
+        )
+    return feature.states[states[-1]].argv if isinstance(feature, Declaration) else ()
 
 
 @dataclass(frozen=True)
@@ -115,6 +128,8 @@ class Sandbox(NamedTuple):
     repository: str
     named: tuple[str, ...] = ()
     """The folders outside the repository that its arguments and variables lead into."""
+    own_ports: bool = False
+    """Whether each worker gets other ports in place of the fixed ones that it listens on."""
 
 
 class Refused(NamedTuple):
@@ -139,6 +154,10 @@ class Launch:
     bare: bool = False
     """Whether its parent stays as `import torch` left it, and never imports more of torch for its workers."""
     sandbox: Sandbox | None = None
+    own_threads: bool = False
+    """Whether libraries choose their number of threads, as they do in a program that is started by hand."""
+    early: Variables = ()
+    """The variables that a program sets before it imports torch. They hold for that import alone."""
 
     def within(self, side: "Launch") -> "Launch":
         """Apply this launch, which is a feature's, on top of a side's or of another state's."""
@@ -159,7 +178,7 @@ class Library(NamedTuple):
 
     module: str
     member: str = ""
-    env: tuple[tuple[str, str | None], ...] = ()
+    env: Variables = ()
     """The variables that the workload had set or removed by then."""
     indirect: bool = False
     """Whether a library made the import while it was being called, as one that loads its parts lazily does."""
@@ -225,6 +244,8 @@ class Imports:
     folders: Folders = Folders()  # noqa: RUF009
     maps_libraries: bool = False
     """Whether the worker first takes in the pages of libraries that its parent holds, as a program would have."""
+    launch: Launch | None = None
+    """It is given to a worker that is to start a command, whose new interpreters need the same."""
 
 
 class World(NamedTuple):
@@ -260,7 +281,8 @@ class Job:
     params: dict[str, Any]
     feature: FeatureSource | None
     device: str
-    threads: int
+    threads: int | None
+    """None leaves the number to the program."""
     world: World | None
     prepared: tuple[Any, ...] = ()
     """What the feature built beforehand, for each rank."""
@@ -326,6 +348,14 @@ class Watched:
     line: int
 
 
+class Load(NamedTuple):
+    """What a program has put through one step. A zero means that it could not be counted."""
+
+    samples: float
+    passes: int
+    """The backward passes of its model."""
+
+
 @dataclass(frozen=True)
 class Loaded:
     """Which code a worker ended up with."""
@@ -349,6 +379,17 @@ class Loaded:
     """The files that it opened or gave to another program, if it was audited."""
     started_python: bool = False
     """Whether it started another interpreter, whose imports cannot be seen from here."""
+    has_children: bool = False
+    processes: int = 1
+    """How many processes take the steps."""
+    loads: tuple[Load, ...] = ()
+    """What a program has put through each of its first steps, in all of those processes."""
+    model: str = ""
+    """The class whose calls are a program's steps, if any."""
+    holds_a_lock: bool = False
+    """Whether it holds the lock of a file that a second copy of it would see."""
+    gpu: str | None = None
+    """The UUID of the GPU that it uses."""
 
 
 @dataclass(frozen=True)

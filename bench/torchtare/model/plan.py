@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from torchtare import redaction
 from torchtare.model.jobs import Declaration, FeatureSource, Launch, Reference, Watched, Workload, World, parts_of
+from torchtare.model.workloads import Command
 
 BASE = "base"
 HEAD = "head"
@@ -83,7 +84,7 @@ class Horizon(NamedTuple):
 
 DEFAULT_HORIZON = Horizon(128, 3.0, asked=False)
 PROGRAMS_HORIZON = Horizon(1, 34.5, asked=False)
-"""The default for a script, which runs to its end if that comes first.
+"""The default for a program, which runs to its end if that comes first.
 
 It has to cover a plain run's first 30 s, and steps take up to 15% longer beside another process.
 """
@@ -134,6 +135,19 @@ class Group:
     network: bool = field(default=True, repr=False)
     own_workload: Workload | None = field(default=None, repr=False)
     """The same workload in a side's own file, for a side that cannot import the file that both are meant to run."""
+    waits_for_progress: bool = field(default=False, repr=False)
+    """Whether the timeout of a set-up starts again whenever the program shows progress."""
+    picks_its_device: bool = field(default=False, repr=False)
+    """Whether it is a program for which the user has named no device."""
+
+    @property
+    def is_a_program(self) -> bool:
+        return isinstance(self.workload, Command)
+
+    @property
+    def has_all_cores(self) -> bool:
+        """A program is not pinned unless the user gives it a number of cores."""
+        return self.is_a_program and self.cores is None
 
     @property
     def processes(self) -> int:
@@ -150,7 +164,7 @@ class Group:
         return 1 if self.spans_the_job else self.processes
 
     def cores_wanted(self, threads: int) -> int:
-        return (self.cores or self.threads or threads) * self.local_processes
+        return sys.maxsize if self.has_all_cores else (self.cores or self.threads or threads) * self.local_processes
 
     def matching(self, texts: tuple[str, ...]) -> tuple[str, ...]:
         """The states whose row's id contains any of the texts."""
@@ -182,6 +196,8 @@ class Settings:
     metric: Metric
     share_imports: bool = True
     start_method: str = USUAL_START_METHOD
+    time_is_set: bool = field(default=False, repr=False)
+    """Whether the user has set `time`, so that a long set-up counts against it too."""
 
 
 @dataclass(frozen=True)

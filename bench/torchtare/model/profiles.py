@@ -37,6 +37,15 @@ class Profile:
     callers: dict[Spot, dict[Spot, Share]] = field(default_factory=dict)
     """Each function's share, split by caller."""
     origins: dict[Spot, Origin] = field(default_factory=dict)
+    cpu: float = 0
+    """The CPU time of the process, which tells a rank that works longer from one that waits for it."""
+
+    def times(self, scale: float) -> "Profile":
+        def scaled(shares: dict[Spot, Share]) -> dict[Spot, Share]:
+            return {spot: Share(*(scale * each for each in share)) for spot, share in shares.items()}
+
+        callers = {spot: scaled(own) for spot, own in self.callers.items()}
+        return Profile(scaled(self.shares), callers, self.origins, scale * self.cpu)
 
 
 @dataclass(frozen=True)
@@ -55,3 +64,5 @@ class Cause:
 
     This is None for a label, whose time belongs to what it encloses.
     """
+    rank: int | None = None
+    """Of several ranks, the one in which it grew most. It is None if all of them have grown."""

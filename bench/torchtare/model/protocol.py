@@ -14,11 +14,13 @@ from torchtare.model.jobs import (
     Imports,
     Interpreter,
     Job,
+    Load,
     Loaded,
     Reference,
     Rendezvous,
     Signature,
     Survey,
+    Variables,
     Watched,
 )
 from torchtare.model.profiles import Profile
@@ -26,7 +28,7 @@ from torchtare.model.requests import Reply as Reply
 from torchtare.model.requests import Request as Request
 from torchtare.model.samples import ClockedRound, Habits, Host, ModuleImport, SkippedWork, Slice, Synchronizing
 from torchtare.model.traces import Entry
-from torchtare.model.workloads import AsvBenchmark, Found, PytestTest
+from torchtare.model.workloads import AsvBenchmark, Command, Found, PytestTest
 
 T = TypeVar("T")
 
@@ -83,6 +85,13 @@ class ReadSignature(requests.SameOnEveryRank[Signature]):
 @dataclass(frozen=True)
 class Collect(requests.SameOnEveryRank[list[Found]]):
     workloads: PytestTest | AsvBenchmark
+
+
+@dataclass(frozen=True)
+class SurveyCommand(requests.SameOnEveryRank[Variables | None]):
+    """The answer is what the program sets before it imports torch, or None if no fork can stand in for it."""
+
+    command: Command
 
 
 @dataclass(frozen=True)
@@ -160,7 +169,7 @@ class CollectLikeAProgram(requests.SameOnEveryRank[None]):
 class ContinueProgram(Request[tuple[Slice, list[int]]]):
     """Run more steps, with nobody to drain the feature's buffers. The answer has each step's time, if asked for.
 
-    The work that other threads have done since the last such request is billed too. A script that reaches its
+    The work that other threads have done since the last such request is billed too. A program that reaches its
     end runs fewer steps than it was asked for, and what it did after the last is billed to `StopFeature`.
     """
 
@@ -386,4 +395,10 @@ class DescribeLoaded(Request[Loaded]):
             compiled=any(loaded.compiled for loaded in answers),
             memory=sum(loaded.memory for loaded in answers),
             gpu_free=min((loaded.gpu_free for loaded in answers if loaded.gpu_free is not None), default=None),
+            processes=len(answers),
+            loads=tuple(
+                Load(sum(each.samples for each in step), sum(each.passes for each in step))
+                for step in zip(*(loaded.loads for loaded in answers), strict=False)
+            ),
+            holds_a_lock=any(loaded.holds_a_lock for loaded in answers),
         )

@@ -12,9 +12,9 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Reply:
-    """A worker's answer. For a skip, an error or the end of a script, `value` is the reason."""
+    """A worker's answer. For any kind but the first, `value` is the reason."""
 
-    kind: Literal["value", "skip", "error", "ended"]
+    kind: Literal["value", "skip", "error", "ended", "only infers", "no step"]
     value: Any
     torch_modules: tuple[str, ...] = ()
     """The parts of torch that the request imported. The parent imports them too, for the next worker."""

@@ -245,6 +245,10 @@ class Row:
     """Of features that run together, the state of each that is not in its own baseline."""
     threads: int | None = None
     """The case's own number of torch's threads."""
+    samples: dict[str, float] = field(default_factory=dict)
+    """How many samples each side of a program puts through a step, where they could be counted."""
+    has_own_threads: bool = False
+    """Whether it is a program that chose its number of threads."""
 
     @property
     def id(self) -> str:

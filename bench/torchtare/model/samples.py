@@ -172,7 +172,9 @@ class Process:
     took_turns: bool = False
     """Whether the clock ran on while other processes of the trial had its core."""
     is_whole: bool = False
-    """Whether it is a script that ran to its own end."""
+    """Whether it is a program that ran to its own end."""
+    scale: float = 1
+    """What the time of its step is multiplied by, where the programs put different numbers of samples through one."""
     generation: int | None = None
     """Processes with the same number were forked from the same parents, and count as one trial."""
 
@@ -184,7 +186,7 @@ class Process:
         """The mean, in seconds or instructions. A median would lose a flush that comes once in many steps."""
         if not self.slices or (self.slices[0].instructions is None) != (metric == "time"):
             return None
-        return max(1e-9, sum(each.instructions or cost(each) / 1e9 for each in self.slices)) / self.steps
+        return max(1e-9, sum(each.instructions or cost(each) / 1e9 for each in self.slices)) * self.scale / self.steps
 
 
 class Growth(NamedTuple):

@@ -1,19 +1,28 @@
-"""The workloads that users already have: scripts, pytest-benchmark tests and asv benchmarks."""
+"""The workloads that users already have: programs, pytest-benchmark tests and asv benchmarks."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+Cut = Literal["optimizer", "model", "whole"]
+"""What ends a program's step where the user has named no function: an iteration, a call of its model, or its end."""
 
 
 @dataclass(frozen=True)
-class Script:
-    """A program that owns its loop."""
+class Command:
+    """A program that owns its loop, as its owner starts it."""
 
-    source: str
-    argv: tuple[str, ...] = ()
+    words: tuple[str, ...]
+    source: str = ""
+    """The file of the project that it runs, if that can be told from its words."""
     step: str | None = None
-    """The function whose every call ends a step. None stands for the `step` of any optimizer."""
+    """The function whose every call ends a step."""
     from_start: bool = False
     """Whether all that comes before the first step is part of that step, and not of the set-up."""
+    cut: Cut = "optimizer"
+    name: str = ""
+    """What messages call it."""
+    needs_an_interpreter: bool = False
+    """Whether it has to start a new Python, even if a fork could run its file."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +55,7 @@ class AsvBenchmark:
     """Why it is not run, if it stands for a part of the matrix that is not measured."""
 
 
-Existing = Script | PytestTest | AsvBenchmark
+Existing = Command | PytestTest | AsvBenchmark
 
 
 class Found(NamedTuple):

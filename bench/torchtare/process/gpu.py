@@ -1,6 +1,7 @@
 """Reads a GPU through NVML, which needs no CUDA context. Nothing here changes a setting."""
 
 import contextlib
+import os
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -26,6 +27,14 @@ UNWATCHED = "NVML cannot read this GPU, so throttling and other processes on it 
 SHARED = "another process is using the GPU, so these times include its work"
 
 
+def is_any_present() -> bool:
+    """Unlike asking torch, this takes no time. Where NVML is missing, the driver's device file tells."""
+    with contextlib.suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        return True
+    return os.path.exists("/dev/nvidiactl")
+
+
 class GpuMonitor:
     """Whatever NVML cannot say, as in a container or on a slice of a GPU, is None."""
 
@@ -34,9 +43,13 @@ class GpuMonitor:
         self._handle = None
         self._clocks: list[int] = []
         self._last_look = -_SECONDS_BETWEEN_READINGS
+        self.watch(gpu.uuid)
+
+    def watch(self, uuid: str) -> None:
+        """Turns to the card that the next trial uses."""
         with contextlib.suppress(pynvml.NVMLError):
             pynvml.nvmlInit()
-            self._handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{gpu.uuid}")
+            self._handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{uuid}")
 
     def free(self) -> int:
         """The free bytes. Where NVML does not tell, it is all of them, so what others hold counts against a worker."""

@@ -25,7 +25,15 @@ class Hung(Failed):
 
 
 class Ended(Failed):
-    """A script ended when it was asked for another step."""
+    """A program ended when it was asked for another step."""
+
+
+class OnlyInfers(Failed):
+    """A program calls its model again and again, and has made no optimizer."""
+
+
+class TookNoStep(Failed):
+    """The first process of a command ended without a step, when that step was to be timed from its start."""
 
 
 class Skipped(WithoutSecrets):
@@ -49,6 +57,9 @@ class Worker(Protocol):
 
     def ask(self, request: Request[T], timeout: float | None = None) -> T:
         """Raises Failed or Skipped. `timeout` replaces the one that the worker was started with."""
+
+    def wait_for_progress(self, most_seconds: float) -> None:
+        """From now on, the timeout of a request starts again whenever any of its processes works, up to this limit."""
 
     def stay_awake(self) -> None:
         """Let the worker run between requests too."""

@@ -21,7 +21,7 @@ import psutil
 
 from torchtare.errors import SetupError
 from torchtare.model import descriptors
-from torchtare.model.jobs import BYTECODE_FOLDER, Launch, Library, OwnCode
+from torchtare.model.jobs import BYTECODE_FOLDER, EARLY_VARIABLES, Launch, Library, OwnCode
 from torchtare.process import valgrind
 from torchtare.process.kept import KeptCommand, how_it_ended
 from torchtare.sides import sandboxes
@@ -89,7 +89,8 @@ class Parent:
     def start(launch: Launch, threads: int, log: Path, stopping: threading.Event, bytecode: Path | None) -> "Parent":
         env = {
             **os.environ,
-            "OMP_NUM_THREADS": str(threads),
+            **({} if launch.own_threads else {"OMP_NUM_THREADS": str(threads)}),
+            EARLY_VARIABLES: json.dumps(launch.early),
             BYTECODE_FOLDER: str(bytecode or ""),
             **(valgrind.environment(log.parent) if launch.counted else {}),
             **dict(launch.env),
@@ -234,7 +235,7 @@ class Parents:
 
     def needs(self, launch: Launch) -> list[str]:
         """The parts of torch that a launch's workers have imported, which its parents import for the next."""
-        return self._needs[replace(launch, counted=False, sandbox=None)]
+        return self._needs[replace(launch, counted=False, sandbox=None, own_threads=False, early=())]
 
     def get(self, launch: Launch) -> Parent:
         with self._lock:

@@ -49,6 +49,9 @@ class Ranks:
                 worker.freeze()
         return request.join(answers) if len(answers) > 1 else answers[0]
 
+    def wait_for_progress(self, most_seconds: float) -> None:
+        """Only a program does, and that starts its own ranks."""
+
     def stay_awake(self) -> None:
         for worker in self._local:
             worker.stay_awake()

@@ -13,10 +13,11 @@ import psutil
 
 from torchtare.errors import SetupError
 from torchtare.model.jobs import Imported, Library, Refused, Sandbox
-from torchtare.model.protocol import Exit, Reply, Request
+from torchtare.model.protocol import EnterSide, Exit, FirstStep, Reply, Request, SetUp
 from torchtare.process.confinement import Confinement
+from torchtare.process.family import Family
 from torchtare.process.kept import how_it_ended
-from torchtare.process.launcher import Ended, Failed, Hung, Skipped, hung
+from torchtare.process.launcher import Ended, Failed, Hung, OnlyInfers, Skipped, TookNoStep, hung
 from torchtare.process.parents import POLL_SECONDS, Parent, tail
 from torchtare.process.spawned import Spawned
 
@@ -24,6 +25,7 @@ T = TypeVar("T")
 
 _SECONDS_BETWEEN_LOOKS_AT_AN_EXIT = 0.005
 _MOST_LOG_BYTES = 1 << 20
+_FAILURES = {"ended": Ended, "only infers": OnlyInfers, "no step": TookNoStep}
 
 
 class ForkedWorker:
@@ -53,6 +55,9 @@ class ForkedWorker:
         self._confinement = Confinement(sandbox, log.parent, self._pid) if sandbox else None
         self._death: Failed | None = None
         self._stays_awake = False
+        self._family: Family | None = None
+        """The processes of the command that it starts, if it does."""
+        self._patience = 0.0
         self._poller = select.poll()
         self._poller.register(self._connection, select.POLLIN)
 
@@ -62,14 +67,32 @@ class ForkedWorker:
 
     def ask(self, request: Request[T], timeout: float | None = None) -> T:
         timeout = timeout or self._timeout
-        deadline = time.monotonic() + timeout
+        began = time.monotonic()
+        deadline = began + timeout
+        if isinstance(request, EnterSide) and request.imports.launch:
+            self._family = Family(self._pid)
         self.post(request)
         while (reply := self.collect(POLL_SECONDS)) is None:
-            if time.monotonic() > deadline:
-                raise Hung(self._explained(str(hung(timeout, self.stack()))))
+            if (now := time.monotonic()) > deadline:
+                if not (
+                    self._family and now < began + self._patience and self._family.has_worked(timeout, self._printed)
+                ):
+                    raise Hung(
+                        self._explained(str(hung(round(now - began) if self._patience else timeout, self.stack())))
+                    )
+                deadline = min(now + timeout, began + self._patience)
+        if self._family and isinstance(request, SetUp | FirstStep):
+            self._family.look()
         self.freeze()
         answer: T = self.value_of(reply)
         return answer
+
+    def wait_for_progress(self, most_seconds: float) -> None:
+        self._patience = most_seconds
+
+    @property
+    def _printed(self) -> int:
+        return self._bytes_dropped + self._log.stat().st_size
 
     def stay_awake(self) -> None:
         self._stays_awake = True
@@ -146,7 +169,7 @@ class ForkedWorker:
         if reply.kind == "skip":
             raise Skipped(reply.value)
         if reply.kind != "value":
-            raise Ended(reply.value) if reply.kind == "ended" else Failed(self._explained(reply.value))
+            raise _FAILURES.get(reply.kind, Failed)(self._explained(reply.value))
         self.check_confinement()
         if reply.torch_modules and self._needs is not None:
             self._needs.extend(reply.torch_modules)
@@ -154,6 +177,8 @@ class ForkedWorker:
         return reply.value
 
     def close(self) -> None:
+        if self._family:
+            self._family.end()
         if not self._death:
             self._signal_group(signal.SIGKILL)
             self._parent.release(self._pid)
@@ -181,7 +206,7 @@ class ForkedWorker:
     def stack(self) -> str:
         with contextlib.suppress(ProcessLookupError):
             os.kill(self._pid, signal.SIGUSR2)
-        time.sleep(POLL_SECONDS)
+        time.sleep(POLL_SECONDS * (2 if self._family else 1))
         printed = f"It had printed {self._bytes_dropped / 1e6:,.0f} MB or more." if self._bytes_dropped else ""
         return f"{_without_harness(tail(self._stacks))}\n{printed}".strip()
 
@@ -204,6 +229,8 @@ class ForkedWorker:
         if not self._death:  # Once the worker is reaped, its id may belong to another process.
             with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies.
                 os.killpg(self._pid, number)
+            if self._family:
+                self._family.signal_other_groups(number)
 
 
 def exit_together(workers: Sequence[ForkedWorker], timeout: float) -> int:

@@ -10,6 +10,7 @@ from torchtare.quantities.host import HostTime
 from torchtare.quantities.instructions import Instructions
 from torchtare.quantities.memory import KeptMemory
 from torchtare.quantities.overhead_change import OverheadChange
+from torchtare.quantities.program_steps import ProgramSteps
 from torchtare.quantities.step import Step
 from torchtare.quantities.stragglers import Stragglers
 from torchtare.quantities.switching import SwitchingCost
@@ -22,9 +23,18 @@ _OF_A_DEVICE = HostTime(), DeviceTime(), Stragglers()
 # WholePrograms ends a trial's processes and SwitchingCost takes one out of `active`, so their extras come last.
 _OF_TIME = TailTime(), EventCost(), FirstStep(), Total(), ClockDriven(), WholePrograms(), SwitchingCost()
 BY_METRIC: dict[Metric, tuple[Quantity, ...]] = {
-    "time": (Step(), KeptMemory(), CompilePath(), *_OF_A_DEVICE, *_OF_TIME, OverheadChange(), Unchecked()),
+    "time": (
+        Step(),
+        ProgramSteps(),
+        KeptMemory(),
+        CompilePath(),
+        *_OF_A_DEVICE,
+        *_OF_TIME,
+        OverheadChange(),
+        Unchecked(),
+    ),
     "instructions": (
-        *(Instructions(), KeptMemory(), CompilePath(), FirstStep()),
+        *(Instructions(), ProgramSteps(), KeptMemory(), CompilePath(), FirstStep()),
         *(WholePrograms(), OverheadChange(), Unchecked()),
     ),
 }

@@ -9,7 +9,6 @@ from torchtare.engine.series import Need, Pair, Reader, Series, Trial
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Check, Coverage, Row
 from torchtare.model.samples import Key, Process, cost
-from torchtare.model.workloads import Script
 from torchtare.quantities.step import horizon_needs
 from torchtare.stats import verdicts
 from torchtare.stats.estimates import Estimate
@@ -22,7 +21,7 @@ NEVER_ENDS = (
     "its process does not end by itself, as when a thread or a child is never stopped, so its exit was cut short"
 )
 STOPPED = (
-    "the script was stopped at the horizon, so its code after the loop was not measured; "
+    "the program was stopped at the horizon, so its code after the loop was not measured; "
     "to include that, give it a --horizon that it ends within"
 )
 BY_THE_CLOCK = (
@@ -104,7 +103,7 @@ def _total(pair: Pair) -> Reader:
             own = trial.processes[key]
             added = (own.teardown or usual) - usual
             at_the_end = (own.wind_down or 0) + (added if added > _NOISE_OF_A_TEARDOWN * usual else 0)
-            return trial.per_step[key] + at_the_end / 1e9 / own.steps
+            return trial.per_step[key] + own.scale * at_the_end / 1e9 / own.steps
 
         over, under = map(total, pair)
         return over / under
@@ -117,13 +116,13 @@ def _seconds(process: Process) -> float:
 
 
 def _warnings(series: Series, trials: list[Trial], pilot: list[Process]) -> list[str]:
-    horizon, is_a_script = series.measurement.horizon, isinstance(series.group.workload, Script)
+    horizon = series.measurement.horizon
     if not trials:
         return [NO_LONG_TRIAL]
     applies = {
         NEVER_ENDS: any(each.teardown is None for each in pilot),
         RAN_OUT: series.measurement.most_steps is not None,
         CUT: trials[0].share < 1 and not (horizon and horizon.asked),
-        STOPPED: is_a_script and trials[0].kind == "long" and not all(each.is_whole for each in pilot),
+        STOPPED: series.group.is_a_program and trials[0].kind == "long" and not all(each.is_whole for each in pilot),
     }
     return [warning for warning in applies if applies[warning]]

@@ -46,7 +46,7 @@ def cause_cells(cause: Cause) -> list[str]:
     before, after = units.count(cause.base_calls), units.count(cause.head_calls)
     return [
         _CAUSE_KINDS[cause.kind],
-        cause.name,
+        cause.name if cause.rank is None else f"{cause.name} on rank {cause.rank}",
         f"{cause.file}:{cause.line}" if cause.file else "",
         after if before == after else f"{before} -> {after}",
         "" if cause.seconds is None else units.seconds(cause.seconds, signed=True),

@@ -76,7 +76,13 @@ def setting(run: Run) -> list[str]:
     about = run.environment
     versions = {role: f"torch {side.torch}, Python {side.python}" for role, side in run.sides.items()}
     shared = len(set(versions.values())) == 1
-    parts = [versions[HEAD] if shared else None, units.plural(about.threads, "thread"), about.cpu, about.gpu]
+    are_set = not (run.rows and all(row.has_own_threads or row.threads for row in run.rows))
+    parts = [
+        versions[HEAD] if shared else None,
+        units.plural(about.threads, "thread") if are_set else None,
+        about.cpu,
+        about.gpu,
+    ]
     lines = [", ".join(filter(None, parts))]
     if about.card:
         lines.append(_card(about.card))

@@ -84,6 +84,7 @@ def _row(row: Row, together: overheads.Interaction | None) -> dict[str, Any]:
         ],
         "quantities": {each.name: _reading(each) for each in row.readings},
         "threads": row.threads,
+        "samples": {role: row.samples.get(role) for role in (BASE, HEAD)} if row.samples else None,
         "tail": _tail(row.tail) if row.tail else None,
         "memory": _memory(row.memory) if row.memory else None,
         "switching": _switching(row.switching) if row.switching else None,
@@ -187,6 +188,7 @@ def cause_fields(cause: Cause) -> dict[str, Any]:
         "base_calls": cause.base_calls,
         "head_calls": cause.head_calls,
         "seconds": cause.seconds,
+        "rank": cause.rank,
     }
 
 

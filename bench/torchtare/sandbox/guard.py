@@ -20,7 +20,7 @@ if __name__ == "__main__":
     sys.path.append(str(Path(__file__).resolve().parents[2]))
 
 from torchtare.model.jobs import Sandbox
-from torchtare.sandbox import layout, linux, network, overlay, seccomp, writes
+from torchtare.sandbox import layout, linux, network, overlay, ports, seccomp, writes
 
 _CANNOT_PROTECT_FILES = (
     "the program was not started, since this system offers neither mount namespaces nor Landlock with seccomp to keep "
@@ -31,6 +31,8 @@ _CANNOT_STOP_CONNECTIONS = (
     "if it may connect to anything, pass --network"
 )
 _OF_THE_NETWORK = {trap.name for trap in network.TRAPS}
+_OF_PORTS = {trap.name for trap in ports.TRAPS}
+_Judges = tuple[Sandbox, writes.Judge | None, ports.Ports | None]
 _ADOPT_ORPHANS = 36
 _WITH_PRIVILEGES, _WITHOUT_PRIVILEGES = 10, 11
 
@@ -39,13 +41,14 @@ def _guard(scratch: Path, rules: Sandbox, descriptor: int, command: list[str]) -
     """Returns the command's exit code as a shell would."""
     arrangement, needs_a_judge = _arranged(scratch, rules) if rules.writable is not None else (None, False)
     traps = [*(writes.TRAPS if needs_a_judge else ()), *(() if rules.network else network.TRAPS)]
+    traps += [each for each in ports.TRAPS if rules.own_ports and each not in traps]
     if arrangement:
         (file := scratch / f"sandbox-{os.getpid()}.json").write_text(json.dumps(arrangement))
         os.environ[layout.VARIABLE] = str(file)
     # The filter and Landlock bind only the thread that asks for them, so the thread that answers starts first.
     listeners: queue.SimpleQueue[seccomp.Listener] = queue.SimpleQueue()
-    judge = writes.Judge(arrangement) if arrangement else None
-    threading.Thread(target=lambda: _serve(listeners.get(), judge, scratch), daemon=True).start()
+    judges = rules, arrangement and writes.Judge(arrangement), ports.Ports(scratch) if rules.own_ports else None
+    threading.Thread(target=lambda: _serve(listeners.get(), judges, scratch), daemon=True).start()
     lacks = []
     if traps:
         try:
@@ -98,28 +101,34 @@ def _try_an_overlay(arrangement: layout.Arrangement) -> int:
     return code
 
 
-def _serve(listener: seccomp.Listener, judge: writes.Judge | None, scratch: Path) -> NoReturn:
+def _serve(listener: seccomp.Listener, judges: _Judges, scratch: Path) -> NoReturn:
     """If this fails, the guard ends, since the program would otherwise wait for ever."""
     try:
         while True:
             call = listener.receive()
-            listener.answer(call, _result(call, listener, judge, scratch))
+            listener.answer(call, _result(call, listener, judges, scratch))
     except BaseException:
         traceback.print_exc()
     os._exit(1)
 
 
-def _result(call: seccomp.Call, listener: seccomp.Listener, judge: writes.Judge | None, scratch: Path) -> int | None:
+def _result(call: seccomp.Call, listener: seccomp.Listener, judges: _Judges, scratch: Path) -> int | None:
     """A call that cannot be judged fails."""
+    rules, judge, own_ports = judges
 
     def refuse(kind: Literal["write", "network"], target: str) -> None:
         with contextlib.suppress(OSError):
-            group = os.getpgid(call.thread)
-            layout.note_refusal(scratch, group, layout.Refusal(kind, target, call.thread == group))
+            worker = layout.worker_of(scratch, call.thread)
+            steps = call.thread in (worker, *layout.programs(layout.private_folder(scratch, worker)))
+            layout.note_refusal(scratch, worker, layout.Refusal(kind, target, steps))
 
     try:
-        if judge and call.name not in _OF_THE_NETWORK:
+        if call.name in _OF_PORTS and own_ports and (result := own_ports.result(call)) is not None:
+            return result
+        if judge and call.name not in _OF_THE_NETWORK | _OF_PORTS:
             return judge.judge(call, lambda path: refuse("write", path))
+        if rules.network or call.name not in _OF_THE_NETWORK:
+            return None
         return network.judge(call, listener, lambda address: refuse("network", address))
     except (OSError, OverflowError) as error:
         return -(getattr(error, "errno", None) or errno.EFAULT)

@@ -12,6 +12,7 @@ VARIABLE = "TORCHTARE_SANDBOX"
 """It holds the path of the file with the `Arrangement`."""
 COPY = "copy"
 """The folder that stands for `/`, in the private folder of a process that works in a copy."""
+_PROGRAM = "program-"
 
 
 class Arrangement(NamedTuple):
@@ -36,13 +37,31 @@ def private_folder(scratch: Path, pid: int) -> Path:
     return scratch / f"private-{pid}"
 
 
+def note_as_a_program(private: Path, pid: int) -> None:
+    """Marks a process of a worker's command as one that has imported torch, and so may take the steps."""
+    (private / f"{_PROGRAM}{pid}").touch()
+
+
+def programs(private: Path) -> list[int]:
+    return [int(each.name.removeprefix(_PROGRAM)) for each in private.glob(f"{_PROGRAM}*")]
+
+
+def worker_of(scratch: Path, thread: int) -> int:
+    """Returns the worker that a thread belongs to or descends from. Raises OSError."""
+    pid = thread
+    while pid > 1 and not private_folder(scratch, pid).exists():
+        status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text("latin-1").split("\n")[1:-1])
+        pid = int(status["PPid" if int(status["Tgid"]) == pid else "Tgid"])
+    return pid if pid > 1 else os.getpgid(thread)
+
+
 def note_refusal(scratch: Path, group: int, refusal: Refusal) -> None:
     with (scratch / f"refused-{group}").open("a") as file:
         file.write(json.dumps(refusal) + "\n")
 
 
 def take_refusals(scratch: Path, group: int) -> list[Refusal]:
-    """Returns what a process group has been refused since the last call."""
+    """Returns what a worker has been refused since the last call."""
     file = scratch / f"refused-{group}"
     try:
         lines = file.read_text().split("\n")[:-1]

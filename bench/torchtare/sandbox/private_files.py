@@ -8,6 +8,7 @@ from collections.abc import Collection
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from torchtare.sandbox import copies, layout
 from torchtare.sandbox.overlay import Overlay
@@ -16,6 +17,7 @@ _LONGEST_TEMPORARY_FOLDER = 70
 """A data loader puts sockets there, whose paths can have only 107 bytes."""
 _arrangement: layout.Arrangement | None = None
 _overlay: Overlay | None = None
+_own: Path | None = None
 
 
 class Copy:
@@ -65,17 +67,28 @@ def enter(checkouts: Collection[str], import_path: Collection[str] = ()) -> Copy
     return copy
 
 
+def state() -> tuple[object, ...]:
+    """What a new interpreter inside this process's view has to give to `take_over`."""
+    return _arrangement, _overlay, _own
+
+
+def take_over(inherited: tuple[Any, ...]) -> None:
+    global _arrangement, _overlay, _own
+    _arrangement, _overlay, _own = inherited
+
+
 def is_private(path: str) -> bool:
     """Whether a write to the path stays with this process."""
     if _arrangement is None or copies.is_within(
         Path(path), _arrangement.writable, but_not=Path(_arrangement.repository)
     ):
         return False
-    return bool(_overlay) or Path(path).is_relative_to(layout.private_folder(Path(_arrangement.scratch), os.getpid()))
+    return bool(_overlay) or _own in Path(path).parents
 
 
 def _enter_own_folder(arrangement: layout.Arrangement, name: str, checkouts: Collection[str]) -> Path:
-    own = layout.private_folder(Path(arrangement.scratch), os.getpid())
+    global _own
+    own = _own = layout.private_folder(Path(arrangement.scratch), os.getpid())
     (own / "tmp").mkdir(parents=True, exist_ok=True)
     if _overlay:
         _overlay.enter(own / name, [arrangement.repository, *checkouts])

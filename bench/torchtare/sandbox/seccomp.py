@@ -18,6 +18,8 @@ _NUMBERS = {
     "seccomp": (317, 277),
     "socket": (41, 198),
     "connect": (42, 203),
+    "bind": (49, 200),
+    "getsockname": (51, 204),
     "sendto": (44, 206),
     "open": (2, None),
     "creat": (85, None),
@@ -73,6 +75,14 @@ class Call(NamedTuple):
         descriptor = os.open(f"/proc/{self.thread}/mem", os.O_RDONLY)
         try:
             return os.pread(descriptor, size, address)
+        finally:
+            os.close(descriptor)
+
+    def write(self, address: int, data: bytes) -> None:
+        """Changes the caller's memory. Raises OSError."""
+        descriptor = os.open(f"/proc/{self.thread}/mem", os.O_WRONLY)
+        try:
+            os.pwrite(descriptor, data, address)
         finally:
             os.close(descriptor)
 

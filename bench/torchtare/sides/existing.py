@@ -1,4 +1,4 @@
-"""Finds a side's own copy of a script or a test, and gives such a workload its folders."""
+"""Finds a side's own copy of a program or a test, and gives such a workload its folders."""
 
 import importlib.util
 import os
@@ -10,7 +10,7 @@ from typing import TypeVar
 from torchtare.model.jobs import Imports, Loaded, Workload
 from torchtare.model.paths import repository_top
 from torchtare.model.plan import Side
-from torchtare.model.workloads import AsvBenchmark, Existing, PytestTest, Script
+from torchtare.model.workloads import AsvBenchmark, Command, Existing, PytestTest
 
 E = TypeVar("E", bound=Existing)
 
@@ -20,7 +20,19 @@ _FILES_OF = "files-of-"
 
 def on_side(workload: E, side: Side) -> E:
     """Returns the workload with the path of the side's copy. The same relative path leads to both."""
-    return replace(workload, source=str(_on_side(Path(workload.source), side)))
+    own = replace(workload, source=workload.source and str(_on_side(Path(workload.source), side)))
+    if not isinstance(own, Command):
+        return own
+    return replace(own, words=tuple(own.source if word == workload.source else _led(word, side) for word in own.words))
+
+
+def _led(word: str, side: Side) -> str:
+    """Leads the full path of a file in which the sides differ to the side's copy, also where it follows `=`."""
+    flag, equals, path = word.rpartition("=")
+    if not (side.changed and os.path.isabs(path) and os.path.isfile(path)):
+        return word
+    own = _on_side(Path(path), side)
+    return f"{flag}{equals}{own}" if os.path.relpath(own, side.root) in side.changed else word
 
 
 def _on_side(path: Path, side: Side) -> Path:
@@ -32,7 +44,7 @@ def _on_side(path: Path, side: Side) -> Path:
 
 
 def to_run(workload: Existing, side: Side, sides: list[Side]) -> Existing:
-    """Each side runs its own scripts and tests. As in asv itself, both run the head's asv benchmarks."""
+    """Each side runs its own programs and tests. As in asv itself, both run the head's asv benchmarks."""
     is_shared = isinstance(workload, AsvBenchmark) and not Path(workload.source).is_relative_to(side.root)
     return on_side(workload, sides[-1] if is_shared else side)
 
@@ -56,16 +68,17 @@ def with_asv_config(side: Side, workload: Workload) -> Side:
 def own_files(workload: Workload, side: Side, loaded: Loaded) -> dict[str, str]:
     """Maps the name of each file that counts as code under test, though it is in no package, to its path in the side.
 
-    A script always counts. A test, and a module beside either, counts if it differs between the sides.
+    A program's main file always counts. A test, and a module beside either, counts if it differs between the sides.
     """
-    if not isinstance(workload, Script | PytestTest):
+    if not isinstance(workload, Command | PytestTest):
         return {}
-    inside = (os.path.relpath(file, side.root) for file in (workload.source, *loaded.files.values()))
+    inside = (os.path.relpath(file, side.root) for file in (workload.source, *loaded.files.values()) if file)
     found = [
         path for path in inside if path in side.changed and not (side.root / path).with_name("__init__.py").exists()
     ]
-    if isinstance(workload, Script) and Path(workload.source).is_relative_to(side.root):
-        found.append(os.path.relpath(workload.source, side.root))
+    for main in (workload.source, loaded.files.get("__main__", "")) if isinstance(workload, Command) else ():
+        if Path(main).is_relative_to(side.root) and not Path(main).with_name("__init__.py").exists():
+            found.append(os.path.relpath(main, side.root))
     return {Path(path).stem: path for path in found}
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from torchtare.model.jobs import Sandbox, arguments_of
 from torchtare.model.paths import repository_top
 from torchtare.model.plan import Group, Side
-from torchtare.model.workloads import Script
+from torchtare.model.workloads import Command
 from torchtare.sides import caches
 
 _CACHES = ("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME", "TORCH_EXTENSIONS_DIR")
@@ -30,7 +30,8 @@ def of(group: Group) -> Sandbox | None:
     """Returns None for a case that may do whatever its user may."""
     if group.writable is None and group.network:
         return None
-    return allowing(group.writable, group.network, _named_folders(group, Path.cwd().resolve()))
+    found = allowing(group.writable, group.network, _named_folders(group, Path.cwd().resolve()))
+    return found._replace(own_ports=group.is_a_program)
 
 
 def allowing(writable: Iterable[str] | None, network: bool, named: Iterable[Path] = ()) -> Sandbox:
@@ -88,7 +89,7 @@ def _caches() -> Iterator[Path]:
 
 
 def _named_folders(group: Group, here: Path) -> Iterator[Path]:
-    own = group.workload.argv if isinstance(group.workload, Script) else ()
+    own = group.workload.words[1:] if isinstance(group.workload, Command) else ()
     return _folders_in((*own, *arguments_of(group.feature)), here)
 
 

@@ -1,7 +1,8 @@
-"""Reads a case's `script`, `pytest` or `asv`, and finds the workloads that it stands for."""
+"""Reads a case's `command`, `script`, `pytest` or `asv`, and finds the workloads that it stands for."""
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,16 +12,17 @@ from torchtare import redaction
 from torchtare.errors import suggest
 from torchtare.model.jobs import Workload
 from torchtare.model.paths import real_folder
-from torchtare.model.workloads import AsvBenchmark, Existing, Found, PytestTest, Script
-from torchtare.spec import asv_config, document, values
+from torchtare.model.workloads import AsvBenchmark, Command, Existing, Found, PytestTest
+from torchtare.spec import asv_config, commands, document, values
 from torchtare.spec.problems import Place
 from torchtare.spec.schema import Case
 
-KINDS = ("workload", "script", "pytest", "asv")
-_ONLY_FOR = {"argv": ("script", "pytest"), "step": ("script",), "params": ("workload",)}
-_NOT_FOR_A_SCRIPT = ("ranks", "backend")
+PROGRAMS = ("command", "script")
+KINDS = ("workload", *PROGRAMS, "pytest", "asv")
+_ONLY_FOR = {"argv": (*PROGRAMS, "pytest"), "step": PROGRAMS, "params": ("workload",)}
+_NOT_FOR_A_PROGRAM = ("ranks", "backend")
 _NOTHING_FOUND = {
-    "script": "the head has no such file",
+    **dict.fromkeys(PROGRAMS, "the head has no such file"),
     "pytest": "pytest finds no test there that uses the 'benchmark' fixture or marker",
     "asv": "asv finds no benchmark in its 'benchmark_dir'",
 }
@@ -42,9 +44,14 @@ class Flags:
     asv: str | None = None
     argv: tuple[str, ...] = ()
     step: str | None = None
+    command: str | None = None
+    """The first word of a command, whose others are in `argv`."""
 
     def cases(self) -> Iterator[tuple[str, Case]]:
         """Yields each case with its kind, which is also the name of its suite."""
+        if self.command:
+            words = self.command, *self.argv
+            yield "command", Case.model_construct(name=commands.name_of(words), command=words, step=self.step)
         if self.script:
             name = Path(self.script).stem
             yield "script", Case.model_construct(name=name, script=self.script, argv=self.argv, step=self.step)
@@ -73,7 +80,7 @@ def kind_of(place: Place, case: Case) -> str | None:
         place.complain(
             f"a case has only one of {' and '.join(map(repr, written))}; make a case of each"
             if written
-            else "this case has no 'workload'; add it, or else 'script', 'pytest' or 'asv'",
+            else "this case has no 'workload'; add it, or else 'command', 'script', 'pytest' or 'asv'",
             *written[-1:],
         )
         return None
@@ -81,8 +88,10 @@ def kind_of(place: Place, case: Case) -> str | None:
     for key, kinds in _ONLY_FOR.items():
         if place.has(key) and kind not in kinds:
             place.complain(f"'{key}' goes with {' or '.join(map(repr, kinds))}, and this case has '{kind}'", key)
-    for key in filter(place.has, _NOT_FOR_A_SCRIPT) if kind == "script" else ():
-        place.complain(f"a script runs as one process, and makes any process group itself; remove '{key}'", key)
+    for key in filter(place.has, _NOT_FOR_A_PROGRAM) if kind in PROGRAMS else ():
+        place.complain(f"a program starts its own ranks, as with 'command: torchrun ...'; remove '{key}'", key)
+    if kind == "command" and case.command == ():
+        place.complain("the command is empty; write it as you type it, as in python train.py --epochs 2", kind)
     return kind if getattr(case, kind) else None
 
 
@@ -101,14 +110,18 @@ def entries(case: Case, kind: str, suite_file: Path, collect: Collector, *, may_
             return []
         raise
     if not (found or may_be_empty):
-        raise ValueError(f"'{typed}' gives no row: {_NOTHING_FOUND[kind]}")
+        raise ValueError(f"'{shlex.join(typed) if case.command else typed}' gives no row: {_NOTHING_FOUND[kind]}")
     return found
 
 
-def _whole(case: Case, folder: Path) -> Script | PytestTest:
+def _whole(case: Case, folder: Path) -> Command | PytestTest:
+    from_start = case.measure == "first_step"
     if case.script:
         path = _existing(folder, case.script, "file")
-        return Script(str(path), tuple(case.argv), case.step, from_start=case.measure == "first_step")
+        return Command(("python", str(path), *case.argv), str(path), case.step, from_start, name=path.name)
+    if case.command:
+        words = commands.runnable((*case.command, *case.argv))
+        return Command(words, commands.source_of(words), case.step, from_start, name=f"'{commands.title(words)}'")
     file, _, node = str(case.pytest).partition("::")
     return PytestTest(str(_existing(folder, file, "file or folder")), node, tuple(case.argv))
 
@@ -145,9 +158,9 @@ def _asv_entries(case: Case, suite_file: Path, collect: Collector) -> list[Entry
     return entries + [Entry(name_of_the_rest, left_out, {name: rest}, ("", "")) for name, rest in further]
 
 
-def _entry(case: Case, whole: Script | PytestTest, found: Found, folder: Path) -> Entry:
-    arguments = repr(redaction.hidden_arguments(whole.argv))
-    if isinstance(whole, Script):
+def _entry(case: Case, whole: Command | PytestTest, found: Found, folder: Path) -> Entry:
+    arguments = repr(redaction.hidden_arguments((*(case.command or ()), *case.argv)))
+    if isinstance(whole, Command):
         return Entry(case.name, whole, {}, (arguments, whole.step or ""))
     file = Path(whole.source, found.file)
     # Without a case, a test has the same id however the path to it was typed.
@@ -156,13 +169,14 @@ def _entry(case: Case, whole: Script | PytestTest, found: Found, folder: Path) -
     return Entry(name, replace(whole, source=str(file), node=found.name), {}, (arguments, found.code))
 
 
-def allowed_to_scripts(suite_file: Path) -> tuple[list[str], bool] | None:
-    """Returns all the folders that the suite's scripts may write, and whether any may connect. None means no script.
+def allowed_to_programs(suite_file: Path) -> tuple[list[str], bool] | None:
+    """Returns all the folders that the suite's programs may write, and whether any may connect. None means none.
 
     This is needed before the suite can be checked, so whatever is wrong with it is left for later.
     """
     suite: dict[Any, Any] = document.read(suite_file) if suite_file.is_file() else {}
-    scripts = [each for each in values.listed(suite.get("cases") or []) if isinstance(each, dict) and "script" in each]
-    typed = (str(folder) for each in scripts for folder in values.listed(each.get("writable") or []))
+    cases = (each for each in values.listed(suite.get("cases") or []) if isinstance(each, dict))
+    programs = [each for each in cases if each.keys() & PROGRAMS]
+    typed = (str(folder) for each in programs for folder in values.listed(each.get("writable") or []))
     folders = [real_folder(each, suite_file.parent) for each in typed]
-    return (folders, any(str(each.get("network")).lower() == "true" for each in scripts)) if scripts else None
+    return (folders, any(str(each.get("network")).lower() == "true" for each in programs)) if programs else None

@@ -3,7 +3,9 @@
 import difflib
 import glob
 import shlex
+import shutil
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -53,6 +55,8 @@ class Spec:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.config_file = None
+        self.on_its_device: Callable[[Group], Group] = lambda group: group
+        """Gives a program, for which the user has named no device, the one that it takes."""
         self._problems: list[str] = []
         self._place: Place | None = None
         self._config = Config()
@@ -81,6 +85,7 @@ class Spec:
             metric=request.metric,
             share_imports=config.share_imports and start_method == "fork",
             start_method=start_method,
+            time_is_set=bool(request.time) or "time" in config.model_fields_set,
         )
 
     def checked_settings(self) -> Settings:
@@ -111,8 +116,9 @@ class Spec:
         if self._problems:
             raise UsageError(*self._problems)
         # Under callgrind, a horizon would take fifty times as long.
-        groups = [replace(group, horizon=None) for group in reader.groups] if self.request.metric != "time" else None
-        return Selection(_matching(groups or reader.groups, self.request.keywords), reader.features.summaries)
+        groups = [group if self.request.metric == "time" else replace(group, horizon=None) for group in reader.groups]
+        groups = [self.on_its_device(group) if group.picks_its_device else group for group in groups]
+        return Selection(_matching(groups, self.request.keywords), reader.features.summaries)
 
     def suite_files(self, *, must_exist: bool = True) -> list[Path]:
         if self.request.names_what_to_measure or self._place is None:
@@ -157,7 +163,9 @@ def _suite_file(typed: str) -> Path:
     if is_a_test or (path.is_dir() and typed not in builtin.files("suite")):
         raise UsageError(f"'{typed}' is not a suite; for pytest-benchmark tests, write --pytest {shlex.quote(typed)}")
     if path.suffix == ".py":
-        raise UsageError(f"'{typed}' is a script and not a suite; write --script {shlex.quote(typed)} -- ITS ARGUMENTS")
+        raise UsageError(f"'{typed}' is a script and not a suite; write -- python {shlex.quote(typed)} ITS ARGUMENTS")
+    if not path.exists() and typed not in builtin.files("suite") and shutil.which(typed):
+        raise UsageError(f"'{typed}' is a program and not a suite; put -- before the command")
     return builtin.find("suite", typed)
 
 

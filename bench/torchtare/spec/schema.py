@@ -141,7 +141,7 @@ class State(Section):
     drop_labels: Annotated[list[_Name], _Listed] = Field(
         default=[], description="Globs of record_function labels to take out"
     )
-    argv: _Arguments = Field(default=(), description="Arguments that are added to a script's")
+    argv: _Arguments = Field(default=(), description="Arguments that are added to a program's")
 
 
 class Events(Section):
@@ -181,19 +181,24 @@ class Limits(Section):
 
 class Case(Section):
     model_config = ConfigDict(
-        json_schema_extra={"oneOf": [{"required": [key]} for key in ("workload", "script", "pytest", "asv")]}
+        json_schema_extra={"oneOf": [{"required": [key]} for key in ("workload", "command", "script", "pytest", "asv")]}
     )
 
     name: _Name = Field(description="Part of each row's id")
     workload: _Target | None = Field(default=None, description="A function that sets something up and returns one step")
-    script: _Text | None = Field(default=None, description="In place of a workload, a program that owns its loop")
+    command: _Arguments | None = Field(
+        default=None, description="In place of a workload, a program that owns its loop, as you start it"
+    )
+    script: _Text | None = Field(
+        default=None, description="The command 'python FILE', with a file from the suite's folder"
+    )
     pytest: _Text | None = Field(
         default=None, description="In place of a workload, pytest-benchmark tests: a file, a folder or a node id"
     )
     asv: _Text | None = Field(default=None, description="In place of a workload, the asv.conf.json of asv benchmarks")
-    argv: _Arguments = Field(default=(), description="The arguments of the script, or more options for pytest")
+    argv: _Arguments = Field(default=(), description="More arguments for the program, or for pytest")
     step: _Function | None = Field(
-        default=None, description="The function whose calls are a script's steps. Default: any optimizer's step"
+        default=None, description="The function whose calls are a program's steps. Default: an iteration of its loop"
     )
     params: dict[_Name, Annotated[list[Any], BeforeValidator(_alternatives), WithJsonSchema({})]] = Field(
         default={}, description="The workload's keywords. Lists multiply out"
@@ -218,13 +223,15 @@ class Case(Section):
     fail_on: _Checks | None = Field(
         default=None, description="What a gate fails on besides time. Default: the config's"
     )
-    threads: _Count | None = Field(default=None, description="torch's threads. Default: the config's")
+    threads: _Count | None = Field(
+        default=None, description="torch's threads. Default: the config's, or a program's own"
+    )
     period: _Count = Field(default=1, description="For a cost that comes once in so many steps")
     slice: _Duration | None = Field(
         default=None, description="The shortest uninterrupted run, for code that is driven by the clock"
     )
     cores: _Count | None = Field(
-        default=None, description="The cores for a worker and its children. Default: its threads"
+        default=None, description="The cores for a worker and its children. Default: its threads, or all for a program"
     )
     timeout: _Duration = Field(default=120.0, description="The limit for set-up or any one step. Default: 2min")
     horizon: _Horizon | None = Field(
@@ -237,7 +244,7 @@ class Case(Section):
         default=None, description="Folders besides the user's caches whose writes are real. Any other write is private"
     )
     network: _Boolean | None = Field(
-        default=None, description="Whether it may connect beyond this machine. Default: false for a script"
+        default=None, description="Whether it may connect beyond this machine. Default: false for a program"
     )
     check_output: _Boolean = Field(
         default=True, description="Whether the step's output must be equal across states. Default: true"
@@ -261,7 +268,9 @@ class Config(Section):
     suites: Annotated[list[_Text], _Listed] = Field(
         default=[], description="Files or globs, relative to this file, or built-in names"
     )
-    devices: _Devices = Field(default=["cpu"], description="A missing device is a visible skip. Default: cpu")
+    devices: _Devices = Field(
+        default=["cpu"], description="A missing device is a visible skip. Default: cpu, or a program's own"
+    )
     require: Annotated[list[Annotated[_Name, _suggesting([*values.DEVICES, *catalogue.BUILTIN])]], _Listed] = Field(
         default=[], description="Devices and features that must run"
     )
@@ -277,7 +286,7 @@ class Config(Section):
         description="warn passes any undecided row, and fail none. Default: it passes unless it may be far slower",
     )
     fail_on: _Checks = Field(default=[*USUAL_CHECKS], description="What a gate fails on besides time. Default: memory")
-    threads: _Count = Field(default=1, description="torch's threads. Default: 1")
+    threads: _Count = Field(default=1, description="torch's threads. Default: 1, or a program's own")
     lanes: _Count | None = Field(default=None, description="The most cores to use at once. Default: all that are free")
     share_imports: _Boolean = Field(
         default=True, description="Whether installed libraries are imported once for all workers. Default: true"

@@ -12,7 +12,7 @@ from torchtare.errors import UsageError, suggest
 from torchtare.model.jobs import FAKE, PLAIN, CallableSignature, World, arguments_of
 from torchtare.model.paths import real_folder
 from torchtare.model.plan import DEFAULT_HORIZON, PROGRAMS_HORIZON, Group, GroupName, Horizon, spell
-from torchtare.model.workloads import Script
+from torchtare.model.workloads import Command
 from torchtare.spec import document, existing, signatures
 from torchtare.spec.existing import Entry
 from torchtare.spec.features import Features, Named, Own
@@ -37,6 +37,9 @@ class Overrides:
     """What `ranks: all` stands for."""
     writable: tuple[str, ...] = ()
     network: bool = False
+    cores: int | None = None
+    threads: int | None = None
+    timeout: float | None = None
 
 
 class SuiteReader:
@@ -99,10 +102,10 @@ class SuiteReader:
         features = list(self._features_of(place, case, own))
         if len(self._problems) == before and len(features) >= max(1, len(case.features)):
             _check_budgets(place, case, features)
-        case = case.model_copy(update={"limits": _limits(place, case)})
+        case = self._with_the_flags(case.model_copy(update={"limits": _limits(place, case)}), kind)
         if kind is None:
             return
-        if kind != "script":
+        if kind not in existing.PROGRAMS:
             _check_for_arguments(place, features)
         try:
             entries = self._entries(place, case, kind)
@@ -111,6 +114,17 @@ class SuiteReader:
             return
         for entry in entries:
             self._expand(place, suite, case, features, entry)
+
+    def _with_the_flags(self, case: Case, kind: str | None) -> Case:
+        """A program has as many threads as it has cores, as it would on such a machine, unless the user sets them."""
+        given = {key: value for key in ("cores", "threads", "timeout") if (value := getattr(self._flags, key))}
+        case = case.model_copy(update=given)
+        if kind in existing.PROGRAMS and not case.threads:
+            is_set = "threads" in self._config.model_fields_set
+            return case.model_copy(update={"threads": self._config.threads if is_set else case.cores})
+        if (case.cores or math.inf) < (case.threads or 1) and given.keys() & {"cores", "threads"}:
+            raise UsageError(f"{case.threads} threads would queue for {case.cores} of the cores; raise --cores")
+        return case
 
     def _entries(self, place: Place, case: Case, kind: str) -> list[Entry]:
         if not case.workload:
@@ -146,7 +160,9 @@ class SuiteReader:
         if self._problems:
             return
         first_step = case.measure == "first_step"
-        usual = PROGRAMS_HORIZON if isinstance(entry.workload, Script) else DEFAULT_HORIZON
+        is_a_program = isinstance(entry.workload, Command)
+        usual = PROGRAMS_HORIZON if is_a_program else DEFAULT_HORIZON
+        has_a_device = bool(self._flags.devices or case.devices or "devices" in self._config.model_fields_set)
         horizon = self._flags.horizon or case.horizon or self._config.horizon or usual
         for feature, device, *values in itertools.product(features, devices, *entry.params.values()):
             params = dict(zip(entry.params, values, strict=True))
@@ -181,14 +197,16 @@ class SuiteReader:
                     cold_l2=cold_l2,
                     horizon=horizon if horizon.steps and not first_step else None,
                     writable=self._writable(case, place.path.parent),
-                    network=self._flags.network or (not case.script if case.network is None else case.network),
+                    waits_for_progress=is_a_program and "timeout" not in case.model_fields_set,
+                    picks_its_device=is_a_program and not has_a_device,
+                    network=self._flags.network or (not is_a_program if case.network is None else case.network),
                     tolerates_doubt="unsure" in self._config.model_fields_set and self._config.unsure == "warn",
                 )
             )
 
     def _writable(self, case: Case, folder: Path) -> tuple[str, ...] | None:
         """A benchmark is made to be run over and over, so its writes are real unless its case names folders."""
-        if case.writable is None and not case.script:
+        if case.writable is None and not (case.script or case.command):
             return None
         own = (real_folder(each, folder) for each in case.writable or ())
         return (*own, *map(real_folder, self._flags.writable))
@@ -255,7 +273,9 @@ def _check_settings(place: Place, case: Case) -> None:
 def _check_for_arguments(place: Place, features: list[Named]) -> None:
     for feature in features:
         if arguments_of(feature.source):
-            place.complain(f"the states of '{feature.name}' have 'argv', which only a 'script' takes", "features")
+            place.complain(
+                f"the states of '{feature.name}' have 'argv', which only a 'command' or a 'script' takes", "features"
+            )
 
 
 def _check_budgets(place: Place, case: Case, features: list[Named]) -> None:

@@ -1,8 +1,9 @@
 """Finds what grew between two sides' profiles."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from torchtare.model.profiles import NATIVE, Cause, Profile, Share, Spot
@@ -55,6 +56,26 @@ def between(rounds: Sequence[Round], known: Sequence[Cause] = (), slowdown: Slow
         for spot, seconds in charged.items()
         if (seconds > least or spot.kind == "label") and not growth.is_bystander(spot)
     ]
+
+
+def of_ranks(ranks: Sequence[Sequence[Round]], known: list[Cause], slowdown: Slowdown) -> list[Cause]:
+    """Returns the leading causes, with those that are `known`, given each rank's rounds.
+
+    A rank that waits for another also takes longer. So where some have to compute more, only those are blamed.
+    """
+    added = [statistics.median_low(head.cpu - base.cpu for base, head in rounds) for rounds in ranks]
+    is_plain = max(added) > _SHARE_THAT_EXPLAINS * slowdown.seconds > 0
+    blamed = [rank for rank, own in enumerate(added) if not is_plain or own > _SHARE_THAT_EXPLAINS * max(added)]
+    each_ranks = {rank: between(ranks[rank], known, slowdown) for rank in blamed}
+    shown_by = Counter((cause.name, cause.file) for found in each_ranks.values() for cause in found)
+    return leading(
+        known
+        + [
+            cause if shown_by[cause.name, cause.file] >= len(ranks) else replace(cause, rank=rank)
+            for rank, found in each_ranks.items()
+            for cause in found
+        ]
+    )
 
 
 def account_for(found: Iterable[Cause], slowdown: Slowdown) -> bool:

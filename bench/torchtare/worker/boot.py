@@ -5,8 +5,16 @@ It loads torchtare from beside itself, so that no side and no installed copy can
 
 import ctypes
 import importlib.util
+import json
 import os
 import sys
+
+
+def _set(variables: dict[str, str | None]) -> None:
+    for name, value in variables.items():
+        os.environ.pop(name, None)
+        os.environ.update({} if value is None else {name: value})
+
 
 if __name__ == "__main__":
     # The collector stays on during the imports, though they would be quicker without it. The order in which it leaves
@@ -27,7 +35,7 @@ if __name__ == "__main__":
     for library in libraries:
         ctypes.CDLL(library, mode=ctypes.RTLD_GLOBAL)
 
-    from torchtare.model.jobs import BYTECODE_FOLDER
+    from torchtare.model.jobs import BYTECODE_FOLDER, EARLY_VARIABLES
     from torchtare.worker import bytecode
 
     if folder := os.environ.pop(BYTECODE_FOLDER, None):
@@ -40,16 +48,21 @@ if __name__ == "__main__":
     users_choice = os.environ.get(nvml_check)
     os.environ[nvml_check] = "1"
 
+    early = dict(json.loads(os.environ.pop(EARLY_VARIABLES, "[]")))
+    usual = {name: os.environ.get(name) for name in early}
+    _set(early)
     with imports.timed(imports.OF_TORCH):
         importlib.import_module("torch")
+    _set(usual)
 
     from torchtare.worker import parent
 
     work = parent.serve(int(descriptor))
     # With it on, every `Adam.step` would ask NVML for the devices, which a program's does not.
-    del os.environ[nvml_check]
-    os.environ.update({} if users_choice is None else {nvml_check: users_choice})
+    _set({nvml_check: users_choice})
     try:
-        work()
+        program = work()
     except BaseException:  # The controller has gone, and no exit handler should run.
         os._exit(0)
+    if program:  # This is a fork that stands in for a command's interpreter, and it ends as that would.
+        program()

@@ -5,22 +5,23 @@ import itertools
 import os
 import signal
 import sys
-import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import cast
 
-from torchtare.errors import Explained, ScriptEnded
-from torchtare.feature import Skip
-from torchtare.model.protocol import EnterSide, Exit, FirstStep, Reply, Request
+from torchtare.model.protocol import EnterSide, Exit, FirstStep
 from torchtare.worker import libraries
-from torchtare.worker.handlers import HANDLERS, Handlers
-from torchtare.worker.loading import HARNESS
+from torchtare.worker.answering import answer
+from torchtare.worker.handlers import Handlers
+from torchtare.worker.programs.relay import Becomes, Relay
 
+Program = Callable[[], None]
 _MOST_LOG_BYTES = 1 << 20
+_BALLAST: list[bytes] = []
 
 
-def serve(descriptor: int, log: str, stacks: str, one_core: bool, *, is_forked: bool) -> None:
-    """Returns only when the worker is asked to exit as a program does."""
+def serve(descriptor: int, log: str, stacks: str, one_core: bool, *, is_forked: bool) -> Program | None:
+    """Returns when the worker is asked to exit as a program does, or in a fork of it that is to run a program."""
     # Features and profilers write to descriptors 1 and 2, so requests travel on one of their own.
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
@@ -31,17 +32,22 @@ def serve(descriptor: int, log: str, stacks: str, one_core: bool, *, is_forked: 
     # The stack of a hung worker has a file of its own, where a step that keeps printing cannot bury it.
     faulthandler.register(signal.SIGUSR2, os.open(stacks, os.O_WRONLY | os.O_CREAT | os.O_APPEND))
     sys.dont_write_bytecode = True  # The user's tree stays as it was.
-    _ballast = _shuffle_heap()
-    handlers, watch = Handlers(one_core, is_forked=is_forked), None
+    _BALLAST.extend(_shuffle_heap())
+    handlers, watch, relay = Handlers(one_core, is_forked=is_forked), None, None
     while True:
         request = connection.recv()
         if os.fstat(output).st_size > _MOST_LOG_BYTES:
             os.ftruncate(output, 0)
         if isinstance(request, Exit):
             connection.close()
-            return
-        connection.send(_answer(handlers, request))
-        if isinstance(request, EnterSide) and request.imports.watched:
+            return relay.exit() if relay else None
+        try:
+            connection.send(relay.answer(request) if relay else answer(handlers, request))
+        except Becomes as fork:
+            return cast(Program, fork.args[0])
+        if isinstance(request, EnterSide) and request.imports.launch:
+            relay = Relay(handlers, request.imports, connection, stacks, is_forked=is_forked)
+        elif isinstance(request, EnterSide) and request.imports.watched:
             watch = libraries.Watch(request.imports.watched, connection.send)
         elif watch and isinstance(getattr(request, "request", request), FirstStep):
             watch.stop()
@@ -53,28 +59,3 @@ def _shuffle_heap() -> list[bytes]:
     sizes = [2 * byte for byte in os.urandom(3000)] + [512 + 16 * byte for byte in os.urandom(400)]
     blocks = list(map(bytes, sizes))
     return list(itertools.compress(blocks, (byte & 1 for byte in os.urandom(len(blocks)))))
-
-
-def _answer(handlers: Handlers, request: Request[Any]) -> Reply:
-    known = len(sys.modules)
-    try:
-        value = HANDLERS[type(request)](handlers, request)  # This saves a frame under the step.
-        handlers.wait_for_the_device()
-    except Skip as skip:
-        return Reply("skip", str(skip) or "no reason was given")
-    except Explained as error:
-        return Reply("ended" if isinstance(error, ScriptEnded) else "error", str(error))
-    except BaseException as error:  # SystemExit too: a workload that exits has not been measured.
-        return Reply("error", _users_traceback(error))
-    if len(sys.modules) == known:
-        return Reply("value", value)
-    # torch's test helpers change global flags as they are imported, so no other row should inherit them.
-    new = list(sys.modules)[known:]
-    parts = (name for name in new if name.startswith(("torch.", "numpy.random")) and ".testing._internal" not in name)
-    return Reply("value", value, tuple(parts))
-
-
-def _users_traceback(error: BaseException) -> str:
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith((HARNESS, "<frozen importlib"))]
-    return "".join(report.format()).rstrip()

@@ -7,7 +7,7 @@ import resource
 import time
 from collections.abc import Callable
 
-from torchtare.errors import ScriptEnded
+from torchtare.errors import ProgramEnded
 from torchtare.feature import Step, StepWithSetUp
 from torchtare.model.samples import Host, Slice, Usage, cost
 from torchtare.worker.off_clock import LEDGER
@@ -57,7 +57,7 @@ class ProgramClock:
     def __init__(self) -> None:
         self._others_so_far: int | None = None
         self.after_the_loop: list[Slice] = []
-        """What a script did between its last step and its end, once it has ended."""
+        """What a program did between its last step and its end, once it has ended."""
 
     def go_on(
         self,
@@ -98,16 +98,16 @@ class ProgramClock:
         billed = piece._replace(wall=piece.wall + gap, usage=usage._replace(process_cpu=usage.process_cpu + gap))
         return billed, list(map(min, walls, cpus) if usage.waits == 0 else walls)
 
-    def go_on_in_a_script(
+    def go_on_to_the_end(
         self, step: Step, steps: int, synchronize: Callable[[], None], account: "Account | None", clock_each: bool
     ) -> tuple[Slice, list[int]]:
-        """Like `go_on`, but any step may turn out to be the script's end, so each has a slice of its own."""
+        """Like `go_on`, but any step may turn out to be the program's end, so each has a slice of its own."""
         pieces, step_times, ended = [], [], []
 
         def unless_it_ends() -> None:
             try:
                 step()
-            except ScriptEnded:
+            except ProgramEnded:
                 ended.append(True)
 
         for _ in range(steps):
@@ -158,6 +158,14 @@ def with_set_up_off_the_clock(given: StepWithSetUp, synchronize: Callable[[], No
         return step(held[0])
 
     return after_its_set_up
+
+
+def has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _nothing() -> None:
@@ -224,12 +232,8 @@ class Account:
         """
         thread, process = LEDGER.thread_cpu() - self._clocks[1], LEDGER.process_cpu() - self._clocks[0]
         reaped, queued, waits = (b - a for a, b in zip(self._counters, self._of_the_steps(), strict=True))
-        try:
-            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        except ChildProcessError:
-            # Set-ups leave a little more in the thread's clock than in the process's, which is read around it.
-            return Usage(min(thread, process), process + reaped, queued, waits)
-        return None
+        # Set-ups leave a little more in the thread's clock than in the process's, which is read around it.
+        return None if has_children() else Usage(min(thread, process), process + reaped, queued, waits)
 
     def counters(self) -> tuple[int, int, int]:
         """The CPU time of children that have ended, the time spent queueing, and the number of waits."""

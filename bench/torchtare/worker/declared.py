@@ -37,7 +37,6 @@ class Declared(Feature):
     @contextmanager
     def _state(self, state: DeclaredState) -> Iterator[object]:
         filtered = state.dropped_labels or [glob for each in self._states.values() for glob in each.dropped_labels]
-        self._argv = state.argv
         with ExitStack() as stack:
             if filtered:
                 stack.enter_context(labels.filtered(filtered, drop=bool(state.dropped_labels)))

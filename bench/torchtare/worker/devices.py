@@ -2,7 +2,8 @@
 
 import torch
 
-from torchtare.feature import Step, StepWithSetUp
+from torchtare.errors import USES_THE_GPU
+from torchtare.feature import Skip, Step, StepWithSetUp
 from torchtare.model.jobs import Gpu, Job
 
 _TIMES_THE_L2_CACHE = 4
@@ -18,6 +19,22 @@ def chosen(job: Job) -> torch.device:
     return device
 
 
+def check_that_the_row_times(device: str) -> None:
+    if device == "cpu" and torch.cuda.is_initialized() and any(map(torch.cuda.memory_reserved, _all())):
+        raise Skip(USES_THE_GPU)
+
+
+def _all() -> range:
+    return range(torch.cuda.device_count())
+
+
+def in_use(device: torch.device) -> str | None:
+    """Returns the UUID of the GPU on which the process holds most."""
+    if device.type != "cuda" or not torch.cuda.is_initialized():
+        return None
+    return str(torch.cuda.get_device_properties(max(_all(), key=torch.cuda.memory_reserved)).uuid)
+
+
 def gpu() -> Gpu | None:
     if not torch.cuda.is_available():
         return None
@@ -28,10 +45,14 @@ def gpu() -> Gpu | None:
 class Gpus:
     """The current GPU, and any other that the workload has used. Touching one that it has not would make a context."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, only_once_used: bool) -> None:
+        """CUDA reads its variables as it starts, so a program has to be the one that starts it."""
+        self._only_once_used = only_once_used
         self._flushed: torch.Tensor | None = None
 
     def synchronize(self) -> None:
+        if self._only_once_used and not torch.cuda.is_initialized():
+            return
         torch.cuda.synchronize()
         for index in self._others():
             torch.cuda.synchronize(index)

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import torch
@@ -23,6 +24,7 @@ from torchtare.model.jobs import (
     Loaded,
     Signature,
     Survey,
+    Variables,
 )
 from torchtare.model.profiles import Profile
 from torchtare.model.protocol import Request
@@ -50,6 +52,7 @@ from torchtare.worker.probes import (
     unrun,
     waits,
 )
+from torchtare.worker.programs import start
 from torchtare.worker.subject import Subject, make_feature
 
 T = TypeVar("T")
@@ -64,7 +67,7 @@ def _handles(kind: Callable[..., Request[T]]) -> Callable[[_Handler[T]], _Handle
 
 
 class Handlers:
-    _loader: loading.Loader
+    loader: loading.Loader
     _subject: Subject
     _calls: calls.Watch
     _io: io_audit.Watch
@@ -73,9 +76,11 @@ class Handlers:
     _compiler: compilation.Watch | None = None
     _queues: queues.BoundedQueues
 
-    def __init__(self, one_core: bool, *, is_forked: bool) -> None:
-        self._is_forked = is_forked
-        self._account = clock.Account.if_sound() if one_core else None
+    def __init__(self, keeps_account: bool, *, is_forked: bool) -> None:
+        self._is_forked, self.keeps_account = is_forked, keeps_account
+        self._account = clock.Account.if_sound() if keeps_account else None
+        self.program: Callable[[], object] | None = None
+        """The workload function that stands for a command."""
         self._undrained = 0
         self._timing_imports = contextlib.ExitStack()
         self._returned = unrun.Returned()
@@ -116,7 +121,7 @@ class Handlers:
             resident.map_the_parents_files()
         if request.imports.swapped:
             swapping.swap(request.imports.swapped)
-        self._loader = loading.Loader(request.imports)
+        self.loader = loading.Loader(request.imports)
 
     @_handles(protocol.UseEmptyCaches)
     def _use_empty_caches(self, request: protocol.UseEmptyCaches) -> None:
@@ -126,18 +131,23 @@ class Handlers:
 
     @_handles(protocol.ReadSignature)
     def _read_signature(self, request: protocol.ReadSignature) -> Signature:
-        target = self._loader.load(request.reference)
+        target = self.loader.load(request.reference)
         if request.reference.source:
             return loading.signature(target)
         return CallableSignature((), (), takes_any=callable(target))
 
     @_handles(protocol.Collect)
     def _collect(self, request: protocol.Collect) -> list[Found]:
-        return kinds.collect(self._loader, request.workloads)
+        return kinds.collect(self.loader, request.workloads)
+
+    @_handles(protocol.SurveyCommand)
+    def _survey_command(self, request: protocol.SurveyCommand) -> Variables | None:
+        main = start.in_this_interpreter(start.with_this_python(request.command.words))
+        return main and start.variables_before_torch(main, self.loader.seen_as)
 
     @_handles(protocol.SurveyFeature)
     def _survey_feature(self, request: protocol.SurveyFeature) -> Survey:
-        feature = make_feature(self._loader, request.source)
+        feature = make_feature(self.loader, request.source)
         launches: dict[str, Launch | str] = dict.fromkeys(loading.states_of(feature), Launch())
         if not isinstance(feature.period, int) or feature.period < 1:
             raise ValueError(f"the feature's period is {feature.period!r}; make it a whole number of steps")
@@ -147,7 +157,7 @@ class Handlers:
 
     @_handles(protocol.WatchHabits)
     def _watch_habits(self, request: protocol.WatchHabits) -> None:
-        self._io, self._timers = io_audit.Watch(filter(None, [self._loader.folders.own])), timers.Watch()
+        self._io, self._timers = io_audit.Watch(filter(None, [self.loader.folders.own])), timers.Watch()
         if request.compiles or "torch._dynamo.output_graph" in sys.modules:
             self._compiler = compilation.Watch()
 
@@ -165,7 +175,7 @@ class Handlers:
     @_handles(protocol.SetUp)
     def _set_up(self, request: protocol.SetUp) -> int:
         def set_up() -> None:
-            self._subject = Subject(self._loader, request.job, request.states)
+            self._subject = Subject(self.loader, request.job, request.states, self.program)
             self._subject.synchronize()
 
         return cost(clock.time_steps(set_up, 1, lambda: None, self._account if request.job.device == "cpu" else None))
@@ -197,7 +207,7 @@ class Handlers:
     @_handles(protocol.ContinueProgram)
     def _continue_program(self, request: protocol.ContinueProgram) -> tuple[Slice, list[int]]:
         subject, account = self._subject, self._sound_account()
-        go_on = self._program.go_on_in_a_script if subject.script else self._program.go_on
+        go_on = self._program.go_on_to_the_end if subject.program else self._program.go_on
         return go_on(subject.step, request.steps, subject.synchronize, account, request.clock_each)
 
     @_handles(protocol.StopFeature)
@@ -222,7 +232,7 @@ class Handlers:
             self._subject.check_device()
             self._returned = unrun.Returned(returned[0])
         if request.output:
-            outputs.save(returned[0], request.output, self._subject.job.rank)
+            outputs.save(returned[0], request.output, self._subject.job.rank or process_group.rank())
         return piece
 
     @_handles(protocol.TimeSteps)
@@ -286,8 +296,8 @@ class Handlers:
 
     @_handles(protocol.ProfileFunctions)
     def _profile_functions(self, request: protocol.ProfileFunctions) -> list[Profile]:
-        script = self._subject.script
-        found = profiling.functions(self._subject.step, request.steps, request.roots, script.frames if script else list)
+        program, roots = self._subject.program, (*request.roots, *map(self.loader.seen_as, request.roots))
+        found = profiling.functions(self._subject.step, request.steps, roots, program.frames if program else list)
         self._subject.synchronize()
         return [found]
 
@@ -355,11 +365,17 @@ class Handlers:
 
     @_handles(protocol.DescribeLoaded)
     def _describe_loaded(self, request: protocol.DescribeLoaded) -> Loaded:
-        loader, dynamo = self._loader, sys.modules.get("torch._dynamo.utils")
+        loader, dynamo = self.loader, sys.modules.get("torch._dynamo.utils")
         compiled = bool(dynamo and dynamo.counters["stats"]["unique_graphs"])
         memory = resident.peak() - self._inherited_memory, devices.least_free(self._subject.device)
         code = loader.files(), loader.packages(), loader.shadowed()
-        return Loaded(*code, compiled, torch.get_num_threads(), *memory, loader.opened(), loader.started_python())
+        found = Loaded(*code, compiled, torch.get_num_threads(), *memory, loader.opened(), loader.started_python())
+        found = replace(found, has_children=clock.has_children(), gpu=devices.in_use(self._subject.device))
+        if program := self._subject.program:
+            found = replace(
+                found, loads=tuple(program.loads), model=program.model, holds_a_lock=io_audit.holds_a_lock()
+            )
+        return found
 
     def _time(self, step: Step, steps: int) -> Slice:
         return clock.time_steps(step, steps, self._subject.synchronize, self._sound_account())

@@ -45,10 +45,31 @@ def end_descendants() -> None:
             os.waitpid(-1, os.WNOHANG)
 
 
+def ancestors(pid: int) -> list[int]:
+    """Returns those of a process up to this one, itself included. It is empty unless it descends from this one."""
+    parents, found = dict(_processes()), [pid]
+    while (parent := parents.get(found[-1])) and parent != os.getpid():
+        found.append(parent)
+    return found if parent else []
+
+
+def is_running(pid: int) -> bool:
+    """A process that has ended and waits to be reaped is not."""
+    if sys.platform != "linux":
+        with contextlib.suppress(ChildProcessError):
+            return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
+        return pid in dict(_processes())
+    with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()[0] not in (b"Z", b"X")
+    return False
+
+
 def _keep() -> int:
     """Returns the command's exit code as a shell would: 128 and the number of the signal, if one ended it."""
     command, env, folder, descriptors = marshal.load(sys.stdin.buffer)
     adopt_orphans()
+    if sys.platform == "linux":  # The thread that started it may be pinned, and libraries count the cores as they load.
+        os.sched_setaffinity(0, os.sched_getaffinity(os.getppid()))
     signals, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)

@@ -18,6 +18,7 @@ from typing import Any, cast
 import torch
 
 from torchtare.model.jobs import Imported, Library, OwnCode
+from torchtare.worker.clock import has_children
 from torchtare.worker.loading import PRELOADED, is_installed
 
 _PARENTS_PATH = list(sys.path)
@@ -121,7 +122,15 @@ def preload(library: Library, own: OwnCode, refused: Collection[str]) -> bool:
         sys.meta_path.remove(guard)
         _update(os.environ, usual)
     PRELOADED.update(set(sys.modules) - known)
-    return not guard.tripped and _held() <= held
+    return not guard.tripped and (_held() <= held or _held_after_a_fork() <= held)
+
+
+def _held_after_a_fork() -> set[tuple[str, str]]:
+    """OpenBLAS ends its threads before a fork, and starts them again when it needs them."""
+    if (pid := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(pid, 0)
+    return _held()
 
 
 class _Guard:
@@ -180,8 +189,7 @@ def _held() -> set[tuple[str, str]]:
         with contextlib.suppress(OSError):  # The thread has just ended.
             if (thread / "comm").read_bytes() not in _THREADS_THAT_SURVIVE_A_FORK:
                 held.add(("thread", thread.name))
-    with contextlib.suppress(ChildProcessError):
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    if has_children():
         held.add(("child", ""))
     if torch.cuda.is_initialized():
         held.add(("cuda", ""))

@@ -45,17 +45,20 @@ class Loader:
     imports it.
     """
 
-    def __init__(self, imports: Imports) -> None:
+    def __init__(self, imports: Imports, inherited: set[str] | None = None, copy: private_files.Copy | None = None):
+        """A new interpreter of a command is on the side already. It gives the modules that it began with."""
         self._first = list(imports.first)
-        self._inherited = set(sys.modules) - PRELOADED
+        self._inherited = (inherited or set(sys.modules) - PRELOADED) - {"__main__"}
         self._files: dict[str, str] = {}
         self._located: dict[str, str] = {}
         self._opened: set[str] = set()
         self._started_python = False
         self._left_out: tuple[str, ...] = ()
         self.folders = imports.folders
-        _enter(imports)
-        self._copy = private_files.enter(self.folders.checkouts, imports.first)
+        if inherited is None:
+            _enter(imports)
+            copy = private_files.enter(self.folders.checkouts, imports.first)
+        self.copy = copy
         if imports.suite_dir:
             sys.path.append(imports.suite_dir)
         for file, twin in imports.twins:
@@ -82,7 +85,7 @@ class Loader:
 
     def seen_as(self, word: str) -> str:
         """Leads a path or an argument into the copy of the repository that the process works in, if there is one."""
-        return self._copy.seen_as(word) if self._copy else word
+        return self.copy.seen_as(word) if self.copy else word
 
     def leave_out(self, folder: str) -> None:
         """Says that the modules in the folder are no code under test, since both sides are meant to share them."""
@@ -127,15 +130,15 @@ class Loader:
             self._opened.update(os.path.abspath(word) for word in words if "\0" not in word)
 
     def _imported(self) -> dict[str, str]:
-        names = sorted(set(sys.modules) - self._inherited)
+        names = sorted(set(sys.modules) - self._inherited - {"__mp_main__", "__torchtare_main__"})
         self._located |= {name: self._real(_declared_file(name)) for name in names if name not in self._located}
         return {name: self._located[name] for name in names if self._counts(self._located[name])}
 
     def _real(self, file: str) -> str:
-        return file and os.path.realpath(self._copy.original(file) if self._copy else file)
+        return file and os.path.realpath(self.copy.original(file) if self.copy else file)
 
     def _counts(self, file: str) -> bool:
-        return bool(file) and not file.startswith(self._left_out)
+        return bool(file) and not file.startswith((*self._left_out, HARNESS))
 
     def shadowed(self) -> dict[str, str]:
         """Returns the side's packages that the parent had already imported from elsewhere, each with that file."""

@@ -22,7 +22,7 @@ class _Forked(BaseException):
     """Takes a process out of its parent's frames, and carries what it is to do instead."""
 
 
-def serve(descriptor: int) -> Callable[[], None]:
+def serve(descriptor: int) -> Callable[[], child.Program | None]:
     """Returns only in a worker, with the function to run.
 
     Instrumentation that records a stack pays for each frame, so a worker must not run on top of its parent's.
@@ -33,7 +33,7 @@ def serve(descriptor: int) -> Callable[[], None]:
         except _Forked as forked:
             [role] = forked.args
             if not isinstance(role, int):
-                return cast(Callable[[], None], role)
+                return cast(Callable[[], child.Program | None], role)
             descriptor = role
 
 

@@ -21,6 +21,17 @@ def backends() -> tuple[str, ...]:
     return tuple(name for name in BACKENDS if name == FAKE or getattr(distributed, f"is_{name}_available")())
 
 
+def rank() -> int:
+    return distributed.get_rank() if distributed.is_available() and distributed.is_initialized() else 0
+
+
+def allow_for_measuring(job: Job) -> None:
+    """Sets the variables of any process group that this process, or one that it starts, is yet to make."""
+    os.environ["NCCL_RAS_ENABLE"] = "0"  # NCCL's health service would take a frozen rank for a dead one.
+    if job.verifying and "0" not in map(os.environ.get, _FLIGHT_RECORDER_SIZES):
+        os.environ.update(dict.fromkeys(_FLIGHT_RECORDER_SIZES, "1"))
+
+
 def join(job: Job, device: torch.device) -> None:
     """Ranks on one machine meet in a file, since the server of torch's TCP store listens on every interface."""
     assert job.world
@@ -41,9 +52,7 @@ def join(job: Job, device: torch.device) -> None:
         os.environ.update(_LOOPBACK_ENV)
     places = {"RANK": job.rank, "LOCAL_RANK": job.local_rank, "WORLD_SIZE": size, "LOCAL_WORLD_SIZE": local_size}
     os.environ.update({name: str(number) for name, number in places.items()})
-    os.environ["NCCL_RAS_ENABLE"] = "0"  # NCCL's health service would take a frozen rank for a dead one.
-    if job.verifying and "0" not in map(os.environ.get, _FLIGHT_RECORDER_SIZES):
-        os.environ.update(dict.fromkeys(_FLIGHT_RECORDER_SIZES, "1"))
+    allow_for_measuring(job)
     distributed.init_process_group(
         backend,
         store=store,

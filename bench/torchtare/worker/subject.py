@@ -4,19 +4,22 @@ import inspect
 import random
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 import torch
 
-from torchtare.feature import Feature, Skip, Step, StepWithSetUp
+from torchtare.errors import ProgramEnded
+from torchtare.feature import Feature, Step, StepWithSetUp
 from torchtare.model.jobs import PLAIN, Combination, Declaration, FeatureSource, Job, Reference, Rendezvous
+from torchtare.model.workloads import Command
 from torchtare.worker import clock, devices, process_group
 from torchtare.worker.declared import Declared
-from torchtare.worker.existing import kinds, script
+from torchtare.worker.existing import kinds
 from torchtare.worker.loading import Loader
+from torchtare.worker.programs.running import Running
 from torchtare.worker.together import Together
 
 
@@ -34,23 +37,31 @@ class Subject:
     A workload that takes `feature` or `state` as an argument is given those of the innermost.
     """
 
-    def __init__(self, loader: Loader, job: Job, states: tuple[str, ...]) -> None:
-        torch.set_num_threads(job.threads)
+    def __init__(self, loader: Loader, job: Job, states: tuple[str, ...], program: Callable[[], object] | None) -> None:
+        """`program` is the workload function that stands for a command."""
+        if job.threads:
+            torch.set_num_threads(job.threads)
         self.device = devices.chosen(job)
-        self.gpus = devices.Gpus() if self.device.type == "cuda" else None
+        self.gpus = devices.Gpus(only_once_used=bool(program)) if self.device.type == "cuda" else None
         self._loader, self.job = loader, job
         self._listener, self._states, self._clean_up = ExitStack(), ExitStack(), ExitStack()
         self._new_feature()
         if isinstance(job.workload, Reference):
             self._workload, self._name = loader.load(job.workload), f"the workload {job.workload.name}()"
+        elif isinstance(job.workload, Command):
+            self._workload, self._name = program, "the program"
         else:
-            self._workload, self._name = kinds.load(loader, job.workload, lambda: self.feature._argv), "the benchmark"
+            self._workload, self._name = kinds.load(loader, job.workload), "the benchmark"
         self._wanted = inspect.signature(self._workload).parameters
         # Such a workload builds the state into its step, which then cannot follow a change of state.
         self.is_told_the_state = not {"feature", "state"}.isdisjoint(self._wanted)
         if job.world:
             process_group.join(job, self.device)
-        self._set_up(self._enter(states))
+        try:
+            self._set_up(self._enter(states))
+        except ProgramEnded:  # A process of a command that takes no step goes on to its exit.
+            with self._listener, self._states:
+                raise
         self._wrap()
 
     def events(self) -> int | None:
@@ -65,19 +76,18 @@ class Subject:
         return self.feature.events_by_member() if self._counting and isinstance(self.feature, Together) else {}
 
     def end_open_labels(self) -> None:
-        """Call this before the profiler may be restarted, since a script can be paused inside a label."""
-        if self.script:
-            self.script.end_open_labels()
+        """Call this before the profiler may be restarted, since a program can be paused inside a label."""
+        if self.program:
+            self.program.end_open_labels()
 
     @property
-    def script(self) -> script.Running | None:
-        return self._bare_step if isinstance(self._bare_step, script.Running) else None
+    def program(self) -> Running | None:
+        return self._bare_step if isinstance(self._bare_step, Running) else None
 
     def check_device(self) -> None:
         """A workload that the user already had picks its own device, and a row on the CPU never waits for a GPU."""
-        is_existing = not isinstance(self.job.workload, Reference)
-        if is_existing and self.device.type == "cpu" and torch.cuda.is_initialized() and torch.cuda.memory_reserved():
-            raise Skip("it uses the GPU, whose work a row on the CPU would not time; pass --device cuda")
+        if not isinstance(self.job.workload, Reference):
+            devices.check_that_the_row_times(self.job.device)
 
     def synchronize(self) -> None:
         if self.gpus:

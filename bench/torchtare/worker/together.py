@@ -47,7 +47,6 @@ class Together(Feature):
                     continue
                 feature._prepared = self._prepared[index] if self._prepared else None
                 yielded.append(stack.enter_context(getattr(feature, member.nearest(state))()))
-            self._argv = tuple(word for _, feature in self._members for word in feature._argv)
             yield next((each for each in yielded if each is not None), None)
 
     def events(self) -> int:

@@ -1,1 +1,1 @@
-"""Turns a script, a pytest-benchmark test or an asv benchmark into a step."""
+"""Turns a pytest-benchmark test or an asv benchmark into a step."""

@@ -3,8 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 
-from torchtare.model.workloads import AsvBenchmark, Existing, Found, PytestTest, Script
-from torchtare.worker.existing import script
+from torchtare.model.workloads import AsvBenchmark, Found, PytestTest
 from torchtare.worker.loading import Loader
 
 
@@ -18,11 +17,9 @@ def collect(loader: Loader, workloads: PytestTest | AsvBenchmark) -> list[Found]
     return asv.collect(workloads)
 
 
-def load(loader: Loader, workload: Existing, argv: Callable[[], tuple[str, ...]]) -> Callable[[], Iterator[object]]:
-    """Returns a workload function. `argv` gives the arguments that the state adds, once that has been entered."""
+def load(loader: Loader, workload: PytestTest | AsvBenchmark) -> Callable[[], Iterator[object]]:
+    """Returns a workload function."""
     folders = loader.folders
-    if isinstance(workload, Script):
-        return lambda: script.workload(workload, argv(), loader.seen_as)
     if isinstance(workload, PytestTest):
         from torchtare.worker.existing import tests
 

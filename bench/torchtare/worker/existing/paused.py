@@ -15,7 +15,6 @@ from typing import Any
 
 from torchtare.errors import Explained
 
-_LINES_OF_OUTPUT = 12
 _KEPT: list[object] = []
 """Code that is left paused must not be unwound by the garbage collector."""
 
@@ -46,10 +45,10 @@ class Paused:
         return [frame for frame, _ in traceback.walk_stack(innermost)] if innermost else []
 
 
-def last_output() -> list[str]:
+def last_output(lines: int = 12) -> list[str]:
     """A program that refuses its arguments says why on standard error, which leads to the worker's log."""
     sys.stdout.flush()
     sys.stderr.flush()
     with contextlib.suppress(OSError):
-        return os.pread(2, os.fstat(2).st_size, 0).decode(errors="replace").strip().splitlines()[-_LINES_OF_OUTPUT:]
+        return os.pread(2, os.fstat(2).st_size, 0).decode(errors="replace").strip().splitlines()[-lines:]
     return []

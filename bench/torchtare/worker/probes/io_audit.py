@@ -3,11 +3,13 @@
 Two copies of such code could interfere with each other if they ran at the same time.
 """
 
+import contextlib
 import os
 import sys
 import tempfile
 import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 from torchtare.sandbox import private_files
 
@@ -51,3 +53,13 @@ class Watch:
             return isinstance(target, int)
         path = os.path.abspath(os.fsdecode(target))
         return path == os.devnull or path.startswith(self._private) or private_files.is_private(path)
+
+
+def holds_a_lock() -> bool:
+    """Whether the process has locked a file that is not private to it, for which a second copy would have to wait."""
+    for descriptor in Path("/proc/self/fdinfo").glob("*"):
+        with contextlib.suppress(OSError):
+            is_locked = b" WRITE " in descriptor.read_bytes().partition(b"lock:")[2]
+            if is_locked and not private_files.is_private(os.readlink(f"/proc/self/fd/{descriptor.name}")):
+                return True
+    return False

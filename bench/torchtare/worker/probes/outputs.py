@@ -11,7 +11,7 @@ import torch
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Updated:
-    """The output of a script's step. The norms of the optimizer's parameters stand for it, which are small to save."""
+    """The output of a program's step. The norms of the optimizer's parameters stand for it, which are small to save."""
 
     optimizer: torch.optim.Optimizer
 

@@ -1,6 +1,7 @@
 """Profiles steps by Python function and by operator. A profile explains a result and never decides one."""
 
 import cProfile
+import dataclasses
 import functools
 import itertools
 import linecache
@@ -30,7 +31,7 @@ _NATIVE_NAME = re.compile(r"<(?:built-in method |built-in function |function |me
 def functions(step: Step, steps: int, roots: Sequence[str], paused_in: Callable[[], list[FrameType]] = list) -> Profile:
     """Profiles Python functions and the C functions that they call. `roots` hold the code under test.
 
-    `paused_in` gives the frames in which a script stands between two steps. The profiler has to see those that end
+    `paused_in` gives the frames in which a program stands between two steps. The profiler has to see those that end
     with each step begin, so one more step leads, and what that took is subtracted.
     """
     found, frames, before = Profile({}), paused_in(), []
@@ -38,16 +39,16 @@ def functions(step: Step, steps: int, roots: Sequence[str], paused_in: Callable[
         if frames:
             step()
             before = profiler.getstats()
-        start = time.perf_counter()
+        start, used = time.perf_counter(), time.process_time()
         for _ in range(steps):
             step()
-        seconds, entries = time.perf_counter() - start, profiler.getstats()
+        seconds, cpu, entries = time.perf_counter() - start, time.process_time() - used, profiler.getstats()
     _take_in(found, entries, steps, tuple(roots))
     _take_in(found, before, -steps, tuple(roots))
     if loops := [frame.f_code for frame in paused_in() if frame in frames and _is_wanted(frame.f_code)]:
         users = (code for code in loops if _origin(code, code.co_filename, tuple(roots)).is_users)
         _add_the_loop(found, next(users, loops[0]), seconds / steps, tuple(roots))
-    return found
+    return dataclasses.replace(found, cpu=cpu / steps)
 
 
 def _take_in(found: Profile, entries: list[Any], steps: int, roots: tuple[str, ...]) -> None:
@@ -67,7 +68,7 @@ def _take_in(found: Profile, entries: list[Any], steps: int, roots: tuple[str, .
 
 
 def _add_the_loop(found: Profile, code: CodeType, seconds: float, roots: tuple[str, ...]) -> None:
-    """The function that holds a script's loop never returns, so it gets the calls and time that are left over."""
+    """The function that holds a program's loop never returns, so it gets the calls and time that are left over."""
     loop = _spot(code)
     for spot, share in found.shares.items():
         by_callers = map(sum, zip(Share(), *found.callers.get(spot, {}).values(), strict=True))

@@ -1,50 +1,74 @@
-"""Finds the place where a script's step ends: an optimizer's `step`, or a function that the user has named."""
+"""Finds the function that the user has named as a program's step, in its main module or in one that it imports."""
 
 import ast
 import functools
 import inspect
+import runpy
 import sys
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
-
-import torch
 
 from torchtare.errors import Explained, suggest
 from torchtare.taps import names
 
 Wrapper = Callable[[Any], Any]
-DECORATOR = "__torchtare_ends_a_step__"
-"""The global name under which a script has to be given the wrapper for its own function."""
+_DECORATOR = "__torchtare_ends_a_step__"
 
 
-def wrap_optimizers(wrapper: Wrapper) -> None:
-    """torch passes the `step` of each class of optimizer through one function, when it makes the first instance.
+class InMain:
+    """What is known of the named function in this process's main modules."""
 
-    Its public hooks would not do. They run inside a `record_function`, which a profiler must not be restarted in.
-    """
-    with_hooks = torch.optim.Optimizer.profile_hook_step
-    torch.optim.Optimizer.profile_hook_step = staticmethod(lambda step: wrapper(with_hooks(step)))  # type: ignore[method-assign, assignment]
+    wrapper: Wrapper | None = None
+    """It is set when the process has joined in, which may be after the function was defined."""
+    is_found = False
+    advice = ""
+    """What to tell the user if the function is found nowhere."""
 
 
-def decorate(script: ast.Module, file: str, dotted: str) -> bool:
-    """Puts `DECORATOR` on the script's own function of that name. Returns False if the name is not the script's."""
-    first, _, rest = dotted.partition(".")
-    defined = list(_functions(script))
-    for name in (dotted, *([rest] if first in ("__main__", Path(file).stem) else [])):
+def watch_main_modules(dotted: str) -> None:
+    """Has each module that `runpy` runs as the main one decorate its own function of that name."""
+    runner: Any = runpy
+    run_code = runner._run_code
+
+    def run_decorated(code: CodeType, names: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        file = code.co_filename
+        if file.endswith(".py") and _decorate(tree := ast.parse(Path(file).read_bytes(), file), file, dotted):
+            InMain.is_found, names[_DECORATOR] = True, _once_it_has_joined
+            code = compile(tree, file, "exec", dont_inherit=True)
+        return run_code(code, names, *args, **kwargs)
+
+    runner._run_code = run_decorated
+
+
+def _once_it_has_joined(function: Callable[..., Any]) -> Callable[..., Any]:
+    wrapped = functools.cache(lambda wrapper: wrapper(function))
+
+    @functools.wraps(function)
+    def late(*args: Any, **kwargs: Any) -> Any:
+        return (wrapped(InMain.wrapper) if InMain.wrapper else function)(*args, **kwargs)
+
+    return wrapped(InMain.wrapper) if InMain.wrapper else late
+
+
+def _decorate(script: ast.Module, file: str, dotted: str) -> bool:
+    """Returns False if the name is not the script's."""
+    stem, defined = Path(file).stem, list(_functions(script))
+    shorter = (dotted.partition(f"{each}.")[2] for each in ("__main__", stem) if f".{each}." in f".{dotted}")
+    for name in (spellings := [dotted, *shorter]):
         if found := [node for own, node in defined if own == name]:
             for node in found:
                 # It goes under `staticmethod` and its like, and over any other decorator, such as `torch.compile`.
                 kinds = ("staticmethod", "classmethod", "property")
                 place = sum(ast.unparse(each) in kinds for each in node.decorator_list)
                 beside = node.decorator_list[0] if node.decorator_list else node
-                node.decorator_list.insert(place, ast.copy_location(ast.Name(DECORATOR, ast.Load()), beside))
+                node.decorator_list.insert(place, ast.copy_location(ast.Name(_DECORATOR, ast.Load()), beside))
             return True
-    if not rest or first in ("__main__", Path(file).stem):
-        hint = suggest(rest or first, (name for name, _ in defined))
-        raise Explained(f"{Path(file).name} defines no '{rest or first}'; {hint}, or write package.module.name")
+    if "." not in dotted or len(spellings) > 1:
+        hint = suggest(spellings[-1], (name for name, _ in defined))
+        InMain.advice = f"{Path(file).name} defines no '{spellings[-1]}'; {hint}, or write package.module.name"
     return False
 
 
@@ -57,9 +81,9 @@ def _functions(node: ast.AST, above: str = "") -> Iterator[tuple[str, ast.Functi
 
 
 class WrapWhenImported:
-    """Wraps a function as soon as the script has imported its module.
+    """Wraps a function as soon as the program has imported its module.
 
-    Importing the module first would come before whatever the script does to its variables and its import path.
+    Importing the module first would come before whatever the program does to its variables and its import path.
     """
 
     def __init__(self, dotted: str, wrapper: Wrapper) -> None:
