@@ -28,7 +28,9 @@ class Done(NamedTuple):
     memory: int | None
 
 
-def run(*words: object, cwd: Path, env: Mapping[str, str] | None = None, weigh: bool = False) -> Done:
+def run(
+    *words: object, cwd: Path, env: Mapping[str, str] | None = None, weigh: bool = False, threads: int | None = 1
+) -> Done:
     """Runs a program from this environment.
 
     With `weigh`, it also finds the peak memory of the program's processes, dividing shared pages among them.
@@ -40,7 +42,7 @@ def run(*words: object, cwd: Path, env: Mapping[str, str] | None = None, weigh: 
         with subprocess.Popen(
             [Path(sys.executable).with_name(program), *arguments],
             cwd=cwd,
-            env={**os.environ, "OMP_NUM_THREADS": "1", **(env or {})},
+            env={**os.environ, **({"OMP_NUM_THREADS": str(threads)} if threads else {}), **(env or {})},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

@@ -24,11 +24,22 @@ finally:
     planted_end = thread_time()
     {CULPRIT}(planted_end + (planted_end - planted_start) * {{share}})
 """
+_LOOP = f"""\
+def {CULPRIT}(count):
+    checksum = 0
+    for byte in range(count):
+        checksum = (checksum * 31 + byte) % 65521
+"""
 
 
 def with_cost(source: str, function: str, percent: float) -> str:
     """Makes each call of the function go on computing for that share of the CPU time that it has just taken."""
     return _wrapped(source, function, _BEFORE, _AFTER.format(share=percent / 100))
+
+
+def with_fixed_work(source: str, function: str, count: int, more: str = "") -> str:
+    """Makes each call of the function first take so many turns of a loop. `more` follows its definition."""
+    return _LOOP + more + _wrapped(source, function, f"if {CULPRIT}({count}) is None:\n", "")
 
 
 def with_label(source: str, function: str) -> str:

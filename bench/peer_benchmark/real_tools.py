@@ -6,10 +6,11 @@ import json
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from peer_benchmark import commands, reports
+from peer_benchmark import commands, launched, reports
 from peer_benchmark.real_projects import CHECKOUT, RealProject
 from peer_benchmark.tools import Tools, failure
 from peer_benchmark.trials import OURS, PLAIN, Result, Trial
@@ -29,25 +30,46 @@ class RealTools:
     def __init__(self, scratch: Path, other_python: Path | None, time: str | None) -> None:
         self._scratch, self._other_python, self._time = scratch, other_python, time
         self._prepared: dict[str, tuple[RealProject, Tools]] = {}
+        self._launched: dict[str, launched.Launched] = {}
 
     def lacks(self, kind: str) -> str | None:
         """Returns what a kind of trial needs and does not have."""
-        if kind in ("transformers", "lightning") and not importlib.util.find_spec(kind):
-            return f"{kind}, which the dependency group 'real' installs"
+        packages = (
+            launched.KINDS[kind].packages
+            if kind in launched.KINDS
+            else [kind] * (kind in ("transformers", "lightning"))
+        )
+        if lacking := next((name for name in packages if not importlib.util.find_spec(name)), None):
+            return f"{lacking}, which the dependency group 'real' installs"
         if kind == "releases" and not self._other_python:
             return "--other-python, an interpreter with another release of torch"
         return None
 
     def run(self, trial: Trial) -> Result:
+        if trial.kind in launched.KINDS:
+            return self._of_a_command(trial)
         if trial.kind not in self._prepared:
             self._prepared[trial.kind] = self._prepare(trial.kind)
         project, peers = self._prepared[trial.kind]
         if trial.tool == OURS:
-            return self._torchtare(trial, project)
+            return self._measured(trial, *self._command(trial, project), project.output)
         if trial.tool != PLAIN:
             return peers.run(trial, our_seconds=0)
         done = commands.run("python", "-c", commands.THREE_STEPS, trial.kind, cwd=_home(project), env=_HUB)
         return failure(done) if done.code else Result("not slower", done.seconds)
+
+    def _of_a_command(self, trial: Trial) -> Result:
+        if trial.kind not in self._launched:
+            self._launched[trial.kind] = launched.Launched(self._scratch / trial.kind / "clone", trial.kind)
+            self._launched[trial.kind].run_plainly(3)
+        project = self._launched[trial.kind]
+        if trial.tool == PLAIN:
+            done = project.run_plainly(3)
+            return failure(done) if done.code else Result("not slower", done.seconds)
+        project.make_the_head(trial.percent)
+        words = ["gate", "--threshold", f"{trial.threshold}%", "--strict"]
+        result = self._measured(trial, words, project.root, project.root.with_name("output"), project.command)
+        return replace(result, plain_figure=project.plain_change(trial.percent)) if trial.percent else result
 
     def _prepare(self, kind: str) -> tuple[RealProject, Tools]:
         """Does, untimed, what a CI job would cache: the model's download, bytecode and the dispatch trace's build."""
@@ -58,17 +80,16 @@ class RealTools:
             commands.run("torchtare", *words, cwd=project.scratch)
         return project, Tools(project, env=_HUB)
 
-    def _torchtare(self, trial: Trial, project: RealProject) -> Result:
-        shutil.rmtree(project.output, ignore_errors=True)
-        project.output.mkdir()
-        report = project.output / "report.json"
-        words, folder = self._command(trial, project)
-        if self._time:
-            words += ["--time", self._time]
+    def _measured(
+        self, trial: Trial, given: Sequence[object], folder: Path, output: Path, command: Sequence[str] = ()
+    ) -> Result:
+        shutil.rmtree(output, ignore_errors=True)
+        output.mkdir()
+        report = output / "report.json"
+        words = [*given, *["--time", self._time] * bool(self._time), "--results", output, "--json", report]
+        words += ["--", *command] * bool(command)
         with commands.every_core_busy() if trial.experiment == "bench-busy" else contextlib.nullcontext():
-            done = commands.run(
-                "torchtare", *words, "--results", project.output, "--json", report, cwd=folder, env=_HUB
-            )
+            done = commands.run("torchtare", *words, cwd=folder, env=_HUB, threads=None if command else 1)
         found = json.loads(report.read_bytes()) if report.exists() else {}
         result = reports.read(trial.kind, done.code, found.get("rows", []), done.seconds)
         if result.verdict in ("error", "wrong", "undecided"):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from peer_benchmark.log import Results
 from peer_benchmark.reports import names_the_culprit
-from peer_benchmark.trials import ASV, OURS, PLAIN, Result
+from peer_benchmark.trials import ASV, LAUNCHED_KINDS, OURS, PLAIN, Result
 
 
 class Score(NamedTuple):
@@ -45,7 +45,7 @@ class Tally:
 def scores(results: Results) -> list[Score]:
     """Returns the scores of the experiments that ran."""
     unit = Tally(results, tool=ASV, experiment="peers").median()
-    everything = [*_scores(results, unit), *_real_scores(results)]
+    everything = [*_scores(results, unit), *_real_scores(results), *_scores_of_commands(results)]
     return [score for score in everything if " of 0" not in score.reached and "nan" not in score.reached]
 
 
@@ -156,6 +156,21 @@ def _real_scores(results: Results) -> Iterator[Score]:
     seconds = statistics.median(_times(quiet))
     yield Score(work, "median time at most 2 minutes", f"{seconds:.0f} s", seconds <= 120)
     yield _at_least(work, "with both cores busy, exit 0", ours("bench-busy"), "not slower", 3, 3)
+
+
+def _scores_of_commands(results: Results) -> Iterator[Score]:
+    for kind in LAUNCHED_KINDS:
+        slow, same = (Tally(results, tool=OURS, experiment=name) for name in (kind, f"{kind}-same"))
+        work, unit = f"{kind}, +10% at 5%", plain_seconds(results, kind)
+        yield _enough(work, "found and named", sum(map(names_the_culprit, slow.results)), len(slow), 9, 10)
+        ours, plain = slow.median("figure"), slow.median("plain_figure")
+        reached = f"{ours:+.1f}% against {plain:+.1f}%"
+        yield Score(work, "median within a fifth of a plain timing", reached, abs(ours - plain) <= plain / 5)
+        yield _timed(work, _times(slow), 15, unit, "F")
+        work = f"{kind}, a harmless edit"
+        yield _at_least(work, "same", same, "not slower", 10, 10)
+        score = _timed(work, _times(same, less_horizon=True), 15, unit, "F")
+        yield score._replace(target=f"{score.target} plus twice the horizon", reached=f"without those, {score.reached}")
 
 
 def _timed(work: str, times: list[float], most: float, unit: float, symbol: str) -> Score:

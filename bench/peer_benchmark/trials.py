@@ -11,7 +11,8 @@ PEERS = {ASV: 9, ASV_SAME_TIME: 3, ASV_BEST: 3, "pytest-benchmark": 9, "pyperf":
 """Maps each peer to its number of runs on each change. The slow ones get one run for each kind of step."""
 PLAIN = "plain process"
 """Imports, sets up and runs three steps. Its time, F, is the unit of the targets on real workloads."""
-REAL_KINDS = ("transformers", "lightning", "patch", "fsdp", "releases", "bench")
+LAUNCHED_KINDS = ("nanogpt", "torchrun", "hydra", "accelerate")
+REAL_KINDS = ("transformers", "lightning", "patch", "fsdp", "releases", "bench", *LAUNCHED_KINDS)
 KINDS = ("dispatch", "training", "memory")
 _HUNDRED_UNITS = ("dispatch", "memory")
 """The training step is 20 units, so it has no exact 1% or 2%."""
@@ -50,6 +51,8 @@ class Result:
     """The seconds of each stage of the command, as its report gives them."""
     holds_zero: bool = False
     """Whether the interval of the change includes no change."""
+    plain_figure: float | None = None
+    """For a command, the change in per cent that a plain run had just afterwards."""
     is_sharp: bool = False
     """For `bench`, whether each overhead under 10% is known to 2.5 points, and each other to a tenth of itself."""
 
@@ -93,6 +96,8 @@ def schedule(share: float = 1) -> dict[str, list[Trial]]:
         "patch": real(Trial("patch", 10, kind="patch"), 10),
         "fsdp": real(Trial("fsdp", form="labels", kind="fsdp"), 5, peers=()),
         "releases": real(Trial("releases", threshold=5, kind="releases"), 3, peers=()),
+        **{kind: real(Trial(kind, 10, threshold=5, kind=kind), 10, peers=()) for kind in LAUNCHED_KINDS},
+        **{f"{kind}-same": [series(Trial(f"{kind}-same", threshold=5), 10, (kind,))] for kind in LAUNCHED_KINDS},
         **{name: [series(Trial(name), 3, ("bench",))] for name in ("bench", "bench-busy")},
     }
     return {name: _interleaved(each) for name, each in experiments.items()}

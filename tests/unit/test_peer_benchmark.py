@@ -36,7 +36,7 @@ def missed(results):
 
 def test_the_schedule_has_the_runs_that_every_target_needs():
     assert missed(everything()) == []
-    assert len(scoring.scores(everything())) == 51
+    assert len(scoring.scores(everything())) == 67
 
 
 @pytest.mark.parametrize("verdict", ["undecided", "not slower", "error"])
