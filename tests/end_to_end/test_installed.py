@@ -51,7 +51,7 @@ def wheel(source):
 
 def test_the_wheel_has_the_package_and_nothing_else(wheel):
     names = zipfile.ZipFile(wheel).namelist()
-    assert {name.split("/")[0].split("-")[0] for name in names} == {"torchtare", "torchtare_features"}
+    assert {name.split("/")[0].split("-")[0] for name in names} == {"torchtare", "torchtare.pth", "torchtare_features"}
     assert "torchtare/py.typed" in names
 
 

@@ -2,6 +2,7 @@
 
 import array
 import itertools
+import multiprocessing
 import os
 import resource
 import time
@@ -161,6 +162,8 @@ def with_set_up_off_the_clock(given: StepWithSetUp, synchronize: Callable[[], No
 
 
 def has_children() -> bool:
+    if not hasattr(os, "waitid"):  # macOS has it only from Python 3.13 on.
+        return bool(multiprocessing.active_children())
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:

@@ -56,9 +56,8 @@ def ancestors(pid: int) -> list[int]:
 def is_running(pid: int) -> bool:
     """A process that has ended and waits to be reaped is not."""
     if sys.platform != "linux":
-        with contextlib.suppress(ChildProcessError):
-            return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
-        return pid in dict(_processes())
+        state = subprocess.run(["ps", "-o", "state=", "-p", str(pid)], capture_output=True, check=False).stdout.strip()
+        return state[:1] not in (b"", b"Z")
     with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
         return file.read().rpartition(b")")[2].split()[0] not in (b"Z", b"X")
     return False
