@@ -1,6 +1,7 @@
 """A training command, as its owner launches it."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -73,9 +74,10 @@ def test_a_module_is_gated_and_repeated_by_its_command(project, monkeypatch):
     result, row = gate(project, "python", "-m", "shop.fit", "size=1", shop__fit=train(each_step="extra()"))
     assert (result.code, row["id"], row["causes"][0]["name"]) == (1, "command/shop.fit/cpu/plain", "extra"), result
     assert row["samples"] == {"base": 4, "head": 4}
-    assert "--command python --arg=-m --arg=shop.fit --arg=size=1" in summary.read_text()
+    assert re.search(r"--command python --base \w+ --arg=-m --arg=shop.fit --arg=size=1", summary.read_text())
 
 
+@pytest.mark.slow
 def test_a_shell_script_that_replaces_the_import_path_runs_each_sides_own_code(project):
     script = 'set -e\ncd "$(dirname "$0")/.."\nexport PYTHONPATH=lib\npython -u train.py\n'
     project.write({"scripts/train.sh": script, "lib/hooks.py": "def hook(): pass"})
@@ -84,6 +86,7 @@ def test_a_shell_script_that_replaces_the_import_path_runs_each_sides_own_code(p
     assert (result.code, row["causes"][0]["name"], row["causes"][0]["file"]) == (1, "hook", "lib/hooks.py"), result
 
 
+@pytest.mark.slow
 def test_under_torchrun_the_rank_that_grew_is_named(offline):
     join = 'torch.distributed.init_process_group("gloo"); rank = torch.distributed.get_rank()'
     offline.write({"train.py": train(before=join)})

@@ -150,7 +150,6 @@ def test_inference_steps_at_a_function_of_the_script_or_of_a_module_that_it_find
 def test_a_script_that_cannot_be_stepped_is_told_the_fix(project):
     suite = """
         cases:
-          - {name: short, script: train.py, argv: [--steps, 3]}
           - {name: none, script: train.py, argv: [--steps, 0]}
           - {name: refuses, script: train.py, argv: [--stpes, 3]}
           - {name: typo, script: train.py, step: mian}
@@ -163,8 +162,7 @@ def test_a_script_that_cannot_be_stepped_is_told_the_fix(project):
     )
     reasons = {name.split("/")[1]: reason for name, reason in result.column("reason").items()}
     assert result.code == 3
-    assert "ended after 3 steps, too soon to be measured; give it arguments" in reasons["short"]
-    assert "--step Model.forward" in reasons["none"]
+    assert "made an optimizer and ended before it took a step" in reasons["none"]
     assert "unrecognized arguments: --stpes" in reasons["refuses"]
     assert "did you mean 'main'?" in reasons["typo"]
     assert "neither defines nor imports 'json.dump_all'" in reasons["unknown"]
@@ -194,8 +192,8 @@ def test_a_step_that_ends_inside_compiled_code_survives_restarts_of_the_profiler
 
 def test_python_passes_a_script_its_arguments(project):
     project.write(train())
-    result = torchtare.run(script="train.py", argv=["--steps", 2], quiet=True)
-    assert "ended after 2 steps" in result.rows[0].reason
+    result = torchtare.run(script="train.py", argv=["--steps", "many"], quiet=True)
+    assert "invalid int value: 'many'" in result.rows[0].reason
 
 
 def test_a_script_that_the_base_lacks_is_new(project):

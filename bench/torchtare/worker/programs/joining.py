@@ -35,7 +35,7 @@ def in_a_fork(order: Order, main: Main, loader: Loader, controller: Connection, 
     """Runs the program. `is_forked` says whether the worker that this is a fork of had a parent."""
     watch = libraries.Watch(order.imports.watched, controller.send) if order.imports.watched else None
     if order.command.step and order.command.cut != "whole":
-        named_step.watch_main_modules(order.command.step)
+        named_step.watch_main_modules(order.command.step, order.command.source)
     job = order.set_up.job
     handlers = Handlers(job.verifying or order.has_one_core, is_forked=is_forked)
     running = _join(order, handlers, loader, watch)

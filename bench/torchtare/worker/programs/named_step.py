@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import os
 import runpy
 import sys
 from collections.abc import Callable, Iterator
@@ -28,8 +29,11 @@ class InMain:
     """What to tell the user if the function is found nowhere."""
 
 
-def watch_main_modules(dotted: str) -> None:
-    """Has each module that `runpy` runs as the main one decorate its own function of that name."""
+def watch_main_modules(dotted: str, source: str = "") -> None:
+    """Has each module that `runpy` runs as the main one decorate its own function of that name.
+
+    If the command's own file, `source`, ought to have it and does not, the program ends at once.
+    """
     runner: Any = runpy
     run_code = runner._run_code
 
@@ -38,6 +42,8 @@ def watch_main_modules(dotted: str) -> None:
         if file.endswith(".py") and _decorate(tree := ast.parse(Path(file).read_bytes(), file), file, dotted):
             InMain.is_found, names[_DECORATOR] = True, _once_it_has_joined
             code = compile(tree, file, "exec", dont_inherit=True)
+        elif InMain.advice and source and os.path.realpath(file).endswith(source):
+            sys.exit(InMain.advice)
         return run_code(code, names, *args, **kwargs)
 
     runner._run_code = run_decorated

@@ -98,6 +98,8 @@ class Running:
         if command.step:
             named_step.InMain.wrapper = ends.each_call_of
             self._elsewhere = named_step.WrapWhenImported(command.step, ends.each_call_of)
+            if self._job.verifying:
+                self._first_call = iterations.OutermostCalls(lambda *_: self._check_the_name())
         elif command.cut == "model":
             self._model = iterations.Model(ends, self._count_an_input if self._job.verifying else lambda _: None)
         else:
@@ -105,6 +107,12 @@ class Running:
             if self._job.verifying:
                 self._samples = samples.Samples(lambda: optimizers.exist, lambda: self._switch(_ONLY_INFERS))
                 self.loads = self._samples.of_steps
+
+    def _check_the_name(self) -> None:
+        """A process that calls a model is no launcher, so a name that its main file lacks is a mistake."""
+        self._first_call.stop()
+        if named_step.InMain.advice and not named_step.InMain.is_found:
+            sys.exit(named_step.InMain.advice)
 
     def _count_an_input(self, given: object) -> None:
         if len(self.loads) < samples.STEPS_TO_COUNT:
