@@ -17,7 +17,7 @@ WORKLOADS = """
 
     def is_frozen(process):
         try:
-            return process.status() == "stopped"
+            return process.status() == "stopped" and bool(process.children())
         except psutil.NoSuchProcess:
             return False
 
@@ -39,7 +39,7 @@ STATUSES = {"s/quick/cpu/plain": "ok", "s/stuck/cpu/plain": "failed"}
 def stuck_gate(project, tmp_path):
     project.write({"s.yaml": SUITE, "w.py": WORKLOADS}).commit()
     (tmp_path / "tmp").mkdir()
-    process = project.start("gate", "s.yaml", "--base", "main", env={"TMPDIR": str(tmp_path / "tmp")})
+    process = project.start("gate", "s.yaml", "--base", "main", "--all", env={"TMPDIR": str(tmp_path / "tmp")})
     assert eventually((project.root / "stuck").exists)
     assert "stopped" in {each.status() for each in project.processes()}
     return process

@@ -60,7 +60,7 @@ def test_one_slow_rank_fails_the_gate_and_is_named(project):
 
 def test_identical_sides_pass_on_loopback_with_turns_of_a_set_length(project):
     write(project, "workload: 'w.py:inspected', ranks: 3, slice: 50ms").commit()
-    result = project.run("gate", "s.yaml", "--base", "HEAD", "--threshold", "200%")
+    result = project.run("gate", "s.yaml", "--base", "HEAD", "--threshold", "200%", "--all")
     [row] = result.rows.values()
     assert (result.code, row["verdict"]) == (0, "same"), result
 

@@ -24,7 +24,7 @@ finally:
     {at_the_end}
 """
 SCRIPT = ("--script", "train.py", "--step", "train")
-RUN, GATE = ("run", *SCRIPT), ("gate", *SCRIPT, "--threshold", "200%")
+RUN, GATE = ("run", *SCRIPT), ("gate", "--all", *SCRIPT, "--threshold", "200%")
 
 
 def train(before="", in_each_step="", at_the_end="pass"):

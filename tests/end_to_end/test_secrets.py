@@ -27,7 +27,7 @@ def test_no_secret_is_printed_or_stored_and_the_printed_command_runs(project):
     outputs = "--markdown", "results/out.md", "--html", "results/out.html", "--head-env", "HEAD_PASSWORD=head-hush"
     script = "--script", "train.py", "--", "--fail", "--hub-token", "argument-hush"
     env = {"OWN_API_KEY": "inherited-hush", "GITHUB_STEP_SUMMARY": str(project.root / "results/summary.md")}
-    result = project.run("gate", "suite.yaml", *outputs, *script, env=env)
+    result = project.run("gate", "suite.yaml", "--all", *outputs, *script, env=env)
     assert (result.code, "--hub-token *** None *** ***" in result.out) == (3, True), result
     assert project.run("report").code == 0
     files = filter(os.path.isfile, (project.root / "results").rglob("*"))

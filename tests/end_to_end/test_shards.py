@@ -8,7 +8,7 @@ STEADY, DEARER = (f"s/a[name={name}]/cpu/plain" for name in ("steady", "dearer")
 def test_three_shards_merge_into_the_whole_gate(project):
     project.write({"s.yaml": SUITE, "w.py": WORKLOAD, "sizes.py": "steady = dearer = 2000"}).commit()
     project.write({"sizes.py": "steady, dearer = 2000, 10000"})
-    gate = ["gate", "s.yaml", "--base", "main"]
+    gate = ["gate", "s.yaml", "--base", "main", "--all"]
     codes = [project.run(*gate, "--shard", f"{n}/3", "--json", f"shards/{n}.json").code for n in (1, 2, 3)]
     assert codes == [0, 1, 0]
     merged = project.run("merge", "shards")

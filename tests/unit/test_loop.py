@@ -7,7 +7,6 @@ import pytest
 
 import builders
 from fakes import Clock, FakeLauncher, Program, finished, measure, prepared
-from torchtare.engine import reach
 from torchtare.engine.context import Deadline
 from torchtare.engine.quantity import Quantity
 from torchtare.engine.series import Need
@@ -232,23 +231,3 @@ def test_cheap_groups_get_their_figures_before_a_dear_one_can_use_up_the_time():
     finished(done, make_it_dear)
     timed = [each.group.split("/")[1] for each in done.told if "timing" in each.activity]
     assert timed[:8] == ["cheap"] * 4 + ["dear"] * 4
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "named", "skipped"),
-    [
-        ((True, False, None), (False, False, False), (), [["idle"], ["absent", "idle", "active"]]),
-        ((False, False, True), (False, False, False), ("idle",), [["idle"], ["active"]]),
-        ((False, False, None), (False, False, False), (), [[], []]),
-    ],
-    ids=["unknown is measured", "baselines and named rows stay", "nothing calls it"],
-)
-def test_rows_that_never_call_the_patch_are_skipped(first, second, named, skipped, monkeypatch):
-    calls = {"a": first, "b": second}
-    monkeypatch.setattr(
-        reach, "of_group", lambda _, group: dict(zip(group.states, calls[group.name.case], strict=True))
-    )
-    done = prepared(FakeLauncher({"head": USUAL}).context(), [builders.group("a"), builders.group("b", named=named)])
-    done.loop.skip_what_misses_the_patch()
-    finished(done)
-    assert [[row.state for row in each.rows() if row.status == "skipped"] for each in done.experiments] == skipped

@@ -1,4 +1,4 @@
-"""Swapping a patched function's code in, and noticing its calls. Each runs in an interpreter of its own."""
+"""Swapping a patched function's code in. Each runs in an interpreter of its own."""
 
 import subprocess
 import sys
@@ -71,26 +71,3 @@ def test_only_a_change_inside_functions_counts_as_one_of_bodies(tmp_path, old, n
         (tmp_path / side).mkdir()
         (tmp_path / side / "lib.py").write_text(text)
     assert functions.changed(tmp_path / "base", tmp_path / "head", ["lib.py"]).in_bodies == ["lib.py"] * only_bodies
-
-
-@pytest.mark.parametrize(
-    ("action", "called"),
-    [
-        ("lib.first()", False),
-        ("lib.Thing().method()", True),
-        ("thread = threading.Thread(target=lib.Thing().method); thread.start(); thread.join()", True),
-        ("thread = threading.Thread(target=lib.first); thread.start(); thread.join()", False),
-        ("subprocess.run(['true'])", None),
-        ("sys.setprofile(None)", None),
-    ],
-)
-def test_a_call_is_seen_in_any_thread_or_else_said_to_be_unknown(tmp_path, action, called):
-    code = f"""
-        import lib, subprocess, threading
-        from torchtare.model.jobs import Watched
-        from torchtare.worker.probes.calls import Watch
-        watch = Watch([Watched("lib.py:Thing.method", lib.__file__, lib.Thing.method.__code__.co_firstlineno)])
-        {action}
-        print(watch.called())
-    """
-    assert run(tmp_path, OLD, code) == str(called)

@@ -67,6 +67,7 @@ def gate(
     base_env: Mapping[str, str] | None = None,
     head_env: Mapping[str, str] | None = None,
     accept: _Texts = (),
+    all: bool = False,
     config: _Path | None = None,
     k: _Texts = (),
     device: _Texts = (),

@@ -79,6 +79,11 @@ class Row:
 
     # These are properties so that the fields, which callers may build or unpack by position, stay as they are.
     @property
+    def unreached(self) -> bool:
+        """Whether it was skipped because the change does not reach it."""
+        return bool(self.json.get("unreached"))
+
+    @property
     def total_overhead(self) -> Ratio | None:
         """The overhead with the work that is put off until the feature stops or the process exits."""
         written = self.json.get("total_overhead")

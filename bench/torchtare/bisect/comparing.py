@@ -40,11 +40,13 @@ def ends(plan: Plan, tell: Tell, seconds_if_slower: float) -> Answer:
         run = gate.so_far(None, [], None)
         readings, in_short_trials = _readings(run.rows), _readings(gate.rows(with_long_trials=False))
     rest = replace(run, rows=[replace(row, accepted=row.accepted or row.regressed) for row in run.rows])
-    notes = [f"{row.id} was skipped: {row.reason}" for row in run.rows if row.status == "skipped"]
+    notes = [f"{row.id} was skipped: {row.reason}" for row in run.rows if row.status == "skipped" and not row.unreached]
     if run.why_uncompared:
         notes.append("no row ran the commits' source, so nothing was compared; check the config's 'source'")
-    if run.not_exercised:
-        notes.append(f"not exercised by any timed step: {', '.join(run.not_exercised)}")
+    if run.reaches_no_row:
+        notes.append("nothing that the rows run differs between the two ends")
+    if run.untimed_in_the_patch:
+        notes.append(f"not exercised by any timed step: {', '.join(run.untimed_in_the_patch)}")
     return Answer(
         {
             signal: replace(each, needs_horizon=each.change != getattr(in_short_trials.get(signal), "change", None))
@@ -76,12 +78,10 @@ def answer(plan: Plan, question: Question, needing_horizon: Collection[Signal], 
 
         def is_enough() -> bool:
             reading = _readings(gate.rows()).get(signals[0])
-            is_whole = all(
-                each.series.reached_horizon(state) for each in gate.experiments for state in each.group.selected
-            )
-            return bool(either and reading and is_whole and search.is_settled(reading, either))
+            ended = (each.series.reached_horizon(state) for each in gate.experiments for state in each.group.selected)
+            return bool(either and reading and all(ended) and search.is_settled(reading, either))
 
-        gate.run(_checking_the_code(plan, gate, is_enough), skips_unreached=False)
+        gate.run(_checking_the_code(plan, gate, is_enough))
         ran_out = not here.context.deadline.has_time()
         if not either:
             gate.find_causes()
@@ -94,15 +94,21 @@ def answer_from(rows: Collection[Row], signals: Collection[Signal], seconds: flo
     found, failures = {}, {}
     for signal in signals:
         row = by_id[signal.row]
-        if row.change is None:
+        if row.unreached:
+            found[signal] = _no_change(row)
+        elif row.change is None:
             failures[row.id] = row.reason or "it could not be compared"
         elif signal in read:
             found[signal] = read[signal]
         elif signal.check in _CHECKS_OF_SOME_ROWS and not ran_out:
-            found[signal] = Reading(Interval(1, 1, 1), "same", row.threshold)
+            found[signal] = _no_change(row)
         else:
             failures[row.id] = f"its {signal.check} could not be measured"
     return Answer(found, failures, seconds, ran_out)
+
+
+def _no_change(row: Row) -> Reading:
+    return Reading(Interval(1, 1, 1), "same", row.threshold)
 
 
 def _checking_the_code(plan: Plan, gate: Measuring, is_enough: Callable[[], bool]) -> Callable[[], bool]:

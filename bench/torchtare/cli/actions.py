@@ -176,6 +176,7 @@ def request_of(flags: Flags) -> Request:
         results=flags.get("results"),
         metric=flags.get("metric", "time"),
         cases=existing.Flags(*(flags[name] for name in ("script", "pytest", "asv", "argv", "step", "command"))),
+        all_rows=flags.get("all_rows", False),
     )
 
 

@@ -137,6 +137,7 @@ measuring = _together(
     ),
     click.option("--time", type=_Typed("time", values.duration), help="The most to spend measuring. [default: 10min]"),
     _HORIZON,
+    click.option("--all", "all_rows", is_flag=True, help="Also measure the rows that the change does not reach."),
     click.option("--shard", type=_Typed("i/n", values.shard), help="Measure one of n parts, for merge to join."),
     click.option(
         "--metric",
@@ -203,7 +204,7 @@ publishing = _together(
 def reporting(results: str | None) -> Callable[[F], F]:
     return _together(
         click.option(
-            "--strict", is_flag=True, help="Exit 4 when a row is unsure, patched code did not run, or all are new."
+            "--strict", is_flag=True, help="Exit 4 when a row is unsure, patched code did not run, or none is compared."
         ),
         click.option(
             "--results",

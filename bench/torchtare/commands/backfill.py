@@ -1,7 +1,8 @@
 """Carries out `run --commits`.
 
 Separate runs of two commits cannot be compared to a few per cent. So each group is measured beside the last commit at
-which it worked, as in a gate, and the history gets that paired change along with the commit's own figures.
+which it worked, as in a gate, and the history gets that paired change along with the commit's own figures. A row that
+the commits in between do not reach is carried forward.
 """
 
 import time
@@ -98,7 +99,7 @@ class _Filler:
         if run.ran_no_source:
             filled.errors.append("no row ran the commits' source, so nothing was stored; check the config's 'source'")
         else:
-            self._last_good.update({row.group.id: index for row in run.rows if row.status == "ok"})
+            self._last_good.update({row.group.id: index for row in run.rows if row.status == "ok" or row.unreached})
 
 
 def _series_here(plan: RangePlan) -> dict[str, str]:

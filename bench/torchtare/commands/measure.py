@@ -8,10 +8,12 @@ from torchtare.commands.planning import Plan
 from torchtare.engine import profiles
 from torchtare.engine.experiment import OUT_OF_TIME, Experiment
 from torchtare.engine.loop import INTERRUPTED, Loop
+from torchtare.engine.reach import Reach
 from torchtare.model.plan import BASE, HEAD, Group, Shard, Side
 from torchtare.model.results import Part, Row, Run, SideRecord
 from torchtare.model.samples import Process, Progress
 from torchtare.process import load
+from torchtare.sides.difference import Difference
 from torchtare.spec import shards
 from torchtare.stats.estimates import FIRST_TRIALS
 from torchtare.stats.intervals import Risk
@@ -68,13 +70,19 @@ class Measuring:
             each.measurement.warn(each.group.states, *filter(None, [build_warning(here.interpreters)]))
             if obstacle := here.obstacles.get(each.group.name.id):
                 each.measurement.drop(each.group.states, obstacle)
+        to_watch = [each for each in self.experiments if each.is_open]
+        self._reach = None
+        if plan.follows_the_change:
+            self._reach = Reach(
+                Difference(plan.sides[0], plan.sides[1], plan.repository), [each.group for each in to_watch]
+            )
+            for each in to_watch * self._reach.is_worth_watching:
+                each.watch_first(self._reach)
         self._loop = Loop(self.experiments, here.context, tell)
         self._loop.spent["start_up"] = time.time() - plan.pool.opened
 
-    def run(self, after_each_task: Callable[[], object] = lambda: None, *, skips_unreached: bool = True) -> None:
+    def run(self, after_each_task: Callable[[], object] = lambda: None) -> None:
         """It ends early if `after_each_task` returns a true value. Raises KeyboardInterrupt."""
-        if skips_unreached and self._plan.sides[-1].bodies_changed:
-            self._loop.skip_what_misses_the_patch()
         self._loop.run(after_each_task)
 
     def at_each_milestone(self, action: Callable[[], None]) -> Callable[[], None]:
@@ -135,6 +143,7 @@ class Measuring:
             time_spent=dict(self._loop.spent),
             time_to_reach=self._loop.time_to_reach() if any(row.reason == OUT_OF_TIME for row in rows) else None,
             busy_share=self._busy_share,
+            watching=self._reach.summary() if self._reach else None,
         )
 
     def _samples(self, *, short: bool) -> dict[str, list[list[Process]]]:

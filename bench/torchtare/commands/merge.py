@@ -1,10 +1,11 @@
 """Joins the JSON files of shards into the run that they are parts of."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
 from torchtare.errors import SetupError
-from torchtare.model.results import Part, Run
+from torchtare.model.results import Part, Run, Watching
 from torchtare.report import json_report
 from torchtare.sides.git import Repository
 from torchtare.store import directory, files, record
@@ -96,5 +97,15 @@ def _joined(shards: list[tuple[Run, Part]], strict: bool) -> Run:
         time_allowed=max((run.time_allowed for run in runs if run.time_allowed), default=None),
         time_spent=max(runs, key=lambda run: run.seconds).time_spent,
         busy_share=max((run.busy_share for run in runs if run.busy_share is not None), default=None),
+        watching=_watching([run.watching for run in runs]),
         time_to_reach=max((run.time_to_reach for run in runs if run.time_to_reach), default=None),
     )
+
+
+def _watching(shards: list[Watching | None]) -> Watching | None:
+    """A function was not run only if no shard ran it."""
+    if len(found := [each for each in shards if each]) < len(shards):
+        return None
+    least = min(found, key=lambda each: each.seconds or math.inf)
+    not_run = {name: line for name, line in least.not_run.items() if all(name in each.not_run for each in found)}
+    return replace(least, has_stopped_a_program=any(each.has_stopped_a_program for each in found), not_run=not_run)

@@ -39,6 +39,8 @@ class Plan:
     removed: list[Group] = field(default_factory=list)
     suite_changes: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    follows_the_change: bool = False
+    """Whether the rows that the change does not reach are skipped."""
 
 
 def select(request: Request) -> Selection:
@@ -77,7 +79,7 @@ def plan(request: Request, comparison: assembly.Comparison | None, pool: WorkerP
     groups, quantities = what_to_measure(spec, pool, sides[-1], build)
     repository = sources.repository.root if sources.repository else None
     made = Plan(repeating.command(request, comparison, sides), settings, quantities, pool, repository, sides, groups)
-    made = replace(made, notes=sources.notes)
+    made = replace(made, notes=sources.notes, follows_the_change=bool(pair) and request.follows_the_change)
     if pair:
         from torchtare.quantities import unchecked
 

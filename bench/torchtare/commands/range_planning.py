@@ -24,7 +24,7 @@ class RangePlan:
     ) -> None:
         """The range is the comparison's, from its base to its head, unless `span` gives one."""
         spec = Spec(request)
-        self.settings, self.pool = spec.settings, pool
+        self.settings, self.pool, self._follows_the_change = spec.settings, pool, request.follows_the_change
         planning.check_threads(self.settings)
         self._launching = _same_for_both(comparison)
         self._checkouts = commits.Checkouts(self.settings, pool.scratch)
@@ -70,7 +70,7 @@ class RangePlan:
         sides = [pair.base, pair.head]
         if (base, head) == (0, len(self.commits) - 1):
             self._build_the_ends(sides)
-        return self._plan(sides)
+        return replace(self._plan(sides), follows_the_change=self._follows_the_change)
 
     def alone(self, commit: int) -> Plan:
         return self._plan([self._pair(commit, commit).head])

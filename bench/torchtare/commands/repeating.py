@@ -52,7 +52,7 @@ def _words(request: Request, comparison: Comparison | None, refs: Mapping[str, s
             *((f"--{role}-env", f"{key}={value}") for key, value in spec.env),
         ]
     words = [str(word) for flag, value in flags if value for word in (flag, value)]
-    words += ["--network"] * request.overrides.network
+    words += ["--network"] * request.overrides.network + ["--all"] * request.all_rows
     words += (f"--arg={word}" for word in request.cases.argv)  # After `--`, a report could not add `-k`.
     found: list[str] = redaction.hidden_arguments([*suites, *words], with_names=True)
     return found

@@ -5,12 +5,13 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from torchtare.engine import courses, doubt, reach, refusals, trial
+from torchtare.engine import courses, doubt, refusals, trial
 from torchtare.engine.context import RunContext
 from torchtare.engine.lineup import Lineup
 from torchtare.engine.placement import Placement, place, was_misplaced
 from torchtare.engine.programs import ProgramFailed
 from torchtare.engine.quantity import Quantity
+from torchtare.engine.reach import Reach
 from torchtare.engine.series import Kind, Measurement, Need, Series, Trial
 from torchtare.errors import SetupError
 from torchtare.model.jobs import Combination, Launch
@@ -22,7 +23,7 @@ from torchtare.stats.intervals import FEWEST_TRIALS, Risk
 
 OUT_OF_TIME = "not measured: time ran out first; raise --time or select fewer rows"
 Lanes = Sequence[Sequence[int]]
-FIRST_FIGURES, INSPECTION, DEAR_FIGURES, PILOT, UNDECIDED, TOP_UP = range(6)
+FIRST_FIGURES, WATCH, INSPECTION, DEAR_FIGURES, PILOT, UNDECIDED, TOP_UP = range(7)
 """The ranks of tasks, from the most pressing. Every row gets a figure before any gets a sharp one."""
 _SECONDS_OF_A_CHEAP_TRIAL = 2.0
 """A dearer group waits until all have been inspected, so that it cannot use up the time of cheaper ones."""
@@ -54,6 +55,8 @@ class Experiment:
         self.seconds = 0.0
         """How long its tasks have taken."""
         self.is_inspected = False
+        self._reach: Reach | None = None
+        """It is set until the group has been watched."""
         self.needs: list[Need] = []
         self._unserved: list[Need] = []
         self.rank: int | None = INSPECTION
@@ -81,11 +84,17 @@ class Experiment:
     def lacks_a_figure(self) -> bool:
         return any(map(self._has_too_few_trials, self.measurement.alive(self.group.selected)))
 
+    def watch_first(self, reach: Reach) -> None:
+        self._reach, self.rank = reach, WATCH
+
     def next_task(self, pilots: int) -> Task:
         """Call this only while it has a `rank`. `pilots` is how many groups still need a long trial."""
         if self.is_inspected:
             return self._trial(self.series, self._unserved, pilots)
         is_alone = self.group.name.device != "cpu" or self.group.processes > 1 or self.cores > 1
+        if self._reach:
+            activity = "watching whether the change reaches it"
+            return Task(WATCH, "verifying", activity, functools.partial(self._watch, self._reach), is_alone)
         return Task(INSPECTION, "verifying", "preparing and inspecting", self._inspect, is_alone)
 
     def set_running(self, tasks: list[Task]) -> None:
@@ -93,7 +102,8 @@ class Experiment:
         needs = [(self._rank(series, need), need) for need in self.needs if need.trials > len(self._under_way(need))]
         needs.sort(key=lambda each: (each[0], -len(each[1].keys)))
         self._unserved = [need for _, need in needs]
-        self.rank = (needs[0][0] if needs else None) if self.is_inspected or tasks else INSPECTION
+        first = WATCH if self._reach else INSPECTION
+        self.rank = (needs[0][0] if needs else None) if self.is_inspected or tasks else first
 
     @property
     def cores(self) -> int:
@@ -118,7 +128,7 @@ class Experiment:
         closed.drop(tuple(filter(self._has_too_few_trials, group.selected)), Unmeasured("failed", why_unfinished))
         if group.name.feature in self.context.required and not closed.alive(group.selected):
             for state, why in closed.unmeasured.items():
-                if why.status == "skipped" and why.reason != reach.NOT_REACHED:
+                if why.status == "skipped" and not why.is_unreached:
                     reason = f"'{group.name.feature}' is required, and {why.reason}"
                     closed.unmeasured[state] = Unmeasured("failed", reason)
         if not with_long_trials:
@@ -139,6 +149,8 @@ class Experiment:
             members={each.name: each.nearest(state) for each in members if each.nearest(state) != each.states[0]},
             threads=group.threads,
             has_own_threads=group.is_a_program and not group.threads,
+            unreached=bool(why and why.is_unreached),
+            uncompared="same code" if why and why.is_same_code else None,
         )
         for quantity in () if why else self._quantities:
             row = quantity.added_to(row, series)
@@ -165,6 +177,17 @@ class Experiment:
             return TOP_UP if need.tops_up else UNDECIDED
         seconds = sum(each.pace.start_up for each in self.measurement.programs.values())
         return DEAR_FIGURES if seconds > _SECONDS_OF_A_CHEAP_TRIAL else FIRST_FIGURES
+
+    def _watch(self, reach: Reach, lanes: Lanes) -> Callable[[], None]:
+        context = replace(self.context, cores=list(lanes[0] or self.context.cores))
+        skipped = reach.skipped(context, self.group, self.measurement.horizon)
+
+        def take_in() -> None:
+            self._reach, self.rank = None, INSPECTION
+            for state, why in skipped.items():
+                self.measurement.drop((state,), why)
+
+        return take_in
 
     def _inspect(self, lanes: Lanes) -> Callable[[], None]:
         try:

@@ -3,21 +3,24 @@
 This is also where a program's later failure becomes the fate of its row.
 """
 
+import contextlib
 import functools
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from torchtare.engine import fitting, pace, pairing, reach
+from torchtare.engine import fitting, pace, pairing
 from torchtare.engine.context import RunContext
 from torchtare.engine.programs import Program, ProgramFailed
 from torchtare.engine.proofs import Verified, verify
 from torchtare.engine.series import Measurement, Trial
+from torchtare.errors import SetupError
+from torchtare.model import protocol
 from torchtare.model.jobs import PLAIN
 from torchtare.model.plan import BASE, HEAD, Group, Side
 from torchtare.model.samples import Unmeasured
-from torchtare.process.launcher import Hung, Skipped
+from torchtare.process.launcher import Failed, Hung, Skipped
 
 _USABLE_SHARE_OF_A_GPU = 0.9
 _NO_ROOM = re.compile(
@@ -165,7 +168,12 @@ class Lineup:
         calling = (each for each in programs if each.key[0] == HEAD and any(each.inspection.calls.values()))
         if not (base and base.bodies_changed and self.group.horizon and (witness := next(calling, None))):
             return None
-        return base if reach.calls_a_change(replace(witness.setup, host=base), witness.runs_as) else None
+        hosted, steps = replace(witness.setup, host=base), witness.pace.whole(witness.pace.warm_up)
+        with contextlib.suppress(Failed, Skipped, SetupError), hosted.opened(witness.runs_as) as worker:
+            hosted.set_up(worker, hosted.job, (witness.runs_as,))
+            calls = worker.ask(protocol.CountCalls(hosted.side.watched, max(1, steps)), 10 * self.group.timeout)
+            return base if any(calls.values()) else None
+        return None
 
     def _check_that_sides_differ(self, *sides: Verified) -> None:
         """Warns where sides that differ only in their source ran none of it."""

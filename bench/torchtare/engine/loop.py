@@ -9,10 +9,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from typing import NamedTuple
 
-from torchtare.engine import reach
 from torchtare.engine.context import OutOfTime, RunContext
 from torchtare.engine.experiment import DEAR_FIGURES, INSPECTION, Experiment, Lanes, Task
-from torchtare.model.samples import Progress, Shortfall, Stage, Unmeasured
+from torchtare.model.samples import Progress, Shortfall, Stage
 
 INTERRUPTED = "the run was interrupted"
 _SHARE_THAT_ONE_GROUP_DECIDES = 0.25
@@ -61,17 +60,6 @@ class Loop:
             self.bill_the_rest()
             for outcome in list(self._running):
                 self._release(outcome)
-
-    def skip_what_misses_the_patch(self) -> None:
-        groups, reaches = [each.group for each in self._experiments], {}
-        if all(each.named for each in groups) or sum(len(each.selected) for each in groups) < 2:
-            return
-        for each in filter(lambda _: self._deadline.has_time(), self._experiments):
-            self._announce(each, "preparing, to see whether it calls the patch")
-            reaches[each] = reach.of_group(self._context, each.group)
-            self.bill("verifying")
-        for each in reaches if reach.is_reached(reaches.values()) else ():
-            each.measurement.drop(reach.to_skip(each.group, reaches[each]), Unmeasured("skipped", reach.NOT_REACHED))
 
     def bill(self, stage: Stage) -> None:
         """Gives the time since the last bill to a stage that runs outside the loop."""

@@ -10,7 +10,19 @@ from torchtare.engine.context import RunContext
 from torchtare.engine.pace import MIN_WARM_UP
 from torchtare.errors import in_one_line
 from torchtare.model import protocol
-from torchtare.model.jobs import PLAIN, Folders, Imports, Job, Launch, Preload, Reference, Sandbox, Survey, Variables
+from torchtare.model.jobs import (
+    PLAIN,
+    Folders,
+    Imports,
+    Job,
+    Launch,
+    OwnCode,
+    Preload,
+    Reference,
+    Sandbox,
+    Survey,
+    Variables,
+)
 from torchtare.model.plan import Group, Side
 from torchtare.model.workloads import Command
 from torchtare.process import valgrind
@@ -32,6 +44,8 @@ class Setup:
     sandbox: Sandbox | None = None
     inherits: bool = True
     """Whether its workers may inherit from their parent what a program would load for itself."""
+    inherits_own_code: bool = False
+    """Whether that includes the code under test, which no timed worker may inherit."""
     bare: bool = False
     """Whether they import the further parts of torch for themselves too."""
     host: Side | None = None
@@ -47,7 +61,8 @@ class Setup:
         shared, group = self.context.shared_imports, self.group
         if shared is None or group.first_step or not self.inherits:
             return None
-        return Preload(shared.of(group.workload), isolation.own_code(group, self.context.sides))
+        own = OwnCode((), ()) if self.inherits_own_code else isolation.own_code(group, self.context.sides)
+        return Preload(shared.of(group.workload), own)
 
     @property
     def is_whole(self) -> bool:

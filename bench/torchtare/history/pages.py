@@ -82,9 +82,10 @@ def write(
         "findings": [each._asdict() | {"benchmark": benchmarks[each.benchmark]} for each in found],
     }
     data.save("index", index)
-    _save_rows(data, history, rows)
+    tables = [_marked(line, history, config) for line in history.lines]
+    _save_rows(data, history, rows, tables)
     _save_links(data, history, benchmarks)
-    _save_commits(data, [_with_odd_runs_marked(line, history, config) for line in history.lines], len(history.commits))
+    _save_commits(data, tables, len(history.commits))
 
 
 def _order(row: str) -> tuple[str, int, str]:
@@ -94,15 +95,15 @@ def _order(row: str) -> tuple[str, int, str]:
 
 def _summary(line: Line) -> list[Any]:
     noise = steps.noise(findings.measured(line)[:, 1:])
-    return [line.series, line.measured, noise, _flat(line.table[-1:])]
+    return [line.series, line.measured, noise, _flat((line.table if len(line.table) else line.carried)[-1:])]
 
 
-def _save_rows(data: _Data, history: History, rows: dict[str, int]) -> None:
+def _save_rows(data: _Data, history: History, rows: dict[str, int], tables: list[Table]) -> None:
     lines = defaultdict(list)
     for index, line in enumerate(history.lines):
         lines[history.benchmarks[line.benchmark].row].append(index)
     for row, number in rows.items():
-        data.save(f"row-{number}", {index: _flat(history.lines[index].table) for index in lines[row]})
+        data.save(f"row-{number}", {index: _flat(tables[index]) for index in lines[row]})
 
 
 def _save_links(data: _Data, history: History, benchmarks: dict[str, int]) -> None:
@@ -111,11 +112,14 @@ def _save_links(data: _Data, history: History, benchmarks: dict[str, int]) -> No
     data.save_encoded("links", f"{{{','.join(tables)}}}")
 
 
-def _with_odd_runs_marked(line: Line, history: History, config: SiteConfig) -> Table:
+def _marked(line: Line, history: History, config: SiteConfig) -> Table:
+    """Adds a column, which is 1 for a run that stands apart from its neighbours and 2 for a point that is carried."""
     marks, least = np.zeros(len(line.table)), findings.threshold(history.benchmarks[line.benchmark], config)
     if least is not None:
         marks[~np.isnan(line.table[:, 1])] = steps.odd(findings.measured(line)[:, 1:], least)
-    return np.column_stack([line.table, marks])
+    carried = np.column_stack([line.carried, np.full(len(line.carried), 2)])
+    table = np.concatenate([np.column_stack([line.table, marks]), carried])
+    return table[np.argsort(table[:, 0], kind="stable")]
 
 
 def _save_commits(data: _Data, tables: list[Table], commits: int) -> None:

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from torchtare.history.commits import Branch, Commit
 from torchtare.store import asv_format, history
+from torchtare.store.asv_additions import UNREACHED
 from torchtare.store.asv_format import ResultFile
 
-VERDICTS = ("same", "slower", "faster", "unsure")
+VERDICTS = ("same", "slower", "faster", "unsure", UNREACHED)
 Table = NDArray[np.float64]
 
 
@@ -38,6 +39,8 @@ class Line(NamedTuple):
     table: Table
     """A line for each commit, in order: its index, the estimate, and the ends of the interval."""
     measured: float
+    carried: Table
+    """The same for the commits that did not reach the row. They repeat an earlier point, and are no evidence."""
 
 
 class Gate(NamedTuple):
@@ -80,6 +83,7 @@ def read(results: Path, branch: Branch, tell: Callable[[int, int], None]) -> His
 @dataclass
 class _Growing:
     numbers: "array[float]" = field(default_factory=lambda: array("d"))
+    carried: "array[float]" = field(default_factory=lambda: array("d"))
     measured: float = 0
 
 
@@ -97,12 +101,12 @@ class _Reader:
 
     def add(self, file: ResultFile) -> None:
         commit = self._branch.commits.get(file.commit)
-        series = self._series_of(file) if commit else -1
+        series, carried = self._series_of(file) if commit else -1, set(file.additions.carried)
         for name, version, started, estimate, low, high in file.points():
             benchmark = self._benchmarks.get(name) or self._describe(name, file)
             if commit:
                 line = self._lines[name, series, version]
-                line.numbers.extend((commit.number, estimate, low, high))
+                (line.carried if name in carried else line.numbers).extend((commit.number, estimate, low, high))
                 line.measured = max(line.measured, started)
             # A version that only a pull request or a dirty tree has must not hide the branch's from asv's graphs.
             if (commit and started >= benchmark.measured) or benchmark.measured < 0:
@@ -113,7 +117,7 @@ class _Reader:
         for base, gate in file.additions.gates.items():
             if ends := self._branch.ends(base, gate.base_tree, file.commit, gate.head_tree):
                 for name, (estimate, low, high, threshold, verdict, _) in gate.changes.items():
-                    if name in self._benchmarks and verdict in VERDICTS:
+                    if verdict in VERDICTS:
                         numbers = (len(self._gates), estimate, low, high, threshold, VERDICTS.index(verdict))
                         self._links[name].extend(numbers)
                 self._gates.append((*ends, self._series_of(file)))
@@ -132,12 +136,15 @@ class _Reader:
                 index_of_number[commit.number] = place[commit]
         lines = []
         for key, line in self._lines.items():
-            table = np.frombuffer(line.numbers).reshape(-1, 4)
-            table[:] = table[np.argsort(table[:, 0])]
-            table[:, 0] = index_of_number[table[:, 0].astype(int)]
-            lines.append(Line(*key, table, line.measured))
+            own, carried = (np.frombuffer(each).reshape(-1, 4) for each in (line.numbers, line.carried))
+            for table in (own, carried):
+                table[:] = table[np.argsort(table[:, 0])]
+                table[:, 0] = index_of_number[table[:, 0].astype(int)]
+            lines.append(Line(*key, own, line.measured, carried))
         gates = [Gate(place[base], place[head], series) for base, head, series in self._gates]
-        links = {name: np.frombuffer(each).reshape(-1, 6) for name, each in self._links.items()}
+        links = {
+            name: np.frombuffer(each).reshape(-1, 6) for name, each in self._links.items() if name in self._benchmarks
+        }
         return History(commits, self._series, self._benchmarks, lines, gates, links, self._files)
 
     def _series_of(self, file: ResultFile) -> int:

@@ -6,7 +6,7 @@ from typing import Literal
 from torchtare.model.plan import Commit
 from torchtare.model.results import Outcome, Row
 
-Status = Literal["measured", "already stored", "skipped", "failed", "not reached"]
+Status = Literal["measured", "carried forward", "already stored", "skipped", "failed", "not reached"]
 
 
 @dataclass
@@ -30,6 +30,8 @@ class Filled:
             return "failed"
         if any(row.status == "ok" for row in self.rows.values()):
             return "measured"
+        if any(row.unreached for row in self.rows.values()):
+            return "carried forward"
         return "already stored" if self.was_stored else "skipped" if self.rows else "not reached"
 
 
@@ -41,4 +43,5 @@ class Backfill:
     @property
     def outcome(self) -> Outcome:
         """A slowdown among past commits is no failure of the command, and a commit with no result is one."""
-        return "pass" if all(each.status in ("measured", "already stored") for each in self.commits) else "error"
+        filled = ("measured", "carried forward", "already stored")
+        return "pass" if all(each.status in filled for each in self.commits) else "error"

@@ -116,8 +116,8 @@ class Group:
     new: tuple[str, ...] = ()
     """The states that the base's version of the suite has no row for."""
     accepted: tuple[str, ...] = ()
-    named: tuple[str, ...] = ()
-    """The states that `-k` asked for."""
+    is_edited: bool = False
+    """Whether the base's version of the suite defines or bounds it otherwise."""
     horizon: Horizon | None = None
     """None means that no long trial is made."""
     tolerates_doubt: bool = False
@@ -218,6 +218,8 @@ class Side:
     launch: Launch = field(default_factory=Launch)
     overlay: Path | None = None
     """The folder with the patched torch that the side has to import."""
+    patched: tuple[str, ...] = ()
+    """The files of torch that either side's patch touches."""
     watched: tuple[Watched, ...] = ()
     bodies_changed: tuple[str, ...] = ()
     """The files of torch in which the sides differ, if they differ in nothing but what the functions there do."""

@@ -270,20 +270,6 @@ class CountCalls(Request[dict[str, float]]):
 
 
 @dataclass(frozen=True)
-class WatchCalls(requests.SameOnEveryRank[None]):
-    """Begin to look out for a call of any of the functions. `ReadWatchedCalls` gives the answer."""
-
-    functions: tuple[Watched, ...]
-
-
-class ReadWatchedCalls(Request[bool | None]):
-    """The answer is None if no call was seen and one could have been missed, as in a child process."""
-
-    def join(self, answers: list[bool | None]) -> bool | None:
-        return True if any(answers) else None if None in answers else False
-
-
-@dataclass(frozen=True)
 class FindSkippedWork(Request[SkippedWork]):
     """Trace the `first` steps of a fresh process, run `between` more, and compare them with the `later` ones."""
 

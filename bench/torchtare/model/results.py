@@ -249,6 +249,8 @@ class Row:
     """How many samples each side of a program puts through a step, where they could be counted."""
     has_own_threads: bool = False
     """Whether it is a program that chose its number of threads."""
+    unreached: bool = False
+    """Whether it was skipped because the change does not reach it."""
 
     @property
     def id(self) -> str:
@@ -344,6 +346,20 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Watching:
+    """What a gate learned by watching its rows before it measured them."""
+
+    steps: int
+    seconds: float
+    """How far the row was watched that was watched least. Both are zero if each was watched to its own end."""
+    has_stopped_a_program: bool
+    not_run: dict[str, int]
+    """The line of each changed function of the project that no row ran, by `file:name`."""
+    doubt: str | None
+    """Why every row counted as reached, if it did."""
+
+
+@dataclass(frozen=True)
 class Run:
     id: str
     started: float
@@ -377,6 +393,7 @@ class Run:
     """The `--time` that should give a figure to every row, where time ran out before some had one."""
     busy_share: float | None = None
     """The share of the cores' time that other programs used during the run."""
+    watching: Watching | None = None
 
     @property
     def time_to_decide(self) -> float | None:
@@ -393,13 +410,22 @@ class Run:
 
     @property
     def not_exercised(self) -> list[str]:
+        """The changed functions that no row ran, in the project and in a patch to torch."""
+        return [*(self.watching.not_run if self.watching else ()), *self.untimed_in_the_patch]
+
+    @property
+    def reaches_no_row(self) -> bool:
+        return any(row.unreached for row in self.rows) and all(row.status == "skipped" for row in self.rows)
+
+    @property
+    def untimed_in_the_patch(self) -> list[str]:
         """The patched functions that no timed step calls. That is known only when no row failed."""
         return [] if any(row.status == "failed" for row in self.rows) else self._untimed
 
     @property
     def not_measured(self) -> list[str]:
         """The patched functions that no measured row calls, and that a row which failed may call."""
-        return [] if self.not_exercised else self._untimed
+        return [] if self.untimed_in_the_patch else self._untimed
 
     @property
     def _untimed(self) -> list[str]:
@@ -409,7 +435,7 @@ class Run:
     @property
     def why_uncompared(self) -> set[str]:
         """The rows' reasons if the whole run compared none of those that it measured, and otherwise an empty set."""
-        reasons = [row.uncompared for row in self.rows if row.status == "ok"]
+        reasons = [row.uncompared for row in self.rows if row.status == "ok" or row.unreached]
         return set(filter(None, reasons)) if self.part is None and all(reasons) else set()
 
     @property
@@ -422,7 +448,7 @@ class Run:
         whole = self.part is None
         statuses = {row.status for row in self.rows}
         binding = [row for row in self.rows if not row.accepted]
-        if self.errors or "failed" in statuses or (whole and "ok" not in statuses):
+        if self.errors or "failed" in statuses or (whole and "ok" not in statuses and not self.reaches_no_row):
             return "error"
         if self.ran_no_source:
             return "error"
@@ -430,5 +456,6 @@ class Run:
             return "regression"
         if any(row.doubt and row.doubt.blocks for row in binding):
             return "undecided"
-        in_doubt = any(row.undecided for row in binding) or (whole and self.not_exercised) or self.why_uncompared
+        is_unmeasured = whole and (self.untimed_in_the_patch or self.reaches_no_row)
+        in_doubt = any(row.undecided for row in binding) or is_unmeasured or self.why_uncompared
         return "undecided" if self.strict and in_doubt else "pass"

@@ -219,6 +219,9 @@ class ClockedRound(NamedTuple):
 class Unmeasured:
     status: Literal["skipped", "failed"]
     reason: str
+    is_unreached: bool = False
+    is_same_code: bool = False
+    """Whether an unreached row was seen to run none of the sides' source."""
 
 
 Stage = Literal["start_up", "verifying", "replicates", "long_runs", "profiling", "other"]

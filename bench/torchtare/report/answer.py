@@ -26,6 +26,8 @@ def sentence(run: Run, quote: Quote = str) -> str:
         first = [row for row in failing if findings.word(row) == findings.word(failing[0])]
         worst = max(first, key=lambda row: row.change.estimate if row.change else 0)
         return f"{quote(worst.id)} {_fault(worst)}{_place(worst, quote)}{_others(failing)}."
+    if run.reaches_no_row:
+        return "Nothing that the rows run has changed, so none was measured."
     if run.outcome == "undecided":
         return _undecided(run, [row for row in rows if doubts.blocks(row, run)], quote)
     measured = [row for row in rows if row.status == "ok"]
@@ -94,7 +96,9 @@ def _others(rows: list[Row]) -> str:
 
 def _undecided(run: Run, blocking: list[Row], quote: Quote) -> str:
     if not blocking:
-        return "No timed step ran some of the patched code." if run.not_exercised else "No row could be compared."
+        return (
+            "No timed step ran some of the patched code." if run.untimed_in_the_patch else "No row could be compared."
+        )
     row = blocking[0]
     read = f" at {units.ratio(row.change)}, against a threshold of {units.share(row.threshold)}" if row.change else ""
     others = f", as {'is' if len(blocking) == 2 else 'are'} {units.plural(len(blocking) - 1, 'other row')}"

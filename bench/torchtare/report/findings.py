@@ -27,6 +27,7 @@ _URGENCY_ORDER = (
     "same",
     "measured",
     "skipped",
+    "unreached",
 )
 _CHECKS = {
     "memory": "more memory",
@@ -42,7 +43,7 @@ _SHARE_OF_A_BUSY_MACHINE = 0.2
 def word(row: Row) -> str:
     """Returns the word that sums a row up. A failure or a regression takes precedence over its verdict."""
     if row.status != "ok":
-        return row.verdict or row.status
+        return row.verdict or ("unreached" if row.unreached else row.status)
     if row.regressed:
         check = next((_CHECKS[check.name] for check in row.checks if check.verdict == "slower"), "over limit")
         fault = "slower" if row.verdict == "slower" else "over budget" if row.budget == "over" else check
@@ -131,9 +132,9 @@ def patched_functions(run: Run) -> list[str]:
             others = f", and also in {units.plural(len(calls) - 1, 'other row')}" if len(calls) > 1 else ""
             often = "once" if calls[most] == 1 else f"{units.count(calls[most])} times"
             lines.append(f"{name} ran {often} a step in {most}{others}")
-    if run.not_exercised:
+    if run.untimed_in_the_patch:
         where = " in this shard" if run.part else ""
-        lines.append(f"Not exercised by any timed step{where}: {', '.join(run.not_exercised)}")
+        lines.append(f"Not exercised by any timed step{where}: {', '.join(run.untimed_in_the_patch)}")
     if run.not_measured:
         lines.append(f"Not measured, since only rows with no result may call them: {', '.join(run.not_measured)}")
     return lines

@@ -27,6 +27,7 @@ VERSION = 1
 
 def document(run: Run | None, metric: Metric = "time") -> dict[str, Any]:
     """`run` is None when the command ended before it had rows. `metric` then says what it was going to measure."""
+    watched = run.watching if run else None
     return {
         "version": VERSION,
         "outcome": run.outcome if run else "error",
@@ -36,6 +37,7 @@ def document(run: Run | None, metric: Metric = "time") -> dict[str, Any]:
         "gpu": _gpu(run.environment) if run else None,
         "suite_changes": run.suite_changes if run else [],
         "not_exercised": run.not_exercised if run else [],
+        "watched": {"steps": watched.steps, "seconds": watched.seconds} if watched and watched.steps else None,
         "time_to_decide": run.time_to_decide if run else None,
         "time_to_reach": run.time_to_reach if run else None,
         "busy_share": run.busy_share if run else None,
@@ -63,6 +65,7 @@ def _row(row: Row, together: overheads.Interaction | None) -> dict[str, Any]:
         "state": row.state,
         "status": row.status,
         "reason": row.reason,
+        "unreached": row.unreached,
         "warnings": row.warnings,
         "seconds": head.per_step.estimate if head and row.metric == "time" else None,
         "instructions": head.per_step.estimate if head and row.metric == "instructions" else None,

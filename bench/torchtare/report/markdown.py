@@ -2,7 +2,7 @@
 
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
-from torchtare.report import answer, changes, findings, overheads, readings, units
+from torchtare.report import answer, changes, findings, overheads, readings, units, watching
 from torchtare.report.markdown_parts import bullets, cell, code, fence, fitted, folded, table_lines, titled
 
 LIMIT = 60_000
@@ -16,7 +16,7 @@ def render(run: Run) -> str:
     failed = [row for row in rows if row.status == "failed"]
     urgent = [row for row in rows if row.status == "ok" and (row.regressed or row.undecided)]
     rest = [row for row in rows if row.status == "ok" and not (row.regressed or row.undecided)]
-    skipped = [row for row in rows if row.status == "skipped" and not row.verdict]
+    skipped = [row for row in rows if row.status == "skipped" and not (row.verdict or row.unreached)]
     warnings = {warning: row for row in reversed(rows) for warning in row.warnings}
     reproduction = findings.reproduction(run)
     blocks = [
@@ -31,6 +31,7 @@ def render(run: Run) -> str:
         fitted((f"- {code(row.id)}: {sentence}." for row, sentence in findings.explanations(run)), 6000),
         *(titled(title, _named_table(*body, words=words)) for title, words, body in readings.tables(run)),
         titled("Why it is slower", _causes(run, 6000)),
+        titled("What the change reaches", bullets(watching.sentences(run), 3000)),
         titled("Changes to the suites", bullets(run.suite_changes, 3000)),
         titled("The torch patch", bullets(findings.patched_functions(run), 3000)),
         bullets(run.notes, 2000),

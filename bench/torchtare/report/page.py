@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
-from torchtare.report import answer, changes, doubts, findings, overheads, plots, readings, summary, units
+from torchtare.report import answer, changes, doubts, findings, overheads, plots, readings, summary, units, watching
 from torchtare.report.text import harmless
 
 _MAX_PLOTTED_INTERVALS, _MAX_PLOTTED_GROUPS = 80, 60
@@ -41,7 +41,7 @@ def render(run: Run, history: str | None = None) -> str:
         summary=summary.features(run),
         side_costs=summary.side_costs(run),
         errors=run.errors,
-        unmeasured=[row for row in rows if row.status != "ok"],
+        unmeasured=[row for row in rows if row.status != "ok" and not row.unreached],
         change_plot=_intervals(compared, f"Head over base, with its {overheads.interval_title(run)}"),
         change_table=(changes.header(run), list(map(changes.cells, measured))) if run.is_gate and measured else None,
         explanations=findings.explanations(run),
@@ -53,6 +53,7 @@ def render(run: Run, history: str | None = None) -> str:
         left_out=max(len(compared), len(costs)) > _MAX_PLOTTED_INTERVALS or len(plotted) > _MAX_PLOTTED_GROUPS,
         lists={
             "Warnings": _warnings(rows),
+            "What the change reaches": watching.sentences(run),
             "Changes to the suites": run.suite_changes,
             "The torch patch": findings.patched_functions(run),
             "Notes": run.notes,

@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from torchtare.model.results import Run
-from torchtare.report import answer, changes, findings, overheads, readings, summary, time_spent, units
+from torchtare.report import answer, changes, findings, overheads, readings, summary, time_spent, units, watching
 from torchtare.report.text import Footnotes, table
 from torchtare.spec.loading import Selection
 
@@ -34,6 +34,7 @@ def render(run: Run, *, verbose: bool = False) -> str:
         *_causes(run),
         *_unmeasured(run, "skipped"),
         *_unmeasured(run, "failed"),
+        "\n".join(watching.sentences(run)),
         _listed("CHANGES TO THE SUITES", run.suite_changes),
         _listed("THE TORCH PATCH", findings.patched_functions(run)),
         "\n".join([*(f"note: {note}" for note in run.notes), *(f"error: {error}" for error in run.errors)]),
@@ -78,7 +79,7 @@ def _unmeasured(run: Run, status: str) -> list[str]:
     sizes = Counter(row.group.id for row in run.rows)
     reasons: dict[str, dict[str, list[str]]] = {}
     for row in run.rows:
-        if row.status == status and row.verdict != "removed":
+        if row.status == status and row.verdict != "removed" and not row.unreached:
             reasons.setdefault(str(row.reason), {}).setdefault(row.group.id, []).append(row.id)
     blocks = []
     for reason, groups in reasons.items():

@@ -24,15 +24,15 @@ class Copy:
     """The copy that a process works in, which has another path than the user's folder."""
 
     def __init__(self, root: Path, tops: Collection[Path]) -> None:
-        self._root, self._tops = str(root), tuple(os.path.join(top, "") for top in tops)
+        self.root, self._tops = str(root), tuple(os.path.join(top, "") for top in tops)
 
     def seen_as(self, text: str) -> str:
         """Leads a path in the repository to the copy, also where it follows `=` in an argument."""
         flag, equals, path = ("", "", text) if text.startswith("/") else text.partition("=")
-        return f"{flag}{equals}{self._root}{path}" if f"{path}/".startswith(self._tops) else text
+        return f"{flag}{equals}{self.root}{path}" if f"{path}/".startswith(self._tops) else text
 
     def original(self, path: str) -> str:
-        return path.removeprefix(self._root)
+        return path.removeprefix(self.root)
 
 
 def start() -> None:

@@ -1,5 +1,6 @@
 """Puts each side together from its source, interpreter, environment and torch patch."""
 
+import itertools
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -136,7 +137,9 @@ def _overlaid(
     sides: dict[str, Side], overlays: dict[str, Overlay], accept: tuple[str, ...], *, pytorch_only: bool
 ) -> Pair:
     """`pytorch_only` says that the sides are two versions of a pytorch checkout, of which only the patches are run."""
-    touched = [file for overlay in overlays.values() for file in overlay.touched]
+    touched = tuple(sorted({file for overlay in overlays.values() for file in overlay.touched}))
+    for overlay, file in itertools.product(overlays.values(), touched):
+        overlay.own(file)
     changed = functions.changed(overlays[BASE].root, overlays[HEAD].root, touched)
     notes = []
     if left_out := sorted({file for overlay in overlays.values() for file in overlay.left_out}):
@@ -154,7 +157,7 @@ def _overlaid(
         path = os.pathsep.join(filter(None, [str(overlays[role].root), inherited]))
         launch = Launch((("PYTHONPATH", path),)).within(launch)
         side = replace(sides[role], launch=launch, overlay=overlays[role].root)
-        done.append(replace(side, watched=tuple(watched), bodies_changed=bodies))
+        done.append(replace(side, patched=touched, watched=tuple(watched), bodies_changed=bodies))
     return Pair(done[0], done[1], accept, notes)
 
 

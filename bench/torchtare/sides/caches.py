@@ -15,13 +15,16 @@ import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+from pydantic import TypeAdapter
 
 from torchtare.errors import UsageError
 from torchtare.model.plan import Side
 from torchtare.sides.git import Repository
 from torchtare.sides.sources import digest
 
+T = TypeVar("T")
 _MOST_BYTES = 2 << 30
 _SECONDS_BETWEEN_PRUNINGS = 600
 _COMPILED, _FILES, _PRUNED = "compiled", "files", "last-pruned"
@@ -50,6 +53,25 @@ def folder(kind: str) -> Path | None:
     except (OSError, RuntimeError):
         return None
     return path if os.access(path, os.W_OK) else None
+
+
+def recall(kind: str, key: str, form: TypeAdapter[T]) -> T | None:
+    with contextlib.suppress(OSError, ValueError):
+        if kept := folder(kind):
+            os.utime(file := kept / _name(key))  # The entries that were used longest ago are dropped first.
+            return form.validate_json(file.read_bytes())
+    return None
+
+
+def keep(kind: str, key: str, form: TypeAdapter[T], value: T) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        if kept := folder(kind):
+            (unfinished := kept / f"{_name(key)}.{os.getpid()}").write_bytes(form.dump_json(value))
+            unfinished.replace(kept / _name(key))
+
+
+def _name(key: str) -> str:
+    return hashlib.sha256(os.fsencode(key)).hexdigest()
 
 
 def variables(side: Side, other: Side, scratch: Path) -> tuple[tuple[str, str], ...]:

@@ -33,6 +33,13 @@ class Overlay:
             else:
                 self.left_out.append(change.path)
 
+    def own(self, name: str) -> None:
+        """Gives it a real copy of a file that only the other side's patch touches, so that both load it alike."""
+        if name not in self.touched and (file := self.root / name).is_file():
+            content = file.read_bytes()
+            self._detach(name)
+            file.write_bytes(content)
+
     def _change(self, patch: Patch, change: FileChange) -> None:
         if change.old and not (self.root / change.old).is_file():
             raise self._mismatch(patch, f"it has no {change.old}")

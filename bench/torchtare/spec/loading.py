@@ -35,6 +35,12 @@ class Request:
     results: Path | None = None
     metric: Metric = "time"
     cases: existing.Flags = field(default_factory=existing.Flags)
+    all_rows: bool = False
+
+    @property
+    def follows_the_change(self) -> bool:
+        """Whether a gate leaves out the rows that the change does not reach."""
+        return not (self.all_rows or self.keywords)
 
     @property
     def names_what_to_measure(self) -> bool:
@@ -184,5 +190,5 @@ def _matching(groups: list[Group], keywords: tuple[str, ...]) -> list[Group]:
     chosen = []
     for group in groups:
         if states := group.matching(keywords):
-            chosen.append(replace(group, selected=tuple(dict.fromkeys([group.states[0], *states])), named=states))
+            chosen.append(replace(group, selected=tuple(dict.fromkeys([group.states[0], *states]))))
     return chosen

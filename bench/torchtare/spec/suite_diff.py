@@ -30,12 +30,12 @@ def compare(spec: Spec, groups: list[Group], twin: Twin, importer: Importer, col
     try:
         base, old_groups = _base_suites(spec, twin, importer, collector)
     except UsageError as error:
-        return SuiteDiff(
-            groups, [], [f"the base's suites cannot be read, so no row counts as new: {error.problems[0]}"]
-        )
+        unread = f"the base's suites cannot be read, so no row counts as new: {error.problems[0]}"
+        return SuiteDiff([replace(group, is_edited=True) for group in groups], [], [unread])
     old = {group.name.id: group for group in old_groups}
     now = {group.name.id: group for group in groups}
     marked = [replace(group, new=_lacking(group, old), own_workload=_if_unchanged(group, old)) for group in groups]
+    marked = [replace(each, is_edited=_terms(old.get(each.name.id, each)) != _terms(each)) for each in marked]
     keywords = spec.request.keywords or ("",)
     chosen = (replace(group, selected=group.matching(keywords)) for group in old_groups)
     gone = (replace(group, selected=_lacking(group, now)) for group in chosen)
@@ -69,6 +69,10 @@ def _base_suites(spec: Spec, twin: Twin, importer: Importer, collector: Collecto
     twins = (twin(path.resolve()) for path in base.suite_files(must_exist=False))
     files = [path for path in twins if path.is_file()]
     return base, base.select(importer, collector, files).groups if files or any(spec.request.cases.cases()) else []
+
+
+def _terms(group: Group) -> object:
+    return group.version, group.budgets, group.limits, group.threshold, group.fail_on, group.horizon
 
 
 def _if_unchanged(group: Group, old: dict[str, Group]) -> Workload | None:

@@ -11,6 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from torchtare.store import files
 
 KEY = "torchtare"
+UNREACHED = "unreached"
+"""The verdict of a change that was not measured, since the row runs alike on both sides."""
 _Ratio = Annotated[float, Field(gt=0)]
 
 
@@ -46,6 +48,8 @@ class Additions(BaseModel):
     """The title of each benchmark whose name does not give it."""
     gates: dict[str, Gate] = {}
     """By the hash of the base."""
+    carried: list[str] = []
+    """The benchmarks that were not measured at this commit, and hold the result of an earlier one that runs alike."""
 
 
 def read(data: dict[str, Any], path: Path) -> Additions:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from torchtare.model.results import Environment, Interval, Row, Run, SideRecord
 from torchtare.store import asv_additions, files
-from torchtare.store.asv_additions import Additions, Change, Gate
+from torchtare.store.asv_additions import UNREACHED, Additions, Change, Gate
 from torchtare.store.asv_names import digest, safe_name, title_of
 
 UNITS = {
@@ -110,7 +110,10 @@ def write_config(path: Path, repository: Path | None) -> None:
 def merge(
     folder: Path, run: Run, side: SideRecord, commit: str, points: Sequence[Point], gates: dict[str, Gate] | None = None
 ) -> None:
-    """Adds the points and the gates to the commit's results in an asv results directory, keeping what else is there."""
+    """Adds the points and the gates to the commit's results in an asv results directory, keeping what else is there.
+
+    The rows that a gate has not reached get their results at its base, marked as carried.
+    """
     params = series(run.environment, side.python, side.torch)
     env_name = safe_name(f"torchtare-py{params['python']}-torch{params['torch']}-{digest(str(params))[:8]}")
     machine = folder / params["machine"]
@@ -123,11 +126,14 @@ def merge(
         if title_of(point.name) != point.title:
             additions.titles[point.name] = point.title
         result = _result(point, run)
-        if point.name not in results or _supersedes(result, results[point.name]):
+        if point.name not in results or point.name in additions.carried or _supersedes(result, results[point.name]):
             results[point.name] = result
+            additions.carried = [name for name in additions.carried if name != point.name]
     for base, gate in (gates or {}).items():
         kept = additions.gates.setdefault(base, gate).changes
         kept.update({name: new for name, new in gate.changes.items() if _is_sharper(new, kept.get(name))})
+        if (of_the_base := machine / f"{base[:8]}-{env_name}.json").exists():
+            _carry(gate, read(of_the_base), earlier)
     about = run.environment
     hardware = {
         "os": about.os,
@@ -242,12 +248,27 @@ def _entries(paths: Iterable[Path]) -> dict[str, dict[str, Any]]:
     return entries
 
 
+def _carry(gate: Gate, base: ResultFile, head: ResultFile) -> None:
+    unreached = {
+        name.rpartition(".")[0]: each.version for name, each in gate.changes.items() if each.verdict == UNREACHED
+    }
+    for name, result in base.table.items():
+        if name not in head.table and result[0] and unreached.get(name.rpartition(".")[0]) == result[_VERSION]:
+            head.table[name] = result
+            head.additions.carried.append(name)
+            if name in base.additions.titles:
+                head.additions.titles[name] = base.additions.titles[name]
+
+
 def _supersedes(new: list[Any], old: list[Any]) -> bool:
     """A failure never replaces a result. Of two measurements of one benchmark, the narrower interval stays."""
     return new[0] is not None and (new[_VERSION] != old[_VERSION] or _relative_width(new) <= _relative_width(old))
 
 
 def _is_sharper(new: Change, old: Change | None) -> bool:
+    """Any change that was measured comes before one that was not."""
+    if old and new.version == old.version and UNREACHED in (new.verdict, old.verdict):
+        return old.verdict == UNREACHED
     return old is None or new.version != old.version or round(new.high / new.low, 9) <= round(old.high / old.low, 9)
 
 

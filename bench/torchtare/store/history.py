@@ -12,7 +12,7 @@ from torchtare.model.plan import BASE, HEAD
 from torchtare.model.results import Interval, Reading, Row, Run
 from torchtare.sides.git import Repository
 from torchtare.store import asv_format
-from torchtare.store.asv_additions import Change, Gate
+from torchtare.store.asv_additions import UNREACHED, Change, Gate
 from torchtare.store.asv_format import Point
 from torchtare.store.asv_names import safe_name
 
@@ -46,8 +46,9 @@ def add(run: Run, results: Path, repository: Path | None) -> None:
             commit = side.commit or asv_format.invented_commit(run, role)
             for device in sorted({row.group.device for row in run.rows}):
                 rows = [row for row in run.rows if row.group.device == device]
-                if points := [point for row in rows for point in _points(row, role, run)]:
-                    gates = _gates(run, rows, repository) if role == HEAD else None
+                points = [point for row in rows for point in _points(row, role, run)]
+                gates = _gates(run, rows, repository) if role == HEAD else None
+                if points or (gates and asv_format.result_files(results / "asv")):
                     asv_format.merge(results / "asv", _as_seen_from(device, run), side, commit, points, gates)
 
 
@@ -85,6 +86,8 @@ def _changes(row: Row, run: Run) -> Iterator[tuple[str, Change]]:
     """Each change is stored under the name of the benchmark that it is the change of."""
     if row.change and row.verdict:
         yield _name(row, run.metric), Change(*row.change, row.threshold, row.verdict, row.version)
+    if row.unreached:
+        yield _name(row, run.metric), Change(1, 1, 1, row.threshold, UNREACHED, row.version)
     for each in row.readings:
         if each.change and each.verdict and each.unit in ("seconds", "bytes") and each.name != "step":
             yield _name(row, _quantity(each)), Change(*each.change, each.threshold, each.verdict, row.version)

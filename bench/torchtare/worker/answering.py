@@ -8,7 +8,7 @@ from torchtare.errors import Explained, OnlyInfers, ProgramEnded
 from torchtare.feature import Skip
 from torchtare.model.protocol import Reply, Request
 from torchtare.worker.handlers import HANDLERS, Handlers
-from torchtare.worker.loading import HARNESS
+from torchtare.worker.installed import HARNESS
 from torchtare.worker.programs.running import TookNoStep
 
 _KINDS: dict[type, Any] = {ProgramEnded: "ended", OnlyInfers: "only infers", TookNoStep: "no step"}

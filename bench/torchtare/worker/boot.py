@@ -41,7 +41,11 @@ if __name__ == "__main__":
     if folder := os.environ.pop(BYTECODE_FOLDER, None):
         bytecode.keep_in(folder)
 
-    from torchtare.worker.probes import imports
+    from torchtare.model.footprints import FROM_THE_START
+    from torchtare.worker.probes import footprints, imports
+
+    if FROM_THE_START in os.environ:
+        footprints.begin()
 
     # This lets an import ask whether there is a GPU without starting the driver, which forks cannot inherit.
     nvml_check = "PYTORCH_NVML_BASED_CUDA_CHECK"

@@ -69,7 +69,6 @@ def _handles(kind: Callable[..., Request[T]]) -> Callable[[_Handler[T]], _Handle
 class Handlers:
     loader: loading.Loader
     _subject: Subject
-    _calls: calls.Watch
     _io: io_audit.Watch
     _timers: timers.Watch
     _imports: tuple[int, dict[str, ModuleImport]]
@@ -143,7 +142,7 @@ class Handlers:
     @_handles(protocol.SurveyCommand)
     def _survey_command(self, request: protocol.SurveyCommand) -> Variables | None:
         main = start.in_this_interpreter(start.with_this_python(request.command.words))
-        return main and start.variables_before_torch(main, self.loader.seen_as)
+        return main and start.variables_before_torch(main, request.command.step, self.loader.seen_as)
 
     @_handles(protocol.SurveyFeature)
     def _survey_feature(self, request: protocol.SurveyFeature) -> Survey:
@@ -274,14 +273,6 @@ class Handlers:
     @_handles(protocol.CountCalls)
     def _count_calls(self, request: protocol.CountCalls) -> dict[str, float]:
         return calls.per_step(self._subject.step, request.steps, request.functions)
-
-    @_handles(protocol.WatchCalls)
-    def _watch_calls(self, request: protocol.WatchCalls) -> None:
-        self._calls = calls.Watch(request.functions)
-
-    @_handles(protocol.ReadWatchedCalls)
-    def _read_watched_calls(self, request: protocol.ReadWatchedCalls) -> bool | None:
-        return self._calls.called()
 
     @_handles(protocol.FindSkippedWork)
     def _find_skipped_work(self, request: protocol.FindSkippedWork) -> SkippedWork:

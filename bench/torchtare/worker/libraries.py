@@ -19,7 +19,8 @@ import torch
 
 from torchtare.model.jobs import Imported, Library, OwnCode
 from torchtare.worker.clock import has_children
-from torchtare.worker.loading import PRELOADED, is_installed
+from torchtare.worker.installed import is_installed
+from torchtare.worker.loading import PRELOADED
 
 _PARENTS_PATH = list(sys.path)
 _WITH_TORCH = frozenset(sys.modules)

@@ -6,9 +6,7 @@ import importlib.util
 import inspect
 import os
 import re
-import site
 import sys
-import sysconfig
 from importlib import machinery
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -17,18 +15,16 @@ from typing import Any
 
 from torchtare.errors import suggest
 from torchtare.feature import Feature
+from torchtare.model.footprints import LOG
 from torchtare.model.jobs import STATES, CallableSignature, FeatureSignature, Imports, Reference, Signature
 from torchtare.sandbox import private_files
 from torchtare.taps import names
+from torchtare.worker.installed import HARNESS, is_installed
+from torchtare.worker.probes import footprints
 
-HARNESS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 PRELOADED: set[str] = set()
 """The modules that a parent imported for the workload. They count as the workload's own imports."""
 _PYTHON = re.compile(r"(.*/bin/)?python[\d.]*")
-_INSTALLED_FOLDERS = tuple(
-    os.path.realpath(folder) + os.sep
-    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-)
 
 
 class _SourceOnly(machinery.SourceFileLoader):
@@ -69,6 +65,8 @@ class Loader:
         sys.meta_path.insert(0, self)
         if imports.audited:
             sys.addaudithook(self._audit)
+        if inherited is None and LOG in dict(imports.env):
+            footprints.begin(copy.root if copy else "")
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         return importlib.util.spec_from_file_location(name, self._files[name]) if name in self._files else None
@@ -185,10 +183,6 @@ def _enter(imports: Imports) -> None:
         sys.path_hooks.insert(0, finder)
         for folder in imports.first:
             sys.path_importer_cache.pop(folder, None)
-
-
-def is_installed(real_path: str) -> bool:
-    return real_path.startswith(_INSTALLED_FOLDERS)
 
 
 def _declared_file(module: str) -> str:

@@ -75,8 +75,9 @@ class Site {
     this.machines = [...new Set(index.series.map((series) => series.machine))].sort();
   }
 
-  point(line, [commit, estimate, low, high, odd]) {
-    return { line, commit: this.commits[commit], estimate, low, high, odd: Boolean(odd), failed: isNaN(estimate) };
+  point(line, [commit, estimate, low, high, mark]) {
+    const marks = { odd: mark === 1, carried: mark === 2, failed: isNaN(estimate) };
+    return { line, commit: this.commits[commit], estimate, low, high, ...marks };
   }
 
   /** Returns the commit with that tag, or the only one whose hash starts so. */
@@ -88,7 +89,7 @@ class Site {
 
   async pointsOf(row) {
     const tables = Object.entries(await loadData(`row-${row.at}`));
-    return tables.flatMap(([line, numbers]) => records(numbers, 4).map((each) => this.point(this.lines[line], each)));
+    return tables.flatMap(([line, numbers]) => records(numbers, 5).map((each) => this.point(this.lines[line], each)));
   }
 
   async pointsAt(commit) {

@@ -33,6 +33,7 @@ function plotted(site, title, unit, sets, width) {
   const traces = [...sets].map(([name, own], index) => {
     const points = own.filter((point) => !point.failed);
     const color = COLOURS[index % COLOURS.length];
+    const symbol = SYMBOLS[index % SYMBOLS.length];
     return {
       name: plain(name),
       mode: "markers",
@@ -45,8 +46,8 @@ function plotted(site, title, unit, sets, width) {
         thickness: isCrowded ? 0.5 : 1.5,
         width: isCrowded ? 0 : 3,
       },
-      marker: { color, size: isCrowded ? 4 : 8, symbol: SYMBOLS[index % SYMBOLS.length] },
-      hovertext: points.map((point) => `${about(point)}<br>${figure(point, unit).textContent}`),
+      marker: { color, size: isCrowded ? 4 : 8, symbol: points.map((point) => symbol + (point.carried ? "-open" : "")) },
+      hovertext: points.map((point) => `${about(point)}<br>${figure(point, unit).textContent}${point.carried ? `<br>${CARRIED}` : ""}`),
       hoverinfo: "text",
     };
   });

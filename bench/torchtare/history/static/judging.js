@@ -26,7 +26,7 @@ function chainsFrom(start, links) {
     ];
   }), (step) => step.from);
   const settled = new Map();
-  const open = new Map([[start, { log: 0, down: 0, up: 0, gates: 0, threshold: 0 }]]);
+  const open = new Map([[start, { log: 0, down: 0, up: 0, gates: 0, unreached: 0, threshold: 0 }]]);
   const width = (sum) => sum.down + sum.up;
   while (open.size) {
     const [at, sum] = [...open].reduce((best, each) => (width(each[1]) < width(best[1]) ? each : best));
@@ -38,16 +38,17 @@ function chainsFrom(start, links) {
         down: sum.down + down,
         up: sum.up + up,
         gates: sum.gates + 1,
+        unreached: sum.unreached + (link.verdict === "unreached"),
         threshold: Math.max(sum.threshold, link.threshold),
-        ownVerdict: sum.gates === 0 && link.base === at ? link.verdict : undefined,
+        ownVerdict: sum.gates === 0 && link.base === at && link.verdict !== "unreached" ? link.verdict : undefined,
       };
       if (!settled.has(to) && (!open.has(to) || width(further) < width(open.get(to)))) open.set(to, further);
     }
   }
   settled.delete(start);
-  return new Map([...settled].map(([at, { log, down, up, gates, threshold, ownVerdict }]) => {
+  return new Map([...settled].map(([at, { log, down, up, gates, unreached, threshold, ownVerdict }]) => {
     const change = { estimate: Math.exp(log), low: Math.exp(log - Math.sqrt(down)), high: Math.exp(log + Math.sqrt(up)) };
-    return [at, { change, gates, threshold, verdict: ownVerdict ?? verdictOn(change, threshold) }];
+    return [at, { change, gates, unreached, threshold, verdict: ownVerdict ?? verdictOn(change, threshold) }];
   }));
 }
 

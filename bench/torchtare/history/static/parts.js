@@ -80,9 +80,13 @@ function figure({ estimate, low, high }, unit, verdict) {
     element("span", { class: verdict }, amount(estimate, unit)), " ", element("small", {}, interval));
 }
 
+const CARRIED = "carried forward, not measured";
+
 function pointFigure(point) {
   if (!point) return "not measured";
-  return point.failed ? "failed" : figure(point, point.line.benchmark.unit);
+  if (point.failed) return "failed";
+  const shown = figure(point, point.line.benchmark.unit);
+  return point.carried ? element("span", {}, shown, " ", element("small", {}, CARRIED)) : shown;
 }
 
 const QUANTITIES = {
@@ -163,8 +167,9 @@ function form(button, ...fields) {
   return made;
 }
 
-function howMeasured({ gates, paired, confirmed, isOdd }) {
-  if (gates > 1) return `a chain of ${plural(gates, "gate")}`;
+function howMeasured({ gates, unreached = 0, paired, confirmed, isOdd }) {
+  if (gates && gates === unreached) return "no timing, since nothing that it runs has changed";
+  if (gates - unreached > 1) return `a chain of ${plural(gates - unreached, "gate")}`;
   if (gates || paired) return "a gate";
   if (isOdd) return "separate runs, one of which stands apart from its neighbours";
   return confirmed === false ? "separate runs, and no later run has confirmed it" : "separate runs";

@@ -21,7 +21,7 @@ from torchtare.feature import Step
 from torchtare.model.profiles import NATIVE, Origin, Profile, Share, Spot
 from torchtare.taps import profiles
 from torchtare.taps.operators import shares
-from torchtare.worker import loading
+from torchtare.worker import installed
 from torchtare.worker.off_clock import LEDGER
 
 _TORCH = os.path.dirname(torch.__file__)
@@ -101,7 +101,7 @@ def operators(
 
 
 def _is_wanted(code: CodeType | str) -> bool:
-    return isinstance(code, str) or not code.co_filename.startswith(loading.HARNESS)
+    return isinstance(code, str) or not code.co_filename.startswith(installed.HARNESS)
 
 
 def _native_name(described: str) -> str:
@@ -150,6 +150,6 @@ def _place(filename: str, roots: tuple[str, ...]) -> tuple[str, bool]:
     The path starts at the root that holds the file, or else at the file's entry of the import path.
     """
     file = Path(filename).resolve()
-    own = [] if loading.is_installed(str(file)) else [each for each in roots if file.is_relative_to(each)]
+    own = [] if installed.is_installed(str(file)) else [each for each in roots if file.is_relative_to(each)]
     folders = own[:1] or [each for each in map(os.path.realpath, sys.path) if file.is_relative_to(each)]
     return str(file.relative_to(max(folders, key=len)) if folders else file), bool(own)

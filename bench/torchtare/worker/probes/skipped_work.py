@@ -19,7 +19,7 @@ import torch
 
 from torchtare.feature import Step
 from torchtare.model.samples import SkippedWork
-from torchtare.worker.loading import HARNESS
+from torchtare.worker.installed import HARNESS
 
 _Line = tuple[CodeType, int]
 _TORCH = os.path.dirname(torch.__file__) + os.sep

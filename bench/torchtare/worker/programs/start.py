@@ -16,6 +16,7 @@ import sys
 import sysconfig
 import threading
 from collections.abc import Callable, Sequence
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -52,7 +53,7 @@ class Main(NamedTuple):
             return
         file = os.path.abspath(self.name)
         sys.path.insert(0, os.path.dirname(os.path.realpath(file)))
-        code = compile(Path(file).read_bytes(), file, "exec", dont_inherit=True)
+        code = SourceFileLoader("__main__", file).source_to_code(Path(file).read_bytes(), file)
         runner._run_code(code, vars(main), mod_name="__main__", script_name=seen_as(file))
 
 
@@ -90,10 +91,10 @@ class _Found(BaseException):
     """It stops a program, and no handler of errors catches it."""
 
 
-def variables_before_torch(main: Main, seen_as: Callable[[str], str]) -> Variables | None:
-    """Runs the program until it imports torch, and returns what it has set by then. This spoils the process.
+def variables_before_torch(main: Main, step: str | None, seen_as: Callable[[str], str]) -> Variables | None:
+    """Runs the program until it imports torch or takes its named step, and returns what it has set by then.
 
-    None means that it starts another process first, and so has to have a new interpreter.
+    This spoils the process. None means that it starts another process first, and so has to have a new interpreter.
     """
     usual, found = dict(os.environ), list[Variables | None]()
 
@@ -101,13 +102,20 @@ def variables_before_torch(main: Main, seen_as: Callable[[str], str]) -> Variabl
         found.append(variables)
         raise _Found
 
+    def stop(*args: object, **kwargs: object) -> None:
+        names = sorted(usual.keys() | os.environ.keys())
+        note(tuple((name, os.environ.get(name)) for name in names if usual.get(name) != os.environ.get(name)))
+
     class Torch(ModuleType):
         """An import of a module that is already there looks at its `__spec__`, and an import of a part at its path."""
 
         def __getattribute__(self, name: str) -> None:
-            names = sorted(usual.keys() | os.environ.keys())
-            note(tuple((name, os.environ.get(name)) for name in names if usual.get(name) != os.environ.get(name)))
+            stop()
 
+    if step:
+        named_step.watch_main_modules(step, main.name)
+        named_step.InMain.wrapper = lambda _: stop
+        named_step.WrapWhenImported(step, lambda _: stop)
     real = {name: module for name, module in sys.modules.items() if name.partition(".")[0] == "torch"}
     sys.addaudithook(lambda event, _: note(None) if event in _STARTS_A_PROCESS and _is_the_programs() else None)
     sys.modules.update(dict.fromkeys(real, Torch("torch")))
@@ -135,7 +143,7 @@ def in_a_new_interpreter() -> None:
         if (main := main_of(sys.orig_argv[own:])) and not main.is_module and sys.argv[0] != "-c":
             # Python compiles a main file where nothing can add to it, so `runpy` has to be the one that runs it.
             os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:own], "-c", _RUN_MAIN, *sys.argv])
-        named_step.watch_main_modules(step)
+        named_step.watch_main_modules(step, given.command.source)
     for library in given.libraries:
         ctypes.CDLL(library, mode=ctypes.RTLD_GLOBAL)
     random.seed(given.set_up.job.seed)
