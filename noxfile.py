@@ -117,6 +117,13 @@ def peers(session: nox.Session) -> None:
 
 
 @nox.session
+def reach(session: nox.Session) -> None:
+    """Measure what following the change saves, and whether it skips wrongly. `-- --help` lists the experiments."""
+    install(session, "reach")
+    session.run("python", "-m", "reach_benchmark", *session.posargs)
+
+
+@nox.session
 def fidelity(session: nox.Session) -> None:
     """Compare torchtare's figures with plain whole programs. `-- --help` lists the experiments."""
     install(session, "fidelity")

@@ -80,6 +80,7 @@ def _write_project(trial: Trial, folder: Path) -> list[str]:
         files["workloads.py"], case["features"] = _TRAINING, [trial.name]
     else:
         words = ["gate", *words, "--base", str(folder / "base"), "--head", str(folder / "head")]
+        words += ["--all"] * (trial.experiment == "identical")
         files["workloads.py"] = _GATED
         cost = trial.name if trial.experiment == "planted" else ""
         count = _MORE_PRODUCTS if trial.experiment == "short" else _PRODUCTS

@@ -67,7 +67,7 @@ class RealTools:
             done = project.run_plainly(3)
             return failure(done) if done.code else Result("not slower", done.seconds)
         project.make_the_head(trial.percent)
-        words = ["gate", "--threshold", f"{trial.threshold}%", "--strict"]
+        words = ["gate", "--threshold", f"{trial.threshold}%", "--strict", *["--all"] * (not trial.percent)]
         result = self._measured(trial, words, project.root, project.root.with_name("output"), project.command)
         return replace(result, plain_figure=project.plain_change(trial.percent)) if trial.percent else result
 
@@ -103,6 +103,7 @@ class RealTools:
         if trial.kind == "fsdp":
             return ["gate", "--head-patch", project.patch(project.head(trial.percent, trial.form))], project.elsewhere
         flags = ["--threshold", f"{trial.threshold}%", "--strict", "--time", _TIMES.get(trial.experiment, _USUAL_TIME)]
+        flags += ["--all"] * (not trial.percent)  # Identical sides differ by a comment, which reaches no row.
         if trial.kind == "releases":
             cases = [word for case in reports.DENSE_CASES for word in ("-k", case)]
             return ["gate", *cases, "--base-python", self._other_python, *flags], project.elsewhere

@@ -36,6 +36,7 @@ class Tools:
     def _torchtare(self, trial: Trial, head: str) -> Result:
         project, report = self._project, self._project.output / "report.json"
         flags = ["--base", project.base, "--head", head, "--threshold", f"{trial.threshold}%"]
+        flags += ["--all"] * (not trial.percent)  # Identical sides differ by a comment, which reaches no row.
         if self._time:
             flags += ["--time", self._time]
         if trial.experiment == "interpreters":

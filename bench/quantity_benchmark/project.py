@@ -80,7 +80,7 @@ def run(folder: Path, trial: Trial) -> Result:
     _write_side(folder / "head", base if is_compiled else service(kind, trial.experiment, spike))
     (folder / "suite.yaml").write_text(_SUITE.format(feature="profiler" * is_compiled), "utf-8")
     (folder / "workloads.py").write_text("import service\n\ndef step():\n    return service.make()\n", "utf-8")
-    flags = ("--base", "base", "--head", "head", "--json", report := folder / "report.json")
+    flags = ("--all", "--base", "base", "--head", "head", "--json", report := folder / "report.json")
     cache = {"XDG_CACHE_HOME": str(folder / "cache")}
     done = commands.run("python", "-m", "torchtare", "gate", "suite.yaml", *flags, cwd=folder, env=cache)
     rows = json.loads(report.read_text("utf-8"))["rows"] if report.exists() else []
