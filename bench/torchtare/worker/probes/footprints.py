@@ -64,7 +64,7 @@ def _note(*record: object) -> None:
         _seen.add(record)
         _unwritten.append(record)
         while _Log.file and _unwritten:
-            with open(_Log.file, "ab", buffering=0) as log:
+            with contextlib.suppress(IndexError), open(_Log.file, "ab", buffering=0) as log:  # Threads race for it.
                 log.write(json.dumps(_unwritten.pop()).encode() + b"\n")
 
 
