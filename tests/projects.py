@@ -86,6 +86,8 @@ class Result:
 class Project:
     runs_for_long = False
     """Long trials take seconds for each row, so a test leaves them out unless it sets this or passes `--horizon`."""
+    may_reach_no_row = False
+    """A gate that measures nothing passes, which would let most tests pass for the wrong reason."""
 
     def __init__(self, root):
         self.root = root
@@ -141,6 +143,7 @@ class Project:
             process.kill()
         result = Result(process.returncode, out, err, json.loads(self.json.read_text()) if self.json.exists() else None)
         assert "Traceback" not in err, result
+        assert self.may_reach_no_row or "so none was measured" not in out, result
         return result
 
     def run(self, *args, env=None):

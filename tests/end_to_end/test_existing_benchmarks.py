@@ -49,7 +49,8 @@ PYTEST_PROJECT = {
 
 
 def verdicts(result):
-    return {name.removesuffix("/cpu/plain"): row["verdict"] or row["status"] for name, row in result.rows.items()}
+    rows = {name.removesuffix("/cpu/plain"): row for name, row in result.rows.items()}
+    return {name: "unreached" if row["unreached"] else row["verdict"] or row["status"] for name, row in rows.items()}
 
 
 def test_a_slowed_function_fails_only_the_tests_that_call_it(project):
@@ -60,7 +61,7 @@ def test_a_slowed_function_fails_only_the_tests_that_call_it(project):
     assert result.code == 1, result
     assert verdicts(result) == {
         "pytest/benchmarks/test_shop.py::TestShop::test_slowed[a::b c]": "slower",
-        "pytest/benchmarks/test_shop.py::test_other": "same",
+        "pytest/benchmarks/test_shop.py::test_other": "unreached",
         "pytest/benchmarks/test_shop.py::test_drain": "slower",
         "pytest/benchmarks/test_shop.py::test_skipped": "skipped",
         "pytest/benchmarks/test_shop.py::test_new": "new",
@@ -156,7 +157,7 @@ def test_asv_benchmarks_run_with_their_set_up_and_other_kinds_are_skipped(projec
     assert verdicts(result) == {
         "asv/it.Drain.time_drain[kind=list]": "slower",
         "asv/it.Drain.time_drain[kind=gpu]": "skipped",
-        "asv/it.time_other": "same",
+        "asv/it.time_other": "unreached",
         "asv/it.mem_list": "skipped",
         "asv/it.timeraw_import": "skipped",
     }
@@ -210,7 +211,8 @@ def test_a_test_with_only_the_marker_is_timed_whole_and_none_is_dropped(project)
     optional = {"speed/gpu/conftest.py": "import pytest\npytest.importorskip('no_such')"}
     optional["speed/gpu/test_gpu.py"] = "def test_it(benchmark): pass"
     project.write({"speed/test_it.py": tests, "shop.py": LIBRARY.format(times=1)} | optional).commit()
-    result = project.write({"shop.py": LIBRARY.format(times=5)}).run("gate", "--pytest=speed", "--threshold=100%")
+    flags = "--pytest=speed", "--threshold=100%", "--all"
+    result = project.write({"shop.py": LIBRARY.format(times=5)}).run("gate", *flags)
     assert verdicts(result) == {
         "pytest/speed/test_it.py::test_marked": "slower",
         "pytest/speed/test_it.py::test_asks_later": "same",

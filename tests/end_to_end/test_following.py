@@ -92,6 +92,7 @@ def test_a_function_that_runs_late_or_only_compiled_is_reached(project):
 
 
 def test_a_change_that_reaches_nothing_passes_unless_strict_and_the_next_gate_watches_nothing(project):
+    project.may_reach_no_row = True
     counting = WORKLOADS + "\n    open('../set-ups', 'a').write('.')\n"
     shop(project, "quick", "other").write({"workloads.py": counting}).commit()
     project.write({"shop/__init__.py": LIBRARY.replace("return 4", "return 5")})
@@ -114,6 +115,7 @@ def test_a_row_whose_entry_has_changed_is_measured(project):
 
 @pytest.mark.parametrize("start", [["python"], pytest.param(["env", "python"], marks=pytest.mark.slow)])
 def test_a_program_is_watched_in_its_loader_and_briefly_for_its_readme(project, start):
+    project.may_reach_no_row = True
     command = "--threshold", "100%", "--", *start, "train.py"
     shop(project, "quick").write({"README.md": "Sells more."})
     result = project.run("gate", *command)

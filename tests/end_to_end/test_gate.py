@@ -68,6 +68,7 @@ def test_sides_that_would_run_one_installed_copy_are_refused(project, installed,
     project.write({"suite.yaml": SUITE, "features.py": FEATURES, "workloads.py": WORKLOADS})
     project.write({f"{folder}/shop/__init__.py": LIBRARY.format(idle_work=0) for folder in ("python", installed)})
     project.commit()
+    project.write({"python/shop/__init__.py": LIBRARY.format(idle_work=100_000)})
     result = project.run("gate", "suite.yaml", "--base", "main", env={"PYTHONPATH": str(project.root / installed)})
     assert result.code == 3, result
     assert says in result.rows[IDLE]["reason"]

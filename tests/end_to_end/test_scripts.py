@@ -61,7 +61,7 @@ def test_identical_scripts_pass_and_what_they_write_reaches_nobody(project):
     project.write(train(before=writes) | {".gitignore": "data\nmodel.pt\nresults\n"}).commit()
     project.write({"data/rows.txt": "mine", "model.pt": "mine", "notes.txt": "a change"})
     before = {path: path.is_file() and path.read_bytes() for path in project.root.glob("[!.]*/*")}
-    result = project.run("gate", "--script", "train.py", "--threshold", "100%", "--results", elsewhere / "results")
+    result = project.run("gate", "--script=train.py", "--all", "--threshold=100%", "--results", elsewhere / "results")
     assert (result.code, [*result.column("verdict").values()]) == (0, ["same"]), result
     assert sorted(path.name for path in project.root.glob("[!.]*")) == ["data", "model.pt", "notes.txt", "train.py"]
     assert {path: path.read_bytes() for path in before} == before

@@ -47,8 +47,9 @@ def explain(lineup: Lineup, series: Series, state: str, added: float) -> None:
     slowdown = causes.Slowdown(added, old.launch.python != new.launch.python or old.overlay != new.overlay)
     long = series.trials(*keys, kind="long") if change and change.is_long else []
     steps = steps_to_meet_the_cost(*(long[0].processes[key] for key in keys)) if long else None
+    profiling = Profiling(base, head, slowdown, steps)
     try:
-        for found in Profiling(base, head, slowdown, steps).run():
+        for found in profiling.run():
             measurement.causes[state] = found
     except (ProgramFailed, SetupError) as broken:
         error = broken.error if isinstance(broken, ProgramFailed) else broken
@@ -57,7 +58,7 @@ def explain(lineup: Lineup, series: Series, state: str, added: float) -> None:
         measurement.warn((state,), f"{what} not profiled: {why}")
     # Such a profile must not blame whatever small thing it finds in place of a cost that it did not meet.
     largest = max((cause.seconds or 0 for cause in measurement.causes.get(state, [])), default=0)
-    if long and state in measurement.causes and largest < _LEAST_SHARE_TO_EXPLAIN * added:
+    if long and state in measurement.causes and largest - profiling.displaced < _LEAST_SHARE_TO_EXPLAIN * added:
         del measurement.causes[state]
         measurement.warn((state,), NOT_IN_A_PROFILE)
 
@@ -80,6 +81,8 @@ class Profiling:
     steps: int | None = None
     """For a cost that comes late or seldom, the steps that one profile has to cover."""
     now: Callable[[], float] = time.monotonic
+    displaced: float = 0
+    """The most seconds that other threads took from a step of the head, beyond what they took from the base's."""
 
     def run(self) -> Iterator[list[Cause]]:
         """Yields the causes so far after each profiler. Raises ProgramFailed, also when the limit is reached."""
@@ -120,6 +123,7 @@ class Profiling:
             taken.append(
                 [[each.times(self.base.scale) for each in base], [each.times(self.head.scale) for each in head]]
             )
+            self.displaced = max(self.displaced, *(b.displaced - a.displaced for a, b in zip(*taken[-1], strict=False)))
             spent = self.now() - began
             is_last = len(taken) == _MOST_ROUNDS or spent * (1 + 1 / len(taken)) >= (end - began) / 2
             if not is_last and (len(taken) < fewest or (spent < _CHEAP_SECONDS and len(taken) < causes.FULL_ROUNDS)):

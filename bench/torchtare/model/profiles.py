@@ -39,13 +39,15 @@ class Profile:
     origins: dict[Spot, Origin] = field(default_factory=dict)
     cpu: float = 0
     """The CPU time of the process, which tells a rank that works longer from one that waits for it."""
+    displaced: float = 0
+    """The time for which the step stood still while other threads worked. It falls on whichever function was running."""
 
     def times(self, scale: float) -> "Profile":
         def scaled(shares: dict[Spot, Share]) -> dict[Spot, Share]:
             return {spot: Share(*(scale * each for each in share)) for spot, share in shares.items()}
 
         callers = {spot: scaled(own) for spot, own in self.callers.items()}
-        return Profile(scaled(self.shares), callers, self.origins, scale * self.cpu)
+        return Profile(scaled(self.shares), callers, self.origins, scale * self.cpu, scale * self.displaced)
 
 
 @dataclass(frozen=True)

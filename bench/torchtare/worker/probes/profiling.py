@@ -39,16 +39,17 @@ def functions(step: Step, steps: int, roots: Sequence[str], paused_in: Callable[
         if frames:
             step()
             before = profiler.getstats()
-        start, used = time.perf_counter(), time.process_time()
+        start, used, own = time.perf_counter(), time.process_time(), time.thread_time()
         for _ in range(steps):
             step()
-        seconds, cpu, entries = time.perf_counter() - start, time.process_time() - used, profiler.getstats()
+        seconds, cpu, own = time.perf_counter() - start, time.process_time() - used, time.thread_time() - own
+        entries = profiler.getstats()
     _take_in(found, entries, steps, tuple(roots))
     _take_in(found, before, -steps, tuple(roots))
     if loops := [frame.f_code for frame in paused_in() if frame in frames and _is_wanted(frame.f_code)]:
         users = (code for code in loops if _origin(code, code.co_filename, tuple(roots)).is_users)
         _add_the_loop(found, next(users, loops[0]), seconds / steps, tuple(roots))
-    return dataclasses.replace(found, cpu=cpu / steps)
+    return dataclasses.replace(found, cpu=cpu / steps, displaced=max(0, min(seconds, cpu) - own) / steps)
 
 
 def _take_in(found: Profile, entries: list[Any], steps: int, roots: tuple[str, ...]) -> None:
