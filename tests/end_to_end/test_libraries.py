@@ -51,7 +51,7 @@ def test_only_a_library_that_a_fork_can_inherit_is_imported_once(gate):
         def step():
             return sum(range(20000))
     """
-    result, imports = gate(libraries, shop, shop)
+    result, imports = gate(libraries, shop, shop, "--all")
     assert result.column("verdict") == {"s/a/cpu/plain": "same"}, result
     assert imports("plain") <= 5 < 10 <= min(map(imports, ("threaded", "plugin", "logger")))
 
@@ -83,6 +83,6 @@ def test_a_cost_that_depends_on_the_order_of_imports_is_found_by_the_long_trials
 
 def test_a_config_can_have_every_worker_import_for_itself(gate):
     shop = "import plain\ndef step():\n    return sum(range(20000))"
-    result, imports = gate({"plain": ""}, shop, shop, config="share_imports: false")
+    result, imports = gate({"plain": ""}, shop, shop, "--all", config="share_imports: false")
     assert result.code == 0, result
     assert imports("plain") >= 10
