@@ -75,7 +75,7 @@ def test_only_rows_that_call_a_patch_are_timed_and_their_processes_share_a_paren
     result = project.run("gate", "s.yaml", *flags, env={"PARENTS": str(log := tmp_path / "parents")})
     assert (result.code, list(result.column("status").values())) == (1, ["ok", "skipped", "skipped"]), result
     assert "Skipped 2 rows that the change does not reach" in result.out
-    assert len(set(log.read_text().split())) == 2
+    assert len(set(log.read_text().split())) == 3  # Each side has a parent, and so has the watch.
 
 
 @pytest.mark.slow

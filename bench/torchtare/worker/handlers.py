@@ -201,7 +201,8 @@ class Handlers:
     def _collect_like_a_program(self, request: protocol.CollectLikeAProgram) -> None:
         gc.unfreeze()
         if request.copies_pages:
-            gc.get_objects()  # This writes to each object's count of references.
+            # This writes to each object. Listing them does too, but the freed list leaves some processes 4% slower.
+            gc.collect()
 
     @_handles(protocol.ContinueProgram)
     def _continue_program(self, request: protocol.ContinueProgram) -> tuple[Slice, list[int]]:
