@@ -172,6 +172,12 @@ def test_a_child_process_alone_raises_no_doubt(tmp_path, method):
     assert not is_reached(tmp_path, in_a_process(method), ("lib.py", "80", "81"))
 
 
+def test_a_child_process_does_not_mark_installed_libraries(tmp_path):
+    difference = sides(tmp_path, "subprocess.run([sys.executable, '-c', 'import lib, click'], check=True)", IN_UNUSED)
+    marked = {item.path for item in watched(difference, difference.head).items if item.kind == "outline"}
+    assert marked == {"lib.py", "main.py"}
+
+
 def test_changed_functions_are_listed_with_their_line_on_the_head(tmp_path):
     difference = sides(tmp_path, USUAL, ("lib.py", "return 80", "return 81\n    def added(self): pass"))
     assert difference.functions == {

@@ -2,12 +2,15 @@
 
 import os
 import site
+import sys
 import sysconfig
 
 HARNESS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PREFIXES = [sys.prefix, *site.PREFIXES]
+"""While `torchtare.pth` runs, `site` does not yet list the virtual environment."""
 _FOLDERS = tuple(
     os.path.realpath(folder) + os.sep
-    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(_PREFIXES), site.getusersitepackages())
 )
 
 
