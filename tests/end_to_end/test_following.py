@@ -106,6 +106,16 @@ def test_a_change_that_reaches_nothing_passes_unless_strict_and_the_next_gate_wa
     assert in_all - at_first == at_first - 2  # Both gates read the suite, and only the first watches its two rows.
 
 
+def test_a_step_that_only_returns_the_changed_generator_does_not_pass_as_unreached(project):
+    lazy = "def lazy():\n    yield sum(range({}))"
+    shop(project, "quick").write(
+        {"workloads.py": "import lib\ndef quick():\n    return lib.lazy", "lib.py": lazy.format(9)}
+    )
+    project.commit()
+    result = project.write({"lib.py": lazy.format(9000)}).run("gate", "suite.yaml")
+    assert (result.code, "a generator that nobody runs" in result.out) == (3, True), result
+
+
 def test_a_row_whose_entry_has_changed_is_measured(project):
     suite = (shop(project, "quick", "other").root / "suite.yaml").read_text()
     project.write({"suite.yaml": suite.replace("50%}", "50%, limits: {step: 1us}}", 1)})

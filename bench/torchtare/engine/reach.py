@@ -205,7 +205,7 @@ def _follow(ready: setup.Setup, worker: Worker, state: str, log: footprints.Log,
     """Takes a row from its set-up through its exit, unless it is settled before that."""
     deadline, steps, is_one_step = ready.context.deadline, 1, ready.group.first_step
     worker.stay_awake()
-    ready.set_up(worker, replace(ready.job, verifying=ready.group.is_a_program), (state,))
+    ready.set_up(worker, replace(ready.job, verifying=True), (state,))
     seconds = worker.ask(protocol.FirstStep()).wall / 1e9
     found = Footprint(log.items(), 1, seconds, is_whole=is_one_step)
     while not (goal.is_settled(found) or _covers(found, goal.length)):
@@ -217,10 +217,11 @@ def _follow(ready: setup.Setup, worker: Worker, state: str, log: footprints.Log,
         steps = max(1, min(2 * steps, round(steps * _SECONDS_OF_A_LOOK * 1e9 / max(1, piece.wall))))
     if goal.is_settled(found) or not _covers(found, goal.length):
         return found._replace(steps=0, seconds=0, is_whole=False)
-    if is_one_step:
-        worker.ask(protocol.CleanUp())
-    else:
+    if not is_one_step:
         worker.ask(protocol.StopFeature())
+    if is_one_step or not ready.group.is_a_program:
+        worker.ask(protocol.CleanUp())  # It fails if the step returned work that nobody ran, which leaves no mark.
+    if not is_one_step:
         worker.ask(protocol.RunExitHandlers(), max(_SECONDS_TO_EXIT, found.seconds))
     return found
 
