@@ -1,6 +1,7 @@
 """Whole gates, each timed beside what it is held against. Each experiment yields its figures as they come."""
 
 import json
+import math
 import os
 import shutil
 import signal
@@ -61,7 +62,6 @@ def every(scratch: Path, done: int) -> Iterator[Figures]:
 
 
 def tensordict(scratch: Path, done: int) -> Iterator[Figures]:
-    """A gate is stopped once it has taken longer than the plain run, since the median needs no more of it."""
     (root := scratch / "tensordict").mkdir()
     git(root, "init", "-q")
     git(root, "fetch", "-q", *_TENSORDICT)
@@ -88,8 +88,11 @@ def _hundred_rows(scratch: Path) -> tuple[Path, list[str]]:
     return scratch / "hundred", library
 
 
-def _gate(root: Path, *words: str, remembers: bool, limit: float | None = None) -> Figures:
-    """`remembers` says whether it may use the footprints of earlier gates."""
+def _gate(root: Path, *words: str, remembers: bool, limit: float = math.inf) -> Figures:
+    """`remembers` says whether it may use the footprints of earlier gates.
+
+    Past the limit it is stopped, once it has watched all rows. The next gate needs no more of it, nor does a median.
+    """
     cache, report = root.with_name("cache"), root.with_name("report.json")
     report.unlink(missing_ok=True)
     if not remembers:
@@ -97,13 +100,13 @@ def _gate(root: Path, *words: str, remembers: bool, limit: float | None = None) 
     command = [sys.executable, "-m", "torchtare", "gate", "--json", report, "--results", root.with_name("results")]
     began, env = time.perf_counter(), os.environ | {"XDG_CACHE_HOME": str(cache)}
     with subprocess.Popen(
-        list(map(str, [*command, *words])), cwd=root, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        list(map(str, [*command, *words])), cwd=root, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
     ) as gate:
-        try:
-            gate.wait(limit)
-        except subprocess.TimeoutExpired:
-            gate.send_signal(signal.SIGINT)
-            return {"seconds": None}
+        for progress in gate.stderr or ():
+            if time.perf_counter() - began > limit and b"timing" in progress:
+                gate.send_signal(signal.SIGINT)
+                gate.communicate()
+                return {"seconds": None}
     rows = json.loads(report.read_bytes())["rows"]
     return {
         "seconds": time.perf_counter() - began,
