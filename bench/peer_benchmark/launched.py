@@ -101,8 +101,8 @@ KINDS = {
     "hydra": Kind(
         _TEMPLATE,
         _digits,
-        "python src/train.py trainer=cpu",
-        "trainer.max_epochs=1 +trainer.limit_train_batches={} +trainer.limit_val_batches=1 test=false",
+        "python src/train.py trainer=cpu test=false",  # Its test cannot load its checkpoint with today's torch.
+        "trainer.max_epochs=1 +trainer.limit_train_batches={} +trainer.limit_val_batches=1",
         "src/models/mnist_module.py",
         "MNISTLitModule.training_step",
         ("hydra", "hydra_plugins.hydra_colorlog", "lightning", "rootutils"),
