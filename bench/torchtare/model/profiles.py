@@ -40,7 +40,7 @@ class Profile:
     cpu: float = 0
     """The CPU time of the process, which tells a rank that works longer from one that waits for it."""
     displaced: float = 0
-    """The time for which the step stood still while other threads worked. It falls on whichever function was running."""
+    """The time that the step stood still while other threads worked. It falls on whichever function was running."""
 
     def times(self, scale: float) -> "Profile":
         def scaled(shares: dict[Spot, Share]) -> dict[Spot, Share]:
