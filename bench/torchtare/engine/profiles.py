@@ -28,7 +28,7 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 8
 _CHEAP_SECONDS = 0.3
 """Rounds that take less than this in all are not worth saving."""
 _SLOWDOWN_UNDER_A_PROFILER = 10
-_LEAST_SHARE_TO_EXPLAIN = 0.1
+_LEAST_SHARE_TO_EXPLAIN, _TIMES_WHAT_THREADS_TOOK = 0.1, 3
 _FUNCTIONS_TURN_SECONDS, _OPERATORS_TURN_SECONDS = 0.02, 0.004
 """The turn of torch's profiler is shorter, because its profile takes far longer to read than to record."""
 
@@ -58,7 +58,8 @@ def explain(lineup: Lineup, series: Series, state: str, added: float) -> None:
         measurement.warn((state,), f"{what} not profiled: {why}")
     # Such a profile must not blame whatever small thing it finds in place of a cost that it did not meet.
     largest = max((cause.seconds or 0 for cause in measurement.causes.get(state, [])), default=0)
-    if long and state in measurement.causes and largest - profiling.displaced < _LEAST_SHARE_TO_EXPLAIN * added:
+    least = max(_LEAST_SHARE_TO_EXPLAIN * added, _TIMES_WHAT_THREADS_TOOK * profiling.displaced)
+    if long and state in measurement.causes and largest < least:
         del measurement.causes[state]
         measurement.warn((state,), NOT_IN_A_PROFILE)
 

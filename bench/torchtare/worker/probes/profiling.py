@@ -49,7 +49,9 @@ def functions(step: Step, steps: int, roots: Sequence[str], paused_in: Callable[
     if loops := [frame.f_code for frame in paused_in() if frame in frames and _is_wanted(frame.f_code)]:
         users = (code for code in loops if _origin(code, code.co_filename, tuple(roots)).is_users)
         _add_the_loop(found, next(users, loops[0]), seconds / steps, tuple(roots))
-    return dataclasses.replace(found, cpu=cpu / steps, displaced=max(0, min(seconds, cpu) - own) / steps)
+    # Other threads get their share of the wall time, which is longer than their CPU time on a busy machine.
+    displaced = min(seconds - own, seconds * (1 - own / max(cpu, 1e-9)))
+    return dataclasses.replace(found, cpu=cpu / steps, displaced=max(0, displaced) / steps)
 
 
 def _take_in(found: Profile, entries: list[Any], steps: int, roots: tuple[str, ...]) -> None:
