@@ -108,10 +108,8 @@ def test_a_change_that_reaches_nothing_passes_unless_strict_and_the_next_gate_wa
 
 def test_a_step_that_only_returns_the_changed_generator_does_not_pass_as_unreached(project):
     lazy = "def lazy():\n    yield sum(range({}))"
-    shop(project, "quick").write(
-        {"workloads.py": "import lib\ndef quick():\n    return lib.lazy", "lib.py": lazy.format(9)}
-    )
-    project.commit()
+    workloads = "import lib\ndef quick():\n    return lambda: lib.lazy()"
+    shop(project, "quick").write({"workloads.py": workloads, "lib.py": lazy.format(9)}).commit()
     result = project.write({"lib.py": lazy.format(9000)}).run("gate", "suite.yaml")
     assert (result.code, "a generator that nobody runs" in result.out) == (3, True), result
 
