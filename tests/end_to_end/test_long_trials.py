@@ -77,8 +77,13 @@ AT_THE_END = ["exports_at_exit", "exports_in_a_child", "exports_in_a_finalizer"]
 
 @pytest.fixture(scope="module")
 def gated(shared_project):
-    kinds = ", ".join([*IN_THE_STEPS, *AT_THE_END, "leaks", "unchanged"])
-    suite = f"cases: [{{name: a, workload: 'w.py:work', params: {{kind: [{kinds}]}}, threshold: 50%, horizon: 1500}}]"
+    """What goes by the clock gets a horizon in seconds, since a quick machine ends 1,500 steps before it wakes."""
+    kinds = ", ".join(["collects", "starts_late", *AT_THE_END, "leaks", "unchanged"])
+    suite = f"""
+        cases:
+          - {{name: a, workload: 'w.py:work', params: {{kind: [{kinds}]}}, threshold: 50%, horizon: 1500}}
+          - {{name: b, workload: 'w.py:work', params: {{kind: writes_by_the_clock}}, threshold: 50%, horizon: 2s}}
+    """
     shared_project.runs_for_long = True
     shared_project.write({"s.yaml": suite, "w.py": WORKLOAD, "lib.py": LIBRARY.format(slow=False)}).commit()
     result = shared_project.write({"lib.py": LIBRARY.format(slow=True)}).run("gate", "s.yaml")
