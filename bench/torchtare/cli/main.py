@@ -40,6 +40,17 @@ def list_rows(**flags: Any) -> None:
 
 @commands.command(cls=options.Selecting)
 @options.selecting
+@options.auditing
+def audit(**flags: Any) -> None:
+    """Find a program's instrumentation, and price each piece by taking it out."""
+    with _head_start() as pool:
+        from torchtare.cli import auditing
+
+        sys.exit(auditing.audit(flags, pool))
+
+
+@commands.command(cls=options.Selecting)
+@options.selecting
 @options.measuring
 @options.backfilling
 @options.reporting(results=None)

@@ -13,6 +13,8 @@ from torchtare.spec import builtin, values
 F = TypeVar("F", bound=Callable[..., Any])
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _JSON = click.option("--json", "json_file", type=_FILE, help="Also write the outcome as JSON.")
+_MARKDOWN = click.option("--markdown", "markdown_file", type=_FILE, help="Also write a summary for a pull request.")
+_HTML = click.option("--html", "html_file", type=_FILE, help="Also write one page with plots, to attach to a job.")
 _CONFIG = click.option("--config", metavar="FILE", help="A config file, or a built-in config's name.")
 
 
@@ -176,6 +178,22 @@ calibrating = _together(
     _JSON,
 )
 
+auditing = _together(
+    click.option("--threshold", type=_Typed("percent", values.threshold), help="The least cost to list. [default: 1%]"),
+    click.option(
+        "--time", type=_Typed("time", values.duration), help="The most to spend. [default: 150s, or what it needs]"
+    ),
+    click.option(
+        "--horizon",
+        type=_Typed("steps|time", values.horizon),
+        help="How long to watch the program for its pieces. [default: 15s]",
+    ),
+    click.option("--write", "suite_file", type=_FILE, help="Also write a suite with a budget for each piece."),
+    _JSON,
+    _MARKDOWN,
+    _HTML,
+)
+
 tracing = _together(click.option("--perfetto", type=_FILE, help="Also write it as a trace for ui.perfetto.dev."))
 
 _STORED = click.option("--results", type=click.Path(path_type=Path), metavar="DIR", help="Where the runs are stored.")
@@ -215,8 +233,8 @@ def reporting(results: str | None) -> Callable[[F], F]:
         ),
         click.option("--verbose", is_flag=True, help="Print every side cost, and not only those that stand out."),
         _JSON,
-        click.option("--markdown", "markdown_file", type=_FILE, help="Also write a summary for a pull request."),
-        click.option("--html", "html_file", type=_FILE, help="Also write one page with plots, to attach to a job."),
+        _MARKDOWN,
+        _HTML,
     )
 
 

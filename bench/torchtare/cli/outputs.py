@@ -27,20 +27,26 @@ class Outputs:
             check_writable(path)
 
     def write(self, run: Run) -> None:
-        self._write_json(run)
+        if self._json:
+            write_json(self._json, json_report.document(run, self._metric))
         self._write_markdown(markdown.render(run))
         self._write_html(run)
 
-    def write_failure(self, error: BaseException) -> None:
-        if not isinstance(error, UsageError):
-            self._write_json(None)
+    def write_others(self, document: object, summary: str, page: str) -> None:
+        """For a command whose result is no run."""
+        if self._json:
+            write_json(self._json, document)
+        self._write_markdown(summary)
+        if self._html:
+            write_text(self._html, page)
+
+    def write_failure(self, error: BaseException, document: object = None) -> None:
+        """`document` stands in for the JSON of a run."""
+        if self._json and not isinstance(error, UsageError):
+            write_json(self._json, document or json_report.document(None, self._metric))
         message = redaction.hide(str(error)) or "interrupted"
         self._write_markdown(markdown.render_error(message))
         self._write_html(message)
-
-    def _write_json(self, run: Run | None) -> None:
-        if self._json:
-            write_json(self._json, json_report.document(run, self._metric))
 
     def _write_markdown(self, text: str) -> None:
         if self._markdown:

@@ -31,7 +31,9 @@ def course(lineup: Lineup, series: Series, needs: Sequence[Need], placement: Pla
     programs = [_prepared(each, programs, kind, measurement.metric == "instructions", as_programs) for each in programs]
     most_steps, horizon, like = measurement.most_steps or math.inf, measurement.horizon, pilot(series, needs[0])
     made = Course({}, placement, exits=kind != "short", tears_down=kind == "long")
-    if kind == "short" or horizon is None:
+    if needs[0].steps:
+        lengths = [Length(needs[0].steps)] * len(programs)
+    elif kind == "short" or horizon is None:
         done = len(series.trials(*needs[0].keys))
         lengths = [_short(each, done, is_brief=all(need.tops_up for need in needs)) for each in programs]
         differ_in_torch = len({(side.launch.python, side.overlay) for side in sides}) > 1

@@ -211,7 +211,7 @@ class Experiment:
         placement = place(programs, kind, room_for=lineup.room_for, collide=lineup.collide)
         like, served, keys = courses.pilot(series, first), [], set(first.keys)
         for need in needs:
-            is_alike = need.kind == kind and courses.pilot(series, need) is like
+            is_alike = (need.kind, need.steps) == (kind, first.steps) and courses.pilot(series, need) is like
             if is_alike and len(keys.union(need.keys)) <= max(placement.most, len(first.keys)):
                 served.append(need)
                 keys.update(need.keys)

@@ -51,6 +51,8 @@ class Need(NamedTuple):
     """Whether the processes have to import everything for themselves, and be timed while they do."""
     tops_up: bool = False
     """Whether the row is decided, and the trials only meet more processes in case some are slow."""
+    steps: int | None = None
+    """The steps that each process has to take, in place of a length that follows from the kind."""
 
 
 @dataclass

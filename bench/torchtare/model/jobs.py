@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from torchtare.model.pieces import Removal
 from torchtare.model.workloads import Existing
 
 STATES = ("absent", "idle", "active")
@@ -41,6 +42,11 @@ class DeclaredState:
     manager: Reference | None
     dropped_labels: tuple[str, ...]
     argv: tuple[str, ...] = ()
+    removal: Removal | None = field(default=None, repr=False)
+    """It stays out of the repr, which is part of the name of a stored bisection."""
+
+
+UNCHANGED = DeclaredState({}, {}, {}, None, ())
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,10 @@ class Declaration:
     states: dict[str, DeclaredState]
     events: tuple[str, str] | None
     """What is counted: its kind, and the logger, glob or dotted name. It is None when nothing can be counted."""
+
+    @property
+    def takes_out(self) -> bool:
+        return any(state.removal for state in self.states.values())
 
 
 @dataclass(frozen=True)
@@ -296,6 +306,8 @@ class Job:
     rendezvous: Rendezvous | None = None
     cold_l2: bool = False
     """Whether the GPU's L2 cache is flushed before each step."""
+    finds_pieces: bool = False
+    """Whether the project's code is edited to clock its calls for an audit."""
 
     @property
     def local_rank(self) -> int:

@@ -23,6 +23,7 @@ from torchtare.model.jobs import (
     Variables,
     Watched,
 )
+from torchtare.model.pieces import Call, TrainingState
 from torchtare.model.profiles import Profile
 from torchtare.model.requests import Reply as Reply
 from torchtare.model.requests import Request as Request
@@ -240,6 +241,25 @@ class TimeDevice(Request[list[int]]):
 @dataclass(frozen=True)
 class RunSteps(requests.SameOnEveryRank[None]):
     """Run steps as a program would, with nobody to drain the feature's buffers."""
+
+    steps: int
+
+
+@dataclass(frozen=True)
+class RecordCalls(requests.SameOnEveryRank[list[int]]):
+    """Run steps for an audit, and give the nanoseconds of each. There are fewer if the program ends."""
+
+    steps: int
+
+
+@dataclass(frozen=True)
+class ReadCalls(requests.SameOnEveryRank[Call]):
+    pass
+
+
+@dataclass(frozen=True)
+class ReadTraining(requests.OneForEachRank[TrainingState]):
+    """Run steps, and sum up what training has then come to."""
 
     steps: int
 

@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from torchtare.errors import suggest
-from torchtare.model.jobs import STATES, CallableSignature, Declaration, DeclaredState, Reference
+from torchtare.model.jobs import STATES, UNCHANGED, CallableSignature, Declaration, DeclaredState, Reference
+from torchtare.model.pieces import Removal
 from torchtare.spec import signatures
 from torchtare.spec.problems import Place
-from torchtare.spec.schema import Events, Feature, State
-
-_UNCHANGED_STATE = DeclaredState({}, {}, {}, None, ())
+from torchtare.spec.schema import Events, Feature, State, TakeOut
 
 
 def read(place: Place, known: signatures.Signatures) -> Declaration | None:
@@ -17,12 +16,14 @@ def read(place: Place, known: signatures.Signatures) -> Declaration | None:
     before = len(place.problems)
     feature = place.validate(Feature)
     assert feature
+    if place.has("take_out"):
+        return _taken_out(place, feature)
     states = {}
     for name in STATES:
         if node := getattr(feature, name):
             states[name] = _state(place.inside(node), known)
         elif node is not False and (node is not None or name == "idle"):
-            states[name] = _UNCHANGED_STATE
+            states[name] = UNCHANGED
     events = _events(place.inside(feature.events), known) if feature.events not in (None, False) else None
     if len(place.problems) > before:
         return None
@@ -31,6 +32,19 @@ def read(place: Place, known: signatures.Signatures) -> Declaration | None:
     if feature.events is None:
         raise ValueError("it cannot prove that it fired; add 'events:' with log, label or calls, or 'events: false'")
     return Declaration(states, events)
+
+
+def _taken_out(place: Place, feature: Feature) -> Declaration | None:
+    before = len(place.problems)
+    for key in filter(place.has, (*STATES, "events")):
+        place.complain(f"'take_out' gives the states and the events itself; remove '{key}'", key)
+    given = place.inside(feature.take_out).validate(TakeOut) if feature.take_out else None
+    if len(place.problems) > before:
+        return None
+    removal = Removal(**{key: tuple(each) if isinstance(each, list) else each for key, each in given or ()})
+    if not (removal.calls or removal.calls_after_arguments or removal.keywords or removal.functions or removal.methods):
+        raise ValueError("'take_out' names nothing; let 'torchtare audit --write' fill it in")
+    return Declaration({"absent": replace(UNCHANGED, removal=removal), "active": UNCHANGED}, ("take_out", ""))
 
 
 def check_arguments(place: Place, callee: str, signature: CallableSignature, args: dict[str, Any]) -> None:

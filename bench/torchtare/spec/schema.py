@@ -150,6 +150,25 @@ class Events(Section):
     calls: _Dotted | None = Field(default=None, description="Count the calls of this dotted name")
 
 
+_Site = Annotated[str, BeforeValidator(values.site), WithJsonSchema(_like(r"\.py:.", "train.py:main:print"))]
+_Sites = Annotated[list[_Site], _Listed]
+
+
+class TakeOut(Section):
+    calls: _Sites = Field(default=[], description="Calls to delete with their arguments, as file:function:callee")
+    calls_after_arguments: _Sites = Field(default=[], description="Calls whose arguments are still worked out")
+    keywords: dict[_Site, dict[_Name, _Value]] = Field(default={}, description="Keywords that switch a call off")
+    functions: _Sites = Field(default=[], description="Functions to empty, as file:function")
+    results: dict[_Site, Annotated[bool | int, BeforeValidator(values.parameter)]] = Field(
+        default={}, description="What an emptied function gives: true, false, or a tuple of so many items"
+    )
+    methods: Annotated[list[_Text], _Listed] = Field(default=[], description="Methods to silence, as module.Class.glob")
+    except_in: Annotated[list[_Name], _Listed] = Field(
+        default=[], description="Functions whose calls of those methods are left alone"
+    )
+    lasting: _Boolean = Field(default=False, description="Whether one call acts in all later steps, as a hook does")
+
+
 _StateOrFalse = Annotated[Any, _checked_later(State | Literal[False]), BeforeValidator(_mapping_or_false)]
 _EventsOrFalse = Annotated[Any, _checked_later(Events | Literal[False]), BeforeValidator(_mapping_or_false)]
 
@@ -162,6 +181,9 @@ class Feature(Section):
     active: _StateOrFalse = Field(default=None, description="Recording")
     events: _EventsOrFalse = Field(
         default=None, description="What proves that it fired; false leaves its rows unverified"
+    )
+    take_out: Annotated[Any, _checked_later(TakeOut), BeforeValidator(_mapping_or_false)] = Field(
+        default=None, description="In place of the states, a piece of the program as 'torchtare audit' writes it"
     )
 
 

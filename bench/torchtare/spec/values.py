@@ -170,6 +170,12 @@ def arguments(value: object) -> tuple[str, ...]:
         raise ValueError(f"{str(error).lower()}; write a list, as in [--epochs, 3]") from None
 
 
+def site(value: object) -> str:
+    if not re.fullmatch(r"[^:]+\.py:.+", typed := text(value), re.DOTALL):
+        raise ValueError(f"'{typed}' names no file; write it as train.py:log_norms, or train.py:main:print")
+    return typed
+
+
 def function(value: object) -> str:
     typed = text(value).replace(".py:", ".", 1).replace(":", ".", 1)
     if not all(part.isidentifier() for part in typed.split(".")):

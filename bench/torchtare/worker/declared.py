@@ -11,6 +11,7 @@ from torchtare.model.jobs import STATES, Declaration, DeclaredState, Launch
 from torchtare.model.traces import Entry
 from torchtare.taps import labels, logs, names, profiles
 from torchtare.worker.loading import Loader
+from torchtare.worker.pieces import removing
 
 
 class Declared(Feature):
@@ -30,8 +31,8 @@ class Declared(Feature):
         self._has_own_profiler: bool | None = None
         self._counted = 0
         self._heard: list[Entry] | None = None
-        self._can_stop = not any(state.argv for state in self._states.values())
-        for name in STATES:
+        self._can_stop = not (declaration.takes_out or any(state.argv for state in self._states.values()))
+        for name in {*STATES, *self._states}:
             setattr(self, name, functools.partial(self._state, self._states[name]) if name in self._states else None)
 
     @contextmanager
@@ -48,6 +49,8 @@ class Declared(Feature):
             yield stack.enter_context(self._loader.load(manager)(**manager.args)) if manager else None
 
     def events(self) -> int:
+        if self._kind == "take_out":
+            return sum(removing.events(state.removal) for state in self._states.values() if state.removal)
         if self._kind == "label":
             if self._has_own_profiler is None:  # The first call comes just after the states were entered.
                 self._has_own_profiler = profiles.is_running()

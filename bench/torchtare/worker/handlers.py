@@ -26,6 +26,7 @@ from torchtare.model.jobs import (
     Survey,
     Variables,
 )
+from torchtare.model.pieces import Call, TrainingState
 from torchtare.model.profiles import Profile
 from torchtare.model.protocol import Request
 from torchtare.model.samples import ClockedRound, Habits, Host, ModuleImport, SkippedWork, Slice, Synchronizing, cost
@@ -34,6 +35,7 @@ from torchtare.model.workloads import Found
 from torchtare.taps import profiles
 from torchtare.worker import clock, devices, loading, process_group, swapping
 from torchtare.worker.existing import kinds
+from torchtare.worker.pieces import finding, training
 from torchtare.worker.probes import (
     build,
     callgrind,
@@ -262,6 +264,18 @@ class Handlers:
     @_handles(protocol.RunSteps)
     def _run_steps(self, request: protocol.RunSteps) -> None:
         self._time(self._subject.step, request.steps)
+
+    @_handles(protocol.RecordCalls)
+    def _record_calls(self, request: protocol.RecordCalls) -> list[int]:
+        return finding.record(self._subject.step, request.steps)
+
+    @_handles(protocol.ReadCalls)
+    def _read_calls(self, request: protocol.ReadCalls) -> Call:
+        return finding.ROOT
+
+    @_handles(protocol.ReadTraining)
+    def _read_training(self, request: protocol.ReadTraining) -> list[TrainingState]:
+        return [training.after(self._subject.step, request.steps)]
 
     @_handles(protocol.CountInstructions)
     def _count_instructions(self, request: protocol.CountInstructions) -> Slice:

@@ -19,6 +19,7 @@ from torchtare.worker import clock, devices, process_group
 from torchtare.worker.declared import Declared
 from torchtare.worker.existing import kinds
 from torchtare.worker.loading import Loader
+from torchtare.worker.pieces import states as pieces
 from torchtare.worker.programs.running import Running
 from torchtare.worker.together import Together
 
@@ -46,6 +47,7 @@ class Subject:
         self._loader, self.job = loader, job
         self._listener, self._states, self._clean_up = ExitStack(), ExitStack(), ExitStack()
         self._new_feature()
+        pieces.before_the_program(job, states)
         if isinstance(job.workload, Reference):
             self._workload, self._name = loader.load(job.workload), f"the workload {job.workload.name}()"
         elif isinstance(job.workload, Command):
@@ -63,6 +65,7 @@ class Subject:
             with self._listener, self._states:
                 raise
         self._wrap()
+        self.step: Step = pieces.after_the_set_up(job, states, self.step)
 
     def events(self) -> int | None:
         """Returns the events recorded since just before set-up, or None if this process does not count them."""

@@ -23,7 +23,7 @@ class Updated:
 def save(output: object, folder: str, rank: int) -> None:
     output = output.norms() if isinstance(output, Updated) else output
     os.makedirs(folder, exist_ok=True)
-    torch.save(dict(_leaves(output, f"rank {rank}'s output" if rank else "output")), os.path.join(folder, str(rank)))
+    torch.save(dict(leaves(output, f"rank {rank}'s output" if rank else "output")), os.path.join(folder, str(rank)))
 
 
 def difference(expected_folder: str, actual_folder: str) -> str | None:
@@ -52,7 +52,7 @@ def _identical(one: object, other: object) -> bool:
     return isinstance(one, int | float) and type(one) is type(other) and one == other
 
 
-def _leaves(value: object, name: str) -> Iterator[tuple[str, object]]:
+def leaves(value: object, name: str) -> Iterator[tuple[str, object]]:
     numpy = sys.modules.get("numpy")
     if isinstance(value, torch.Tensor):
         local = value.to_local() if hasattr(value, "to_local") else value
@@ -64,10 +64,10 @@ def _leaves(value: object, name: str) -> Iterator[tuple[str, object]]:
         yield name, value
     elif isinstance(value, Mapping):
         for key, item in value.items():
-            yield from _leaves(item, f"{name}[{key!r}]")
+            yield from leaves(item, f"{name}[{key!r}]")
     elif isinstance(value, list | tuple):
         for index, item in enumerate(value):
-            yield from _leaves(item, f"{name}[{index}]")
+            yield from leaves(item, f"{name}[{index}]")
     elif dataclasses.is_dataclass(value):
         for field in dataclasses.fields(value):
-            yield from _leaves(getattr(value, field.name, None), f"{name}.{field.name}")
+            yield from leaves(getattr(value, field.name, None), f"{name}.{field.name}")

@@ -41,7 +41,7 @@ def watch_main_modules(dotted: str, source: str = "") -> None:
         file = code.co_filename
         if file.endswith(".py") and _decorate(tree := ast.parse(Path(file).read_bytes(), file), file, dotted):
             InMain.is_found, names[_DECORATOR] = True, _once_it_has_joined
-            code = compile(tree, file, "exec", dont_inherit=True)
+            code = SourceFileLoader("__main__", file).source_to_code(tree, file)
         elif InMain.advice and source and os.path.realpath(file).endswith(source):
             sys.exit(InMain.advice)
         return run_code(code, names, *args, **kwargs)

@@ -22,6 +22,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from torchtare.model.jobs import Variables
+from torchtare.worker.pieces import states as pieces
 from torchtare.worker.programs import named_step, order
 
 _PYTHON = re.compile(r"python(3(\.\d+)?)?")
@@ -138,12 +139,14 @@ def _is_the_programs() -> bool:
 def in_a_new_interpreter() -> None:
     """Called by the hook. The process joins in once it has imported torch, and the library that asked for that."""
     given, inherited, machinery = order.received(), set(sys.modules), vars(importlib._bootstrap)
-    if step := given.command.step:
+    if given.command.step or pieces.edits_the_program(given.set_up.job):
         own = len(sys.orig_argv) - len(sys.argv)
         if (main := main_of(sys.orig_argv[own:])) and not main.is_module and sys.argv[0] != "-c":
             # Python compiles a main file where nothing can add to it, so `runpy` has to be the one that runs it.
             os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:own], "-c", _RUN_MAIN, *sys.argv])
-        named_step.watch_main_modules(step, given.command.source)
+    if given.command.step:
+        named_step.watch_main_modules(given.command.step, given.command.source)
+    pieces.before_the_program(given.set_up.job, given.set_up.states)
     for library in given.libraries:
         ctypes.CDLL(library, mode=ctypes.RTLD_GLOBAL)
     random.seed(given.set_up.job.seed)

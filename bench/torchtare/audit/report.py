@@ -1,0 +1,136 @@
+"""An audit as text, Markdown, HTML and JSON."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from torchtare.audit.model import Audit, Cost, Piece
+from torchtare.model.results import Interval
+from torchtare.report import bars, markdown_parts, page, units
+from torchtare.report.text import table
+
+VERSION = 1
+_WIDTH = 100
+
+
+def headline(audit: Audit) -> str:
+    step, least = units.seconds(audit.seconds_per_step), units.share(audit.threshold)
+    if not (audit.costs or audit.unpriced):
+        return f"Nothing found above {least}, in {units.plural(audit.watched_steps, 'step')} of {step}."
+    if audit.together is None:
+        return f"A step takes {step}. Its instrumentation could not be priced as a whole."
+    bare = units.seconds(audit.seconds_per_step / audit.together.estimate)
+    added = units.percent(audit.together.estimate).lstrip("+")
+    return f"Instrumentation adds {added} ({units.span(audit.together)}): a step takes {step} in place of {bare}."
+
+
+def _header(audit: Audit) -> list[str]:
+    return ["what", "where", "adds", f"{units.share(audit.confidence)} interval", "calls a step"]
+
+
+def _cells(cost: Cost) -> list[str]:
+    calls = units.count(cost.calls_per_step) if cost.calls_per_step else ""
+    return [cost.name, cost.pieces[0].where, units.percent(cost.overhead.estimate), units.span(cost.overhead), calls]
+
+
+def _advice(cost: Cost) -> str:
+    return " ".join(dict.fromkeys(each.advice for each in cost.pieces))
+
+
+def _clocked(piece: Piece) -> str:
+    rhythm = f", every {piece.period:,} steps" if piece.calls_per_step and piece.period > 1 else ""
+    return f"{piece.name} ({piece.where}) took {piece.share:.1%} of the time{rhythm * (not piece.is_once)}"
+
+
+def _sections(audit: Audit) -> dict[str, list[str]]:
+    sections = {
+        "What to do": [f"{each.name}: {_advice(each)}" for each in audit.costs],
+        "Periodic work, clocked once": list(map(_clocked, audit.periodic)),
+        "Not priced": [f"{_clocked(piece)}; {why}" for piece, why in audit.unpriced],
+        "Notes": list(_notes(audit)),
+    }
+    return {title: lines for title, lines in sections.items() if lines}
+
+
+def _notes(audit: Audit) -> Iterator[str]:
+    if names := [each.name for each in audit.costs if any(piece.lacks_its_arguments for piece in each.pieces)]:
+        yield f"The cost of working out the arguments is not included for {', '.join(names)}."
+    if audit.limit:
+        yield f"{audit.limit[0].upper()}{audit.limit[1:]}."
+
+
+def _rest(audit: Audit) -> str:
+    if not audit.small:
+        return ""
+    most = max(audit.threshold, *(each.overhead.high - 1 for each in audit.small))
+    return f"Too small to tell, and each under {most:.1%}: {', '.join(each.name for each in audit.small)}."
+
+
+def text(audit: Audit) -> str:
+    def wrapped(line: str, indent: str = "") -> str:
+        return textwrap.fill(line, _WIDTH, initial_indent=indent, subsequent_indent=2 * indent, break_long_words=False)
+
+    costs = textwrap.indent(table(_header(audit), list(map(_cells, audit.costs)), words=2), "  ") if audit.costs else ""
+    parts = [wrapped(headline(audit)), "\n".join(filter(None, [costs, wrapped(_rest(audit), "  ")]))]
+    parts += ("\n".join([title, *(wrapped(line, "  ") for line in lines)]) for title, lines in _sections(audit).items())
+    return "\n\n".join(filter(None, parts))
+
+
+def markdown(audit: Audit) -> str:
+    rows = ([*map(markdown_parts.cell, cells[:2]), *cells[2:]] for cells in map(_cells, audit.costs))
+    parts = [
+        f"## torchtare audit\n\n{headline(audit)}",
+        "\n".join(markdown_parts.table_lines(_header(audit), rows, words=2)) if audit.costs else "",
+        markdown_parts.code(_rest(audit)) if audit.small else "",
+        *(markdown_parts.titled(title, markdown_parts.bullets(own, 10_000)) for title, own in _sections(audit).items()),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def html(audit: Audit) -> str:
+    marks = [bars.Mark(each.name, each.overhead, aside=each.pieces[0].where) for each in audit.costs]
+    marks += [bars.Mark("all together", audit.together)] if audit.together and len(audit.costs) > 1 else []
+    caption = f"What each adds to the program without it, with its {units.share(audit.confidence)} interval"
+    return page.filled(
+        outcome="audit",
+        tally=audit.group.name.variant,
+        answer=headline(audit),
+        costs=bars.laid_out(marks, caption),
+        lists={"The rest": [_rest(audit)] * bool(audit.small)} | _sections(audit),
+    )
+
+
+def document(audit: Audit | None) -> dict[str, Any]:
+    """`audit` is None if the program failed."""
+    if audit is None:
+        return {"version": VERSION, "outcome": "error", "all": None, "costs": []}
+    return {
+        "version": VERSION,
+        "outcome": "pass",
+        "seconds_per_step": audit.seconds_per_step,
+        "all": _ratio(audit.together or (None if audit.unpriced else Interval(1, 1, 1))),
+        "costs": list(map(_cost, audit.costs)),
+        "small": list(map(_cost, audit.small)),
+        "periodic": [_piece(each) for each in audit.periodic],
+        "unpriced": [_piece(each) | {"reason": why} for each, why in audit.unpriced],
+        "known_kinds_only": audit.limit,
+    }
+
+
+def _cost(cost: Cost) -> dict[str, Any]:
+    return {
+        "name": cost.name,
+        "where": cost.pieces[0].where,
+        "calls_per_step": cost.calls_per_step or 0,
+        "overhead": _ratio(cost.overhead),
+        "advice": _advice(cost),
+        "includes_arguments": not any(each.lacks_its_arguments for each in cost.pieces),
+    }
+
+
+def _piece(piece: Piece) -> dict[str, Any]:
+    return {"name": piece.name, "where": piece.where, "calls_per_step": piece.calls_per_step, "share": piece.share}
+
+
+def _ratio(interval: Interval | None) -> dict[str, float] | None:
+    return interval and dict(zip(("ratio", "low", "high"), interval, strict=True))

@@ -1,0 +1,1 @@
+"""Finds a program's instrumentation, and takes pieces of it out."""
