@@ -1,5 +1,6 @@
 """Carries out `audit`: it records the program, proves each candidate, and has the engine price those that hold."""
 
+import functools
 import math
 import statistics
 import time
@@ -17,8 +18,7 @@ from torchtare.engine.experiment import Experiment
 from torchtare.engine.programs import Program
 from torchtare.engine.quantity import Quantity
 from torchtare.errors import SetupError, UsageError, in_one_line
-from torchtare.model.jobs import PLAIN, UNCHANGED, Declaration, Reference
-from torchtare.model.pieces import Removal
+from torchtare.model.jobs import PLAIN, UNCHANGED, Declaration, DeclaredState, Reference
 from torchtare.model.plan import HEAD, Group, Horizon
 from torchtare.model.results import Interval
 from torchtare.model.samples import Progress
@@ -27,10 +27,12 @@ from torchtare.stats.intervals import Risk
 
 THRESHOLD = 0.01
 _HORIZON = Horizon(8, 15.0)
-_USUAL_SECONDS = 150.0
+_USUAL_SECONDS = 165.0
 """Without `--time`, figures are sharpened only for so long. Each still gets the fewest trials that bound it."""
 _PERIODS_IN_THE_TIME = 25
 _SECONDS_OF_A_PROOF, _FEWEST_STEPS_OF_A_PROOF = 0.5, 8
+_ON_ONE_THREAD = replace(UNCHANGED, manager=Reference("torchtare.worker.pieces.training", "on_one_thread"))
+_AS_QUICK = 0.88
 _TOO_SHORT = "the program takes too few steps to be audited; make it run for longer, or name its step with --step"
 _TOO_SELDOM = "it comes too seldom to be priced in this time; raise --time"
 _OUT_OF_TIME = "time ran out; raise --time"
@@ -62,6 +64,10 @@ def audit(
             raise SetupError(_OUT_OF_TIME) from None
 
 
+def _in_states(group: Group, states: dict[str, DeclaredState]) -> Group:
+    return replace(group, feature=Declaration(states, None), states=tuple(states), selected=tuple(states))
+
+
 class _Auditing:
     def __init__(self, plan: Plan, here: Machine, tell: Callable[[Progress], None], threshold: float) -> None:
         self._plan, self._here, self._tell, self._threshold = plan, here, tell, threshold
@@ -77,7 +83,10 @@ class _Auditing:
         found, limit = self._proven(program, recording)
         seldom = [each for each in found.pieces if self._is_too_seldom(each, recording)]
         self._unpriced += [(each, _TOO_SELDOM) for each in seldom if each.share >= self._threshold]
-        seconds, together, costs = self._priced(group, program, recording, self._sets(found.pieces, recording))
+        sets = self._sets(found.pieces, recording)
+        is_narrowed = bool(sets) and self._is_as_quick_on_one_core(inspected, recording)
+        group, usual = (replace(group, cores=1), _ON_ONE_THREAD) if is_narrowed else (group, UNCHANGED)
+        seconds, together, costs = self._priced(group, usual, program, recording, sets)
         listed = sorted(filter(self._is_worth_listing, costs), key=lambda each: -each.overhead.estimate)
         return Audit(
             group=group,
@@ -91,23 +100,16 @@ class _Auditing:
             periodic=[each for each in found.periodic if each.share >= self._threshold / 10],
             unpriced=self._unpriced,
             limit=limit,
+            is_narrowed=is_narrowed,
         )
 
     def _proven(self, program: Program, recording: Recording) -> tuple[candidates.Found, str | None]:
         found = candidates.find(recording, candidates.Doubts())
-        if not (sets := self._sets(found.pieces, recording)):
+        if not self._sets(found.pieces, recording):
             return found, None
         least = max(_FEWEST_STEPS_OF_A_PROOF, math.ceil(_SECONDS_OF_A_PROOF / recording.seconds_per_step))
-        steps = min(recording.steps.stop, max(least, *(piece.first + 3 for each in sets for piece in each)))
-
-        def run(without: Removal) -> proof.Outcome:
-            try:
-                return runs.training(program, without, *[0] * (without == Removal()), steps)
-            except Failed:
-                return None
-
         self._say("checking that training is the same without each piece")
-        proving = proof.Proof(run, runs.training(program, Removal(), 0, steps))
+        proving = proof.Proof(functools.partial(runs.training, program), least, recording.steps.stop)
         while not proving.holds(self._sets((found := candidates.find(recording, proving.doubts)).pieces, recording)):
             pass
         return found, proving.limit
@@ -122,23 +124,38 @@ class _Auditing:
         small = tuple(each for each in pieces if each.share < self._threshold / 2 and not each.removal.lasting)
         return [(each,) for each in pieces if each not in small] + [small] * bool(small)
 
+    def _is_as_quick_on_one_core(self, inspected: Experiment, recording: Recording) -> bool:
+        """Trials on one core are several times sharper. They stand for a program that gains nothing from its others."""
+        group, [program] = inspected.group, inspected.measurement.programs.values()
+        loaded, state = program.inspection.loaded, "on one thread"
+        is_alone = group.name.device == "cpu" and loaded.processes == 1 and not loaded.has_children
+        if not (group.has_all_cores and is_alone) or group.threads or inspected.lineup.is_narrowed:
+            return False
+        question = pricing.question((), (), recording, recording.steps.stop - program.pace.warm_up)
+        quantity = pricing.Pricing({state: question}, self._threshold, lambda: 0)
+        done = self._measured(_in_states(group, {AS_IT_IS: UNCHANGED, state: _ON_ONE_THREAD}), AS_IT_IS, quantity)
+        if not (ratio := quantity.overhead(done.series, state)):
+            return False
+        found = done.measurement.programs[HEAD, state].inspection
+        return ratio.estimate > _AS_QUICK and found.loaded.threads == 1 and found.share_of_threads < 1 - _AS_QUICK
+
     def _priced(
-        self, group: Group, program: Program, recording: Recording, sets: list[tuple[Piece, ...]]
+        self, group: Group, usual: DeclaredState, program: Program, recording: Recording, sets: list[tuple[Piece, ...]]
     ) -> tuple[float, Interval | None, list[Cost]]:
         """Returns the time of a step, the overhead of all pieces together, and each set's."""
         if not (everything := tuple(piece for each in sets for piece in each)):
             return program.pace.seconds, None, []
         states = {f"without {index}": each for index, each in enumerate(dict.fromkeys([*sets, everything]))}
         most = recording.steps.stop - program.pace.warm_up
-        steps = {state: pricing.length(each, everything, recording, most) for state, each in states.items()}
-        quantity = pricing.Pricing(steps, self._threshold, self._time_left)
-        declared = {state: replace(UNCHANGED, removal=proof.together(each)) for state, each in states.items()}
-        feature, names = Declaration({AS_IT_IS: UNCHANGED} | declared, None), (AS_IT_IS, *states)
-        done = self._measured(replace(group, feature=feature, states=names, selected=names), AS_IT_IS, quantity)
+        dear = [each for each in everything if each.share >= self._threshold / 2]
+        questions = {state: pricing.question(each, dear, recording, most) for state, each in states.items()}
+        quantity = pricing.Pricing(questions, self._threshold, self._time_left)
+        declared = {state: replace(usual, removal=proof.together(each)) for state, each in states.items()}
+        done = self._measured(_in_states(group, {AS_IT_IS: usual} | declared), AS_IT_IS, quantity)
         costs, failed = {}, done.measurement.unmeasured
         for state, each in states.items():
             if state not in failed and (overhead := quantity.overhead(done.series, state)):
-                costs[each] = Cost(each, overhead, steps[state])
+                costs[each] = Cost(each, overhead, questions[state].steps)
             elif each in sets:
                 why = f"the program fails without it ({in_one_line(failed[state].reason)})" if state in failed else ""
                 self._unpriced += [(piece, why or _OUT_OF_TIME) for piece in each]

@@ -80,3 +80,5 @@ class Audit:
     """Each comes with the reason."""
     limit: str | None
     """Why only the known kinds were looked for, if so."""
+    is_narrowed: bool
+    """Whether it was priced on one core, having proved as quick there."""

@@ -6,11 +6,14 @@ from collections.abc import Callable, Sequence
 from torchtare.audit.candidates import Doubts
 from torchtare.audit.model import Piece
 from torchtare.model.pieces import Removal, TrainingState
+from torchtare.process.launcher import Failed
 
 NOT_REPEATABLE = "two runs with one seed do not train alike, so only the known kinds are listed, and without proof"
 NO_TRAINING = "the steps change no weights, so only the known kinds are listed"
-Outcome = list[list[TrainingState]] | None
-"""Each rank's state before and after the steps. It is None if the program failed."""
+Run = Callable[[Removal, Sequence[int]], list[list[TrainingState]]]
+"""Takes pieces out and runs the program. It gives each rank's state after each run of steps, or raises Failed."""
+_STEPS_TO_SHOW = 3
+"""What a piece has changed shows in the weights this many steps later."""
 
 
 def together(pieces: Sequence[Piece]) -> Removal:
@@ -18,12 +21,13 @@ def together(pieces: Sequence[Piece]) -> Removal:
 
 
 class Proof:
-    def __init__(self, run: Callable[[Removal], Outcome], usual: list[list[TrainingState]]) -> None:
-        """`run` takes the pieces out and runs the program, which has given `usual` with nothing taken out."""
-        self._run, self._usual = run, usual
+    def __init__(self, run: Run, least_steps: int, most_steps: int) -> None:
+        self._run, self._least, self._most = run, min(least_steps, most_steps), most_steps
         self._held: list[Removal] = []
         self._is_repeatable: bool | None = None
-        self.doubts = Doubts(known_kinds_only=[each.weights for each in usual[0]] == [e.weights for e in usual[-1]])
+        before, after = run(Removal(), [0, self._least])
+        self._usual = {self._least: after}
+        self.doubts = Doubts(known_kinds_only=before[0].weights == after[0].weights)
 
     @property
     def limit(self) -> str | None:
@@ -38,17 +42,27 @@ class Proof:
     def _holds_for(self, pieces: Sequence[Piece]) -> bool:
         if not pieces or (removal := together(pieces)) in self._held:
             return True
-        if (outcome := self._run(removal)) and outcome[-1] != self._usual[-1] and self._is_repeatable is None:
-            self._is_repeatable = self._run(Removal()) == self._usual
+        steps = min(self._most, max(self._least, *(each.first + _STEPS_TO_SHOW for each in pieces)))
+        if (is_alike := self._trains_alike(removal, steps)) is False and self._is_repeatable is None:
+            self._is_repeatable = bool(self._trains_alike(Removal(), steps))
             if not self._is_repeatable:
                 self.doubts.known_kinds_only = True
                 return False
-        if outcome and (outcome[-1] == self._usual[-1] or self._is_repeatable is False):
+        if is_alike or (is_alike is False and not self._is_repeatable):
             self._held.append(removal)
             return True
         if len(pieces) == 1 or all(self._holds_for([each]) for each in pieces):
             self._doubt(pieces[-1])  # Where only their union fails, the smallest is given up.
         return False
+
+    def _trains_alike(self, without: Removal, steps: int) -> bool | None:
+        """None means that the program fails."""
+        if steps not in self._usual:
+            [self._usual[steps]] = self._run(Removal(), [steps])
+        try:
+            return self._run(without, [steps]) == [self._usual[steps]]
+        except Failed:
+            return None
 
     def _doubt(self, piece: Piece) -> None:
         """It may be only its arguments that do the training, as in `print(train_step())`."""

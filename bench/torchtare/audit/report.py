@@ -55,6 +55,8 @@ def _sections(audit: Audit) -> dict[str, list[str]]:
 def _notes(audit: Audit) -> Iterator[str]:
     if names := [each.name for each in audit.costs if any(piece.lacks_its_arguments for piece in each.pieces)]:
         yield f"The cost of working out the arguments is not included for {', '.join(names)}."
+    if audit.is_narrowed:
+        yield "It was priced on one core, which is sharper, since it gains next to nothing from more."
     if audit.limit:
         yield f"{audit.limit[0].upper()}{audit.limit[1:]}."
 

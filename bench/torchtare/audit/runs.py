@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from torchtare.audit.model import Recording
@@ -32,7 +33,7 @@ def record(program: Program, horizon: Horizon) -> Recording:
     return Recording(root, range(MIN_WARM_UP, len(times)), sum(times[MIN_WARM_UP:]))
 
 
-def training(program: Program, without: Removal, *lengths: int) -> list[list[TrainingState]]:
+def training(program: Program, without: Removal, lengths: Sequence[int]) -> list[list[TrainingState]]:
     """Returns each rank's state after each of these runs of steps. Raises Failed or OutOfTime."""
     setup = program.setup
     setup.context.deadline.check()

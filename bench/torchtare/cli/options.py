@@ -181,7 +181,7 @@ calibrating = _together(
 auditing = _together(
     click.option("--threshold", type=_Typed("percent", values.threshold), help="The least cost to list. [default: 1%]"),
     click.option(
-        "--time", type=_Typed("time", values.duration), help="The most to spend. [default: 150s, or what it needs]"
+        "--time", type=_Typed("time", values.duration), help="The most to spend. [default: 165s, and longer if it must]"
     ),
     click.option(
         "--horizon",

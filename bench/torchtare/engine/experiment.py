@@ -100,7 +100,7 @@ class Experiment:
     def set_running(self, tasks: list[Task]) -> None:
         self.running, series = tasks, self.series
         needs = [(self._rank(series, need), need) for need in self.needs if need.trials > len(self._under_way(need))]
-        needs.sort(key=lambda each: (each[0], -len(each[1].keys)))
+        needs.sort(key=lambda each: (each[0], -len(each[1].keys), len(series.trials(*each[1].keys, kind=each[1].kind))))
         self._unserved = [need for _, need in needs]
         first = WATCH if self._reach else INSPECTION
         self.rank = (needs[0][0] if needs else None) if self.is_inspected or tasks else first

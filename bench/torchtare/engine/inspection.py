@@ -54,8 +54,8 @@ class Inspection:
     """How often a step calls each function that a torch patch changed."""
     only_computes: bool = False
     """Whether its steps keep to one thread of one core, and never wait."""
-    keeps_to_one_core: bool = False
-    """Whether no other thread or process works in its steps."""
+    share_of_threads: float = 1
+    """The share of its steps' time for which other threads or processes work."""
     used_io: bool = False
     """Whether it changed a file, or used a socket or another program, which two copies could fight over."""
     io_in_steps: bool = False
@@ -198,7 +198,7 @@ class _Steps:
         found, habits = self._found, self._worker.ask(protocol.ReadHabits())
         threads, usages = share_of_other_threads(self._pieces), [each.usage for each in self._pieces if each.usage]
         found.only_computes = threads < STRAY_SHARE_OF_THREADS and sum(each.waits for each in usages) <= _STRAY_WAITS
-        found.keeps_to_one_core = threads < STRAY_SHARE_OF_THREADS
+        found.share_of_threads = threads
         found.io_in_steps, found.used_io = habits.used_io, found.used_io or habits.used_io
         found.tells_the_time = habits.read_a_clock or threads >= STRAY_SHARE_OF_THREADS
         if len(self._setup.cores) == 1 and len(usages) == len(self._pieces) and threads > REAL_SHARE_OF_THREADS:

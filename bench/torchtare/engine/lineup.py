@@ -155,7 +155,7 @@ class Lineup:
         for key, scale in fitting.scales({key: each.loaded.loads for key, each in found.items()}).items():
             programs[key] = replace(programs[key], scale=scale)
         self.room_for = 1 if any(each.loaded.holds_a_lock for each in found.values()) else None
-        if self.group.has_all_cores and all(each.keeps_to_one_core for each in found.values()):
+        if self.group.has_all_cores and all(e.share_of_threads < pace.STRAY_SHARE_OF_THREADS for e in found.values()):
             self.is_narrowed = True
             self._give_cores(1)
 

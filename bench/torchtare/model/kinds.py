@@ -133,12 +133,20 @@ KINDS = (
     Kind(
         "Lightning profiler",
         "Pass profiler=None outside of profiling runs.",
-        methods=_lightning("profilers.profiler.Profiler.start", "profilers.profiler.Profiler.stop"),
+        methods=_lightning(
+            *(f"profilers.{name.lower()}.{name}Profiler.st*" for name in ("Simple", "Advanced", "PyTorch"))
+        ),
+        each=True,
+    ),
+    Kind(
+        "Trainer's progress bar",
+        "Raise logging_steps, or pass disable_tqdm=True.",
+        methods=("transformers.trainer_callback.ProgressCallback.on_*",),
         each=True,
     ),
     Kind(
         "Trainer callback",
-        "Raise logging_steps, or let the callback act in on_log. disable_tqdm=True turns the bar off.",
+        "Let it act only in on_log, and raise logging_steps.",
         methods=("transformers.trainer_callback.TrainerCallback.on_*",),
         each=True,
     ),

@@ -7,6 +7,7 @@ import ast
 import contextlib
 import fnmatch
 import functools
+import inspect
 import numbers
 import os
 import sys
@@ -245,11 +246,17 @@ def after_the_set_up() -> None:
             for glob in (glob for base, glob in globs if kind.each or base == name):
                 spot = Spot("method", f"{name}.{glob}", kind, each.__name__ * kind.each)
                 around = functools.partial(_clock_a_method, spot, each if kind.each else None)
-                wrapped += [(each, *found, around) for found in classes.methods(each, glob).items()]
+                own = (found for found in classes.methods(each, glob).items() if _does_something(found[1]))
+                wrapped += [(each, *found, around) for found in own]
             if kind.each or kind.role == "trains":
                 break
     for each_one in wrapped:
         classes.wrap(*each_one)
+
+
+def _does_something(method: classes.Method) -> bool:
+    """The base class of a callback has an empty method for every event."""
+    return bool(inspect.unwrap(method).__code__.co_names)
 
 
 def _clock_a_method(spot: Spot, only: type | None, method: classes.Method, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,5 +1,6 @@
 """Sums up what training has come to, so that two runs can be compared."""
 
+import contextlib
 import gc
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,6 +10,12 @@ import torch
 from torchtare.feature import Step
 from torchtare.model.pieces import TrainingState
 from torchtare.worker.probes import outputs
+
+
+@contextlib.contextmanager
+def on_one_thread() -> Iterator[None]:
+    torch.set_num_threads(1)
+    yield
 
 
 def after(step: Step, steps: int) -> TrainingState:
