@@ -117,6 +117,13 @@ def peers(session: nox.Session) -> None:
 
 
 @nox.session
+def audits(session: nox.Session) -> None:
+    """Audit scripts whose instrumentation is known, beside plain timings. `-- --help` lists the experiments."""
+    install(session, "real")
+    session.run("python", "-m", "audit_benchmark", *session.posargs)
+
+
+@nox.session
 def reach(session: nox.Session) -> None:
     """Measure what following the change saves, and whether it skips wrongly. `-- --help` lists the experiments."""
     install(session, "reach")

@@ -122,7 +122,7 @@ class Project:
         self.json.unlink(missing_ok=True)
         extra = (
             ["--json", str(self.json)]
-            if args[0] in ("run", "gate", "calibrate", "merge", "bisect") and "--json" not in args
+            if args[0] in ("run", "gate", "calibrate", "merge", "bisect", "audit") and "--json" not in args
             else []
         )
         if args[0] in ("run", "gate", "calibrate", "bisect") and "--horizon" not in args and not self.runs_for_long:

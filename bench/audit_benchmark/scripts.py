@@ -110,7 +110,8 @@ class Classifier(L.LightningModule):
         return loss
 
     def on_after_backward(self):  # Classifier.on_after_backward
-        self.norms = [(each.grad.norm().item(), each.grad.std().item()) for each in self.parameters()]  # Classifier.on_after_backward
+        gradients = [each.grad for each in self.parameters()]  # Classifier.on_after_backward
+        self.norms = [(each.norm().item(), each.std().item()) for each in gradients]  # Classifier.on_after_backward
 
     def configure_optimizers(self):
         optimizer = torch.optim.AdamW(self.parameters(), 1e-3)
@@ -121,7 +122,7 @@ batches = [(torch.randn(128, 128), torch.randint(10, (128,))) for _ in range(32)
 callbacks = [Average()]
 callbacks += [WeightStatistics()]  # WeightStatistics
 has_a_bar = False
-has_a_bar = True  # TQDMProgressBar
+has_a_bar = True  # RichProgressBar
 L.Trainer(
     max_steps=int(sys.argv[1]), gradient_clip_val=1.0, callbacks=callbacks, logger=CSVLogger("logs"),
     enable_progress_bar=has_a_bar, enable_checkpointing=False, enable_model_summary=False,

@@ -153,9 +153,9 @@ class _Search:
         spot, target = call.spot, (call.spot.target,)
         if spot.kind is None:
             results = {result for each in self._by_spot[_identity(spot)] for result in each.results}
-            sizes = {spot.target: int(each) for each in results if each.isdigit()}
-            truths = {spot.target: results == {"true"}} if results in ({"true"}, {"false"}) else {}
-            return Removal(functions=target, results=sizes | truths)
+            size = max((int(each) for each in results if each.isdigit()), default=None)
+            result = results == {"true"} if results in ({"true"}, {"false"}) else size
+            return Removal(functions=target, results={} if result is None else {spot.target: result})
         if spot.form == "method":
             others = (each for each in outermost if _identity(each.spot) != _identity(spot))
             around = (each for each in others if any(inner.spot == spot for inner in _walk(each)))

@@ -26,7 +26,7 @@ from torchtare.process.launcher import Failed
 from torchtare.stats.intervals import Risk
 
 THRESHOLD = 0.01
-_HORIZON = Horizon(8, 15.0)
+_STEPS_WATCHED, _SECONDS_WATCHED, _SHARE_OF_THE_TIME_WATCHED = 8, 15.0, 0.1
 _USUAL_SECONDS = 165.0
 """Without `--time`, figures are sharpened only for so long. Each still gets the fewest trials that bound it."""
 _PERIODS_IN_THE_TIME = 25
@@ -57,7 +57,7 @@ def audit(
     """Raises SetupError if the program fails."""
     with open_machine(plan, [group]) as here:
         try:
-            return _Auditing(plan, here, tell, threshold or THRESHOLD).run(group, horizon or _HORIZON)
+            return _Auditing(plan, here, tell, threshold or THRESHOLD).run(group, horizon)
         except Failed as error:
             raise SetupError(error) from None
         except OutOfTime:
@@ -74,7 +74,8 @@ class _Auditing:
         self._seconds = plan.settings.time if plan.settings.time_is_set else _USUAL_SECONDS
         self._unpriced: list[tuple[Piece, str]] = []
 
-    def run(self, group: Group, horizon: Horizon) -> Audit:
+    def run(self, group: Group, horizon: Horizon | None) -> Audit:
+        horizon = horizon or Horizon(_STEPS_WATCHED, min(_SECONDS_WATCHED, _SHARE_OF_THE_TIME_WATCHED * self._seconds))
         inspected = self._measured(group, PLAIN)
         group, program = inspected.group, inspected.measurement.programs[HEAD, PLAIN]
         self._say("watching what it calls")
@@ -159,8 +160,6 @@ class _Auditing:
             elif each in sets:
                 why = f"the program fails without it ({in_one_line(failed[state].reason)})" if state in failed else ""
                 self._unpriced += [(piece, why or _OUT_OF_TIME) for piece in each]
-        if not (costs or failed):
-            raise OutOfTime
         seconds = done.series.values(lambda trial: trial.per_step[HEAD, AS_IT_IS], "check") or [program.pace.seconds]
         together = costs[everything].overhead if everything in costs else None
         return statistics.fmean(seconds), together, [costs[each] for each in sets if each in costs]

@@ -1,7 +1,6 @@
 """The quantity of an audit: the program's time with some pieces over its time without, through its exit."""
 
 import math
-import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ _SECONDS_OF_A_TRIAL, _LONGEST_SHARED_PERIOD = 0.7, 1.5
 _SHARP_MARGIN, _SHARP_SHARE = 1.5, 0.1
 """A cost is sharp once it is known to so many thresholds, or to this share of itself."""
 _SMALL = 3
-"""One that seems to be under the threshold is left alone if its clock or its interval is under so many of them."""
+"""One that seems to be under the threshold is left alone if its clock agrees, or its interval is under so many."""
 _NOISE_OF_AN_EXIT = 1.5
 """A piece is taken to work at exit only if the exit takes so many times as long with it, in every trial."""
 
@@ -27,7 +26,7 @@ class Question(NamedTuple):
     steps: int
     """The length of its trials."""
     clocked: float
-    """The share of the steps that the calls of its pieces took."""
+    """The share of the steps that the calls of its pieces took. It is infinite if their cost lies elsewhere."""
 
 
 def question(own: Sequence[Piece], dear: Sequence[Piece], recording: Recording, most_steps: int) -> Question:
@@ -38,7 +37,8 @@ def question(own: Sequence[Piece], dear: Sequence[Piece], recording: Recording, 
     step = recording.seconds_per_step
     period = max([1, *(each.period for each in dear if each in own or each.period * step <= _LONGEST_SHARED_PERIOD)])
     periods = min(most_steps // period, math.ceil(max(2, _SECONDS_OF_A_TRIAL / step) / period))
-    return Question(max(2, period, periods * period), sum(each.share for each in own))
+    clocked = sum(math.inf if each.removal.lasting else each.share for each in own)
+    return Question(max(2, period, periods * period), clocked)
 
 
 class Pricing(Quantity):
@@ -54,10 +54,10 @@ class Pricing(Quantity):
         keys, (trials, brief) = ((HEAD, state), (HEAD, AS_IT_IS)), _trials(series, state)
         has_time = not trials or self._time_left() > trials[-1].seconds
         lacking = (FIRST_TRIALS if has_time else FEWEST_TRIALS) - len(trials)
-        if lacking > 0 or (has_time and not self._is_settled(series, state)):
-            yield Need(keys, "check", max(1, lacking), steps=self._questions[state].steps)
-        if len(trials) >= FEWEST_TRIALS and _works_at_exit(trials, state) and not brief:
+        if len(trials) >= FEWEST_TRIALS - 1 and _works_at_exit(trials, state) and not brief:
             yield Need(keys, "check", 1, steps=1)
+        elif lacking > 0 or (has_time and not self._is_settled(series, state)):
+            yield Need(keys, "check", max(1, lacking), steps=self._questions[state].steps)
 
     def overhead(self, series: Series, state: str) -> Interval | None:
         """It is None until there are enough trials for an interval.
@@ -67,7 +67,7 @@ class Pricing(Quantity):
         trials, brief = _trials(series, state)
         if len(trials) < FEWEST_TRIALS:
             return None
-        fixed = statistics.fmean(_added_at_exit(each, state) for each in brief) if brief else math.inf
+        fixed = _added_at_exit(brief[0], state) if brief and _works_at_exit(trials, state) else math.inf
         ratios = []
         for trial in trials:
             put_off = max(0, _added_at_exit(trial, state) - fixed) / trial.processes[HEAD, state].steps
@@ -77,8 +77,8 @@ class Pricing(Quantity):
     def _is_settled(self, series: Series, state: str) -> bool:
         if (found := self.overhead(series, state)) is None:
             return False
-        cost, most = found.estimate - 1, min(found.high - 1, self._questions[state].clocked)
-        is_small = cost < self._threshold and most < _SMALL * self._threshold
+        cost, most = found.estimate - 1, min((found.high - 1) / _SMALL, self._questions[state].clocked)
+        is_small = max(cost, most) < self._threshold
         return is_small or found.margin < max(_SHARP_MARGIN * self._threshold, _SHARP_SHARE * cost)
 
 

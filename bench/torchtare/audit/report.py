@@ -16,12 +16,11 @@ _WIDTH = 100
 def headline(audit: Audit) -> str:
     step, least = units.seconds(audit.seconds_per_step), units.share(audit.threshold)
     if not (audit.costs or audit.unpriced):
-        return f"Nothing found above {least}, in {units.plural(audit.watched_steps, 'step')} of {step}."
+        return f"In {units.plural(audit.watched_steps, 'step')} of {step}, nothing found above {least}."
     if audit.together is None:
         return f"A step takes {step}. Its instrumentation could not be priced as a whole."
-    bare = units.seconds(audit.seconds_per_step / audit.together.estimate)
     added = units.percent(audit.together.estimate).lstrip("+")
-    return f"Instrumentation adds {added} ({units.span(audit.together)}): a step takes {step} in place of {bare}."
+    return f"Instrumentation adds {added} ({units.span(audit.together)}). With it, a step takes {step}."
 
 
 def _header(audit: Audit) -> list[str]:

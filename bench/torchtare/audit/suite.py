@@ -44,7 +44,8 @@ def text(audit: Audit, file: Path) -> str:
         features[name] = {"take_out": {key: value for key, value in removal.items() if value}}
         cases.append({"name": name, **program, "features": [name], **_bounds(cost)})
     suite = {"features": features, "cases": cases} if cases else {"cases": [{"name": audit.group.name.case, **program}]}
-    return _HEAD * bool(cases) + yaml.dump(suite, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
+    written = yaml.dump(suite, None, _Dumper, default_flow_style=None, allow_unicode=True, sort_keys=False)
+    return _HEAD * bool(cases) + written
 
 
 class _Dumper(yaml.SafeDumper):

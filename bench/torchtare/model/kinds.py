@@ -41,7 +41,12 @@ KINDS = (
     EVALUATION,
     Kind(
         "checkpoints",
-        calls=("torch.serialization.save", "safetensors.*.save*", "torch.distributed.checkpoint.*save", "*.save_pretrained"),
+        calls=(
+            "torch.serialization.save",
+            "safetensors.*.save*",
+            "torch.distributed.checkpoint.*save",
+            "*.save_pretrained",
+        ),
         methods=(
             *_lightning("trainer.trainer.Trainer.save_checkpoint"),
             "transformers.trainer.Trainer._save_checkpoint",
@@ -67,7 +72,9 @@ KINDS = (
         ),
         role="trains",
     ),
-    Kind("print", "Print every 50 steps or so. On a GPU, each printed tensor waits for the device.", ("builtins.print",)),
+    Kind(
+        "print", "Print every 50 steps or so. On a GPU, each printed tensor waits for the device.", ("builtins.print",)
+    ),
     Kind(
         "logging",
         "Log every 50 steps or so, and pass values as arguments so that unused messages are not formatted.",
@@ -88,17 +95,26 @@ KINDS = (
     Kind(
         "progress bar",
         _RARER_BARS,
-        ("tqdm.std.tqdm.set_*", "tqdm.std.tqdm.write", "rich.progress.Progress.advance", "rich.progress.Progress.update"),
+        (
+            "tqdm.std.tqdm.set_*",
+            "tqdm.std.tqdm.write",
+            "rich.progress.Progress.advance",
+            "rich.progress.Progress.update",
+        ),
         ("tqdm.std.tqdm.update", "tqdm.std.tqdm.set_*"),
     ),
-    Kind("rich", "Print every 50 steps or so.", ("rich.print", "rich.console.Console.print", "rich.console.Console.log")),
+    Kind(
+        "rich", "Print every 50 steps or so.", ("rich.print", "rich.console.Console.print", "rich.console.Console.log")
+    ),
     Kind(
         "TensorBoard",
         "Write scalars every 50 steps or so, and histograms and images far more rarely.",
         tuple(f"{writer}.{method}" for writer in _TENSORBOARD for method in ("add_*", "flush")),
         tuple(f"{writer}.add_*" for writer in _TENSORBOARD),
     ),
-    Kind("CSV", "Keep the file open, and flush it every 100 rows or so.", ("_csv.writer.write*", "csv.DictWriter.write*")),
+    Kind(
+        "CSV", "Keep the file open, and flush it every 100 rows or so.", ("_csv.writer.write*", "csv.DictWriter.write*")
+    ),
     Kind("W&B", "Gather a step's values in one log call, and make it every 50 steps or so.", ("wandb.*.log",)),
     Kind("wandb.watch", "Raise its log_freq, or leave it out of long runs.", ("wandb.*.watch",), role="lasts"),
     Kind("MLflow", "Use one log_metrics call with synchronous=False, every 50 steps or so.", ("mlflow.*.log_metric*",)),
@@ -162,7 +178,12 @@ KINDS = (
             ),
         ),
     ),
-    Kind("torch.profiler", _PROFILER, ("torch.profiler.profiler.profile", "torch.autograd.profiler.profile"), role="lasts"),
+    Kind(
+        "torch.profiler",
+        _PROFILER,
+        ("torch.profiler.profiler.profile", "torch.autograd.profiler.profile"),
+        role="lasts",
+    ),
     Kind(
         "record_function",
         "Label only large regions, or use contextlib.nullcontext while no profiler runs.",

@@ -25,7 +25,7 @@ class Removal:
     """Whether one call is enough to act in every later step, as that which registers a hook is."""
 
     def __or__(self, other: "Removal") -> "Removal":
-        joined = {}
+        joined: dict[str, Any] = {}
         for name in (each.name for each in fields(self)):
             own, others = getattr(self, name), getattr(other, name)
             joined[name] = tuple(dict.fromkeys(own + others)) if isinstance(own, tuple) else own | others

@@ -41,7 +41,8 @@ def _taken_out(place: Place, feature: Feature) -> Declaration | None:
     given = place.inside(feature.take_out).validate(TakeOut) if feature.take_out else None
     if len(place.problems) > before:
         return None
-    removal = Removal(**{key: tuple(each) if isinstance(each, list) else each for key, each in given or ()})
+    keys: dict[str, Any] = {key: tuple(each) if isinstance(each, list) else each for key, each in given or ()}
+    removal = Removal(**keys)
     if not (removal.calls or removal.calls_after_arguments or removal.keywords or removal.functions or removal.methods):
         raise ValueError("'take_out' names nothing; let 'torchtare audit --write' fill it in")
     return Declaration({"absent": replace(UNCHANGED, removal=removal), "active": UNCHANGED}, ("take_out", ""))

@@ -194,11 +194,17 @@ class _Editor(editing.Editor):
         spot = "function", f"{self.file}:{self.scope}", None, node.name
         frame, first = call_of(function, spot, f"{self.file}:{node.lineno}", node.trains), bool(ast.get_docstring(node))
         if not editing.is_a_generator(node):
-            for each in (each for each in editing.own_nodes(node) if isinstance(each, ast.Return) and each.value):
-                each.value = ast.Call(ast.Attribute(ast.Name(_FRAME, ast.Load()), "gives", ast.Load()), [each.value], [])  # type: ignore[list-item]
-            node.body[first:] = [ast.With([ast.withitem(frame, ast.Name(_FRAME, ast.Store()))], node.body[first:] or [ast.Pass()])]
+            gives = ast.Attribute(ast.Name(_FRAME, ast.Load()), "gives", ast.Load())
+            for each in list(editing.own_nodes(node)):
+                if isinstance(each, ast.Return) and each.value:
+                    each.value = ast.Call(gives, [each.value], [])
+            node.body[first:] = [
+                ast.With([ast.withitem(frame, ast.Name(_FRAME, ast.Store()))], node.body[first:] or [ast.Pass()])
+            ]
         elif node.is_a_manager:
-            node.decorator_list.append(call_of(manager, ast.Lambda(ast.arguments([], [], None, [], [], None, []), frame)))
+            node.decorator_list.append(
+                call_of(manager, ast.Lambda(ast.arguments([], [], None, [], [], None, []), frame))
+            )
 
 
 def manager(frame: Callable[[], _Frame]) -> Callable[[Any], Any]:

@@ -30,7 +30,7 @@ def after_the_set_up(job: Job, states: tuple[str, ...], step: Step) -> Step:
 
 def _removals(job: Job, states: tuple[str, ...]) -> tuple[Removal, list[Removal]]:
     """Returns what is taken out in these states, and the pieces that are left in and counted."""
-    out, counted, feature = [], [], job.feature
+    out, counted, feature = list[Removal](), list[Removal](), job.feature
     members = feature.members if isinstance(feature, Combination) else [None]
     for member, source in zip(members, parts_of(feature), strict=False):
         if isinstance(source, Declaration):

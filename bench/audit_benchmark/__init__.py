@@ -1,0 +1,1 @@
+"""Audits programs whose instrumentation is known, and holds each cost against a plain timing."""
