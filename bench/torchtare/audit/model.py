@@ -1,5 +1,7 @@
 """What an audit finds and concludes."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -45,6 +47,11 @@ class Piece:
     """Whether some of its arguments are still worked out when it is taken out."""
 
 
+def clocked(pieces: Iterable[Piece]) -> float:
+    """The share of the steps that their calls took. It is infinite if their cost may lie outside their calls."""
+    return sum(math.inf if each.removal.lasting else each.share for each in pieces)
+
+
 class Cost(NamedTuple):
     pieces: tuple[Piece, ...]
     """There are several if each was too small to be priced alone."""
@@ -55,6 +62,10 @@ class Cost(NamedTuple):
     @property
     def name(self) -> str:
         return ", ".join(each.name for each in self.pieces)
+
+    @property
+    def clocked(self) -> float:
+        return clocked(self.pieces)
 
     @property
     def calls_per_step(self) -> float | None:

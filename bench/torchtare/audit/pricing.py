@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from torchtare.audit.model import Piece, Recording
+from torchtare.audit.model import Piece, Recording, clocked
 from torchtare.engine.quantity import Quantity
 from torchtare.engine.series import Need, Series, Trial
 from torchtare.model.plan import HEAD
@@ -26,7 +26,6 @@ class Question(NamedTuple):
     steps: int
     """The length of its trials."""
     clocked: float
-    """The share of the steps that the calls of its pieces took. It is infinite if their cost lies elsewhere."""
 
 
 def question(own: Sequence[Piece], dear: Sequence[Piece], recording: Recording, most_steps: int) -> Question:
@@ -37,8 +36,7 @@ def question(own: Sequence[Piece], dear: Sequence[Piece], recording: Recording, 
     step = recording.seconds_per_step
     period = max([1, *(each.period for each in dear if each in own or each.period * step <= _LONGEST_SHARED_PERIOD)])
     periods = min(most_steps // period, math.ceil(max(2, _SECONDS_OF_A_TRIAL / step) / period))
-    clocked = sum(math.inf if each.removal.lasting else each.share for each in own)
-    return Question(max(2, period, periods * period), clocked)
+    return Question(max(2, period, periods * period), clocked(own))
 
 
 class Pricing(Quantity):

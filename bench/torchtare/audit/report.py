@@ -61,10 +61,12 @@ def _notes(audit: Audit) -> Iterator[str]:
 
 
 def _rest(audit: Audit) -> str:
-    if not audit.small:
-        return ""
-    most = max(audit.threshold, *(each.overhead.high - 1 for each in audit.small))
-    return f"Too small to tell, and each under {most:.1%}: {', '.join(each.name for each in audit.small)}."
+    def bounded(cost: Cost) -> str:
+        most = max(audit.threshold, cost.overhead.high - 1)
+        is_clocked = cost.clocked < audit.threshold < most
+        return f"{cost.name} ({f'clocked at {cost.clocked:.1%}' if is_clocked else f'under {most:.1%}'})"
+
+    return f"Too small to tell from noise: {'; '.join(map(bounded, audit.small))}." if audit.small else ""
 
 
 def text(audit: Audit) -> str:

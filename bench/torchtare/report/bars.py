@@ -46,8 +46,8 @@ def laid_out(marks: Sequence[Mark], caption: str) -> Plot | None:
     def place(ratio: float) -> float:
         return round(100 * min(1, max(0, (ratio - left) / (right - left))), 2)
 
-    bars = (
-        Bar(each, units.ratio(each.ratio), place(1), *map(place, each.ratio), each.limit and place(each.limit))
-        for each in marks
-    )
-    return Plot(list(bars), caption)
+    def bar(mark: Mark) -> Bar:
+        estimate, low, high = map(place, mark.ratio)
+        return Bar(mark, units.ratio(mark.ratio), place(1), estimate, low, high, mark.limit and place(mark.limit))
+
+    return Plot(list(map(bar, marks)), caption)
