@@ -11,6 +11,8 @@ from torchtare.stats.intervals import Risk, interval
 from torchtare.stats.verdicts import verdict
 from torchtare.store import directory, history
 
+REASON = "KeyError: '<b>tokens</b>'"
+
 
 def rows_of(case, overheads, speed=1.0, width=0.01):
     """`overheads` maps each state to its ratio over the baseline."""
@@ -52,8 +54,8 @@ def twelve_commits(project):
         rows = rows_of("log", {"idle": idle}, speed) + rows_of("log", {"active": active}, speed, width=0.15)[1:]
         if index not in (3, 4, 5):
             rows += rows_of("模型<i>", {"idle": 1.5 if index == 9 else 1.1}, speed)
-        flaky = rows_of("flaky.v2", {}, speed)
-        rows += [replace(flaky[0], status="failed", sides={})] if index == 6 else flaky
+        flaky = rows_of("flaky.v2", {"idle": 1.2}, speed)
+        rows += [replace(each, status="failed", reason=REASON, sides={}) for each in flaky] if index == 6 else flaky
         made = store(project, commit, rows)
         if index % 3 == 0:
             store(project, commit, rows_of("log", {"active": 2.0}, 3), machine="机器 2")

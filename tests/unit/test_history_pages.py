@@ -6,6 +6,7 @@ import http.server
 import re
 import shutil
 import threading
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -17,9 +18,11 @@ import histories
 from browsing import words
 from projects import Project
 from torchtare.commands import report
+from torchtare.model.profiles import Cause
 from torchtare.spec.loading import Request
 
 IDLE, ACTIVE, CHINESE = "suite/log/spans/cpu/idle", "suite/log/spans/cpu/active", "suite/模型<i>/spans/cpu/idle"
+FLAKY = "suite/flaky.v2/spans/cpu/idle"
 
 
 @pytest.fixture(scope="module")
@@ -96,12 +99,13 @@ def test_the_first_page_gives_the_overheads_and_names_the_slowdown(visit, twelve
 
 def test_only_the_real_step_is_listed_as_a_change(visit, twelve):
     page = visit(twelve, view="changes")
-    assert (page.locator("tbody tr").count(), IDLE in line(page)) == (1, True)
+    changes = page.locator("table").first.locator("tbody tr")
+    assert (changes.count(), IDLE in words(changes)) == (1, True)
 
 
 def test_the_bad_commit_differs_from_its_parent_in_idle_alone(visit, twelve):
     page = visit(twelve, view="compare", from_=twelve[1][7], to=twelve[1][8])
-    assert words(page.locator("#slower tbody a")) == IDLE
+    assert set(words(page.locator("#slower tbody a")).split()) == {IDLE}
     assert words(page.locator(".slower")) == "+74%"
     assert ACTIVE in words(page.locator("#unsure"))
 
@@ -153,7 +157,72 @@ def test_a_graph_has_an_interval_for_each_point_and_whole_labels(visit, twelve):
 def test_a_graph_leaves_a_gap_empty_and_marks_a_failure(visit, twelve):
     graph = visit(twelve, view="row", row=CHINESE).locator("#overhead .graph")
     assert (graph.locator(".scatterlayer .point").count(), graph.locator(".js-line").count()) == (9, 0)
-    assert "failed" in visit(twelve, view="row", row="suite/flaky.v2/spans/cpu/absent").text_content(".legend")
+    assert "failed" in visit(twelve, view="row", row=FLAKY).text_content("#overhead .legend")
+
+
+def test_the_first_page_lists_a_failed_run_with_its_commit_and_reason(visit, twelve):
+    listed = words(visit(twelve).locator("#failures tbody tr"))
+    assert listed.startswith(twelve[1][6][:8])
+    assert f"and 1 more {histories.REASON}" in listed
+
+
+def test_a_slowdown_leads_to_its_culprit_or_else_to_the_command_that_finds_it(visit, twelve, tmp_path):
+    base, head = (each[:12] for each in twelve[1][7:9])
+    assert f"torchtare bisect --base {base} --head {head} -k {IDLE}" in words(visit(twelve).locator("table").first)
+    project = Project(tmp_path / "shop")
+    base, head = project.commit(), project.commit()
+    slower = replace(histories.gated("train", 2), causes=[Cause("function", "span", "shop.py", 19, 1, 2, 1e-5)])
+    histories.store(project, head, [slower], base=base)
+    assert "span at shop.py:19" in words(visit((published(project).as_uri() + "/",)).locator("table").first)
+
+
+def test_the_headline_of_a_comparison_counts_what_its_sections_hold(visit, twelve):
+    page = visit(twelve, view="compare", from_=twelve[1][6], to=twelve[1][9])
+    titles = [title.lower().split(": ") for title in page.locator("section > h2, summary").all_inner_texts()]
+    counted = re.findall(r"(\d+) (?:rows? (?:is|are) )?([a-z ]+)", page.inner_text("h1"))
+    assert [[word, count.split()[0]] for word, count in titles] == [[word, count] for count, word in counted]
+    assert len(counted) > 2
+
+
+def ticks(page):
+    return page.locator("#overhead .xtick, #overhead .ytick").all_text_contents()
+
+
+def test_a_copied_link_shows_the_same_zoom(visit, twelve, browser):
+    page = visit(twelve, view="row", row=ACTIVE)
+    whole, box = ticks(page), page.locator("#overhead .nsewdrag").first.bounding_box()
+    page.mouse.move(box["x"] + box["width"] * 0.3, box["y"] + box["height"] * 0.1)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.7, box["y"] + box["height"] * 0.6, steps=5)
+    page.mouse.up()
+    page.wait_for_url(re.compile("zoom="))
+    with browsing.tab(browser, page.url, allowed=twelve[0]) as copy:
+        assert ticks(settled(copy)) == ticks(page) != whole
+    page.mouse.dblclick(box["x"] + 50, box["y"] + box["height"] - 5, delay=30)
+    page.wait_for_url(lambda url: "zoom=" not in url)
+    assert ticks(page) == whole
+
+
+def test_a_choice_of_a_point_or_a_machine_keeps_the_page_in_its_place(visit, twelve):
+    page = visit(twelve, view="row", row=IDLE)
+    page.evaluate("scrollTo(0, 60)")
+    point = page.locator("#overhead .scatterlayer .point").nth(8).bounding_box()
+    page.mouse.click(point["x"] + point["width"] / 2, point["y"] + point["height"] / 2, delay=100)
+    expect(page.locator("#overhead .chosen")).to_contain_text("Format the message <b>eagerly</b>”: +84%")
+    page.select_option("[name=machine]", "box")
+    page.get_by_role("button", name="Show").click()
+    page.wait_for_url(re.compile("machine=box"))
+    expect(page.locator("option[selected]")).to_have_text("box")
+    assert settled(page).evaluate("scrollY") == 60
+
+
+def test_labels_stay_apart_when_the_window_is_narrowed(visit, twelve):
+    page = visit(twelve, view="row", row=ACTIVE)
+    page.set_viewport_size(browsing.PHONE)
+    expect(page.locator("#overhead .xtick text")).to_have_count(2)
+    left, right = (each.bounding_box() for each in page.locator("#overhead .xtick text").all())
+    assert 0 < left["x"] < left["x"] + left["width"] < right["x"] < browsing.PHONE["width"] - right["width"]
+    assert browsing.fits_the_screen(page)
 
 
 def test_a_commit_has_its_subject_and_a_link_without_the_credential(visit, twelve):
@@ -177,7 +246,7 @@ def test_links_lead_to_the_latest_run_and_back_and_so_does_the_back_button(visit
     expect(page).to_have_title("Overview · shop")
 
 
-@pytest.mark.parametrize(("typed", "found"), [(IDLE, IDLE), ("模型 idle", CHINESE), ("v2/SPANS/cpu/*", "flaky.v2")])
+@pytest.mark.parametrize(("typed", "found"), [(IDLE, IDLE), ("模型 idle", CHINESE), ("v2/SPANS/cpu/*le", "flaky.v2")])
 def test_a_row_is_found_by_its_id(visit, twelve, typed, found):
     page = visit(twelve)
     page.fill("[name=q]", typed)
@@ -216,10 +285,25 @@ def test_a_dark_phone_shows_everything(visit, twelve, view):
     assert "+74%" in page.inner_text("main")
 
 
-def test_asvs_own_site_is_one_click_away_and_lists_no_regression_of_its_own(visit, twelve):
+def test_asvs_own_pages_work_with_no_network_and_draw_no_line_through_a_failure(visit, twelve):
     page = visit(twelve)
-    text = page.request.get(twelve[0] + page.get_by_role("link", name="asv's pages").get_attribute("href")).text()
-    assert ("asv.js" in text, "show no intervals" in text, "regressions.js" in text) == (True, True, False)
+    # asv asks for the graph of every machine, and expects that some are missing.
+    page.route("**/machine-~*/*/*/*/*/suite.flaky*", lambda asked: asked.fulfill(json=[]))
+    page.get_by_role("link", name="asv's pages").click()
+    expect(page.locator(".benchmark-plot canvas").first).to_be_visible()
+    expect(page.get_by_role("link", name="Regressions")).to_be_hidden()
+    assert page.evaluate("[...document.querySelectorAll('.benchmark-text')].every(e => e.scrollWidth <= e.clientWidth)")
+    page.locator(".benchmark-container", has_text=f"{FLAKY} overhead").click()
+    expect(page.locator("#main-graph canvas").first).to_be_visible()
+    heights = page.evaluate("$('#main-graph').data('plot').getData()[0].data.map((point) => point[1])")
+    assert heights == [*[1.2] * 6, None, *[1.2] * 5]
+
+
+def test_from_a_disk_asvs_pages_say_how_to_serve_them(browser, creeping):
+    with contextlib.closing(browser.new_page()) as page:
+        page.goto(creeping[0] + "index.html")
+        page.get_by_role("link", name="asv's pages").click()
+        expect(page.locator("body")).to_contain_text("torchtare report --serve")
 
 
 def test_ten_merges_that_each_passed_add_up(visit, creeping):
@@ -232,7 +316,7 @@ def test_ten_merges_that_each_passed_add_up(visit, creeping):
     page.locator("h1 a").first.click()
     page.select_option("[name=since]", creeping[1][8][:12])
     page.locator("#creep button").click()
-    expect(page.locator("#creep p")).to_contain_text("+2.0% (+1.4% to +2.6%), by a chain of 2 gates")
+    expect(page.locator("#creep p").first).to_contain_text("+2.0% (+1.4% to +2.6%), by a chain of 2 gates")
 
 
 def test_a_chain_does_not_cross_a_commit_that_no_gate_measured(visit, creeping):

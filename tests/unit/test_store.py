@@ -238,13 +238,25 @@ def test_a_report_rebuilds_the_index_and_never_drops_the_history(project):
 @pytest.mark.parametrize(
     ("width", "version", "kept"), [(0.2, "1", 0.001), (0.01, "1", 0.002), (0.005, "1", 0.002), (0.2, "2", 0.002)]
 )
-def test_the_sharper_point_of_a_commit_stays(project, width, version, kept):
+def test_the_sharper_run_of_a_commit_stays_whole(project, width, version, kept):
+    """The later run always has the sharper time in one state, which must not stand beside the earlier overhead."""
+    commit = project.commit()
+    store(project, run([row(state="absent"), row()], commit=commit))
+    absent = row(state="absent", version=version, sides={"head": Figures(around(0.002, 0.001), None, None)})
+    idle = row(version=version, sides={"head": Figures(around(0.002, 0.3), around(1, width), None)})
+    store(project, run([absent, idle], commit=commit))
+    [results] = history(project)
+    names = ("absent.time", "idle.time", "idle.overhead")
+    found = [results.get_result_value(f"suite.case.spans.cpu.{each}", [])[0] for each in names]
+    assert found == [kept, kept, 1.1 if kept == 0.001 else 1]
+
+
+def test_a_run_with_no_overhead_leaves_the_times_beside_a_stored_one_alone(project):
     commit = project.commit()
     store(project, run([row()], commit=commit))
-    again = row(version=version, sides={"head": Figures(around(0.002, width), None, None)})
-    store(project, run([again], commit=commit))
+    store(project, run([row(sides={"head": Figures(around(0.002, 0.001), None, None)})], commit=commit))
     [results] = history(project)
-    assert results.get_result_value("suite.case.spans.cpu.idle.time", []) == [kept]
+    assert results.get_result_value("suite.case.spans.cpu.idle.time", []) == [0.001]
 
 
 def test_a_dirty_tree_leaves_its_commits_points_alone(project):

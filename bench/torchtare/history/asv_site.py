@@ -2,7 +2,6 @@
 
 import html
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -10,6 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import jinja2
 from asv.graph import Graph
 
 from torchtare.errors import SetupError
@@ -22,18 +22,8 @@ from torchtare.store.site_config import SiteConfig
 PAGE = "asv.html"
 _MOST_POINTS = 100_000
 """asv holds every point in memory and is slow with each, so it gets only the latest commits of a larger history."""
+_HERE = Path(__file__).parent
 _LEFT_OUT = ("summarylist", "regressions")
-_NOTICE = """\
-<p id="notice" class="bg-warning" style="position: fixed; inset: auto 0 0; z-index: 2000; margin: 0; padding: 4px 1em">
-These graphs show no intervals, so a rise here may be noise.{part} <a href="index.html">The history</a> has them.</p>
-"""
-_OFFLINE = """\
-<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="color-scheme" content="light dark"><link rel="icon" href="data:,"><title>asv's pages</title>
-<p style="font: 16px system-ui; margin: 2rem">asv's own pages load their scripts from the network, which is out of
-reach. <a href="index.html">The history</a> has the same results, and needs no network.</p>
-"""
 
 
 def publish(site: Path, history: History, config: SiteConfig, repository: Repository) -> dict[str, Any]:
@@ -46,7 +36,8 @@ def publish(site: Path, history: History, config: SiteConfig, repository: Reposi
         own = config.model_dump(
             include={"project_url", "show_commit_url", "hash_length", "branches"}, exclude_none=True
         )
-        files.write(folder / "asv.conf.json", asv_format.config(config.project) | own | places)
+        ours = {"plugins": [f".{__package__}.asv_plugin"], "regressions_first_commits": {".*": None}}
+        files.write(folder / "asv.conf.json", asv_format.config(config.project) | own | places | ours)
         _run_asv(folder / "asv.conf.json")
         for path in (folder / "html").iterdir():
             path.rename(site / path.name)
@@ -55,7 +46,7 @@ def publish(site: Path, history: History, config: SiteConfig, repository: Reposi
         *site.glob("graphs/**/summary.json"),
     ):
         path.unlink()
-    _edit_page(site, len({file.commit for file in given}) if left_out else None)
+    _write_page(site, len({file.commit for file in given}) if left_out else None)
     return _edit_index(site / "index.json", history)
 
 
@@ -90,23 +81,21 @@ def _gather(folder: Path, given: list[File], history: History) -> None:
 
 def _run_asv(config: Path) -> None:
     """It gets a process of its own, because asv logs to the terminal, forks a pool and may prompt."""
-    command = [sys.executable, "-m", f"{__package__}.asv_publish", str(config)]
+    command = [sys.executable, "-m", "asv", "publish", "--no-pull", "--config", str(config)]
     done = subprocess.run(command, cwd=config.parent, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode:
         raise SetupError(f"asv could not publish the history\n{(done.stdout + done.stderr).decode(errors='replace')}")
 
 
-def _edit_page(site: Path, only_commits: int | None) -> None:
-    page = (site / "index.html").read_text("utf-8")
-    names = "|".join(_LEFT_OUT)
-    page = re.sub(rf'<script[^>]*src="({names})\.js">\s*</script>|<link href="({names})\.css"[^>]*>', "", page)
-    page = page.replace('"#/summarylist">Benchmark list', '"index.html">History')
-    page = page.replace('"#/regressions">Regressions', '"index.html#view=changes">Changes')
-    part = f" They cover only the latest {units.plural(only_commits, 'commit')}." if only_commits else ""
-    # With `replace`, Back leads past a page that would only send the reader on again.
-    page = page.replace('window.location = "error.html"', 'window.location.replace("error.html")')
-    (site / PAGE).write_text(page.replace("</body>", f"{_NOTICE.format(part=part)}</body>"), "utf-8")
-    (site / "error.html").write_text(_OFFLINE, "utf-8")
+def _write_page(site: Path, only_commits: int | None) -> None:
+    """Puts asv's body under a head of ours, which loads nothing from the network."""
+    rest = (site / "index.html").read_text("utf-8").partition("<body>")[2]
+    only = only_commits and units.plural(only_commits, "commit")
+    page = jinja2.Template((_HERE / PAGE).read_text("utf-8")).render(rest=rest, only=only)
+    (site / PAGE).write_text(page, "utf-8")
+    shutil.copyfile(_HERE / "static" / "error.html", site / "error.html")
+    shutil.copytree(_HERE / "vendor", site / "vendor", copy_function=shutil.copyfile)
+    (site / "vendor").chmod(0o755)  # The package's own folder may be read-only.
 
 
 def _edit_index(path: Path, history: History) -> dict[str, Any]:
@@ -119,6 +108,6 @@ def _edit_index(path: Path, history: History) -> dict[str, Any]:
     index["benchmarks"] = {
         name: each for name, each in index["benchmarks"].items() if (path.parent / thumbnails[name]).exists()
     }
-    index["pages"] = [page for page in index["pages"] if page[0] not in _LEFT_OUT]
+    index["pages"] = [page for page in index["pages"] if page[0] == ""]
     path.write_text(json.dumps(index), "utf-8")
     return index

@@ -6,6 +6,7 @@ the gates' changes, and only the points of the row or the commits that it shows.
 
 import importlib.resources
 import json
+import shlex
 import shutil
 import time
 from collections import defaultdict
@@ -20,7 +21,7 @@ from torchtare.history.commits import Branch
 from torchtare.history.findings import Finding
 from torchtare.history.reading import VERDICTS, History, Line, Table
 from torchtare.model.jobs import STATES
-from torchtare.stats import steps
+from torchtare.stats import steps, verdicts
 from torchtare.store.asv_names import decoded
 from torchtare.store.site_config import SiteConfig
 
@@ -79,13 +80,30 @@ def write(
         ],
         "lines": [[benchmarks[line.benchmark], *_summary(line)] for line in history.lines],
         "gates": history.gates,
-        "findings": [each._asdict() | {"benchmark": benchmarks[each.benchmark]} for each in found],
+        "findings": [
+            each._asdict() | _cause(each, history) | {"benchmark": benchmarks[each.benchmark]} for each in found
+        ],
+        "failures": [
+            [index, commit, history.reasons.get((line.benchmark, line.series, commit))]
+            for index, line in enumerate(history.lines)
+            for commit in line.table[np.isnan(line.table[:, 1]), 0].astype(int).tolist()
+        ],
+        "verdictsByZone": verdicts.by_zone(),
     }
     data.save("index", index)
     tables = [_marked(line, history, config) for line in history.lines]
     _save_rows(data, history, rows, tables)
     _save_links(data, history, benchmarks)
     _save_commits(data, tables, len(history.commits))
+
+
+def _cause(found: Finding, history: History) -> dict[str, str]:
+    """What was blamed for a slowdown, or else the command that would find it."""
+    if culprit := history.culprits.get((found.benchmark, found.old, found.new)):
+        return {"culprit": culprit}
+    base, head = (history.commits[each].hash[:12] for each in (found.old, found.new))
+    words = ["torchtare", "bisect", "--base", base, "--head", head, "-k", history.benchmarks[found.benchmark].row]
+    return {"command": shlex.join(words)} if found.verdict == "slower" else {}
 
 
 def _order(row: str) -> tuple[str, int, str]:

@@ -66,6 +66,10 @@ class History:
     links: dict[str, Table]
     """For each benchmark, a line for each gate: its index, the change, its interval, the threshold and the verdict."""
     files: list[File]
+    culprits: dict[tuple[str, int, int], str]
+    """What a gate's profile blamed, by the benchmark and the gate's two commits."""
+    reasons: dict[tuple[str, int, int], str]
+    """Why a run failed, by the benchmark, the series and the commit. The first releases stored none."""
 
 
 def read(results: Path, branch: Branch, tell: Callable[[int, int], None]) -> History:
@@ -98,6 +102,8 @@ class _Reader:
         self._gates: list[tuple[Commit, Commit, int]] = []
         self._links: dict[str, array[float]] = defaultdict(lambda: array("d"))
         self._files: list[File] = []
+        self._culprits: dict[tuple[str, Commit, Commit], str] = {}
+        self._reasons: dict[tuple[str, int, Commit], str] = {}
 
     def add(self, file: ResultFile) -> None:
         commit = self._branch.commits.get(file.commit)
@@ -113,6 +119,7 @@ class _Reader:
                 benchmark.version, benchmark.measured = version, started if commit else -1
         if commit:
             self._commits.add(commit)
+            self._reasons |= {(name, series, commit): why for name, why in file.additions.failures.items()}
         self._files.append(File(file.path, file.commit, len(file.table)))
         for base, gate in file.additions.gates.items():
             if ends := self._branch.ends(base, gate.base_tree, file.commit, gate.head_tree):
@@ -122,6 +129,7 @@ class _Reader:
                         self._links[name].extend(numbers)
                 self._gates.append((*ends, self._series_of(file)))
                 self._commits.update(ends)
+                self._culprits |= {(name, *ends): culprit for name, culprit in gate.culprits.items()}
 
     def history(self) -> History:
         numbers = [each.number for each in self._commits]
@@ -145,7 +153,9 @@ class _Reader:
         links = {
             name: np.frombuffer(each).reshape(-1, 6) for name, each in self._links.items() if name in self._benchmarks
         }
-        return History(commits, self._series, self._benchmarks, lines, gates, links, self._files)
+        culprits = {(name, place[base], place[head]): each for (name, base, head), each in self._culprits.items()}
+        reasons = {(name, series, place[commit]): why for (name, series, commit), why in self._reasons.items()}
+        return History(commits, self._series, self._benchmarks, lines, gates, links, self._files, culprits, reasons)
 
     def _series_of(self, file: ResultFile) -> int:
         if file.series not in self._series:

@@ -1,5 +1,6 @@
 """What an interval says, and when it has said enough."""
 
+import itertools
 import math
 
 from torchtare.model.plan import Budget
@@ -21,6 +22,17 @@ def verdict(change: Interval, threshold: float, *, margin: float = 0, complete: 
     if change.high < 1 / (1 + margin) and change.estimate < 1 / (1 + threshold):
         return "faster"
     return "same" if complete and change.high < 1 + threshold else "unsure"
+
+
+def by_zone() -> dict[str, Verdict]:
+    """The verdicts as a table, in which the pages look up those of whichever two commits a reader chooses.
+
+    A ratio's zone is how many of 1 / (1 + threshold), 1 and 1 + threshold lie below it. A key has three zones: those
+    of the estimate and of the two ends.
+    """
+    inside = {"0": 0.25, "1": 0.75, "2": 1.5, "3": 3.0}  # These lie in the zones of a threshold of 100%.
+    keys = itertools.product(inside, repeat=3)
+    return {"".join(key): verdict(Interval(*(inside[zone] for zone in key)), threshold=1) for key in keys}
 
 
 def is_suspect(change: Interval, threshold: float) -> bool:

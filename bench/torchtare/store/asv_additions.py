@@ -36,6 +36,8 @@ class Gate(BaseModel):
     head_tree: str | None = None
     """The trees find the two sides again after a squash or a rebase has given them other hashes."""
     changes: dict[str, Change] = {}
+    culprits: dict[str, str] = {}
+    """For a benchmark that got slower, the function or operator that a profile blamed."""
 
 
 class Additions(BaseModel):
@@ -50,6 +52,8 @@ class Additions(BaseModel):
     """By the hash of the base."""
     carried: list[str] = []
     """The benchmarks that were not measured at this commit, and hold the result of an earlier one that runs alike."""
+    failures: dict[str, str] = {}
+    """Why each benchmark that is stored as a failure has failed."""
 
 
 def read(data: dict[str, Any], path: Path) -> Additions:

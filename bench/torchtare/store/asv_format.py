@@ -8,11 +8,13 @@ import html
 import math
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from torchtare.errors import in_one_line
 from torchtare.model.results import Environment, Interval, Row, Run, SideRecord
 from torchtare.store import asv_additions, files
 from torchtare.store.asv_additions import UNREACHED, Additions, Change, Gate
@@ -30,6 +32,7 @@ _COLUMNS = [
     *("stats_ci_99_a", "stats_ci_99_b", "stats_q_25", "stats_q_75", "stats_number", "stats_repeat"),
 ]
 _VERSION, _STARTED, _LOW, _HIGH = map(_COLUMNS.index, ("version", "started_at", "stats_ci_99_a", "stats_ci_99_b"))
+_OF_ONE_LINE = {"time": ("time", "overhead"), "instructions": ("instructions", "instruction_overhead")}
 _OUR_FILES_GLOB = "*/????????-torchtare-*.json"
 
 
@@ -121,16 +124,20 @@ def merge(
     benchmarks = index(folder)
     earlier = read(path) if path.exists() else ResultFile(path, commit, params, {}, Additions())
     results, additions = earlier.table, earlier.additions
+    replacing = _groups_to_replace(points, run, earlier)
     for point in points:
         benchmarks[point.name] = benchmark(point.name, point.title, point.unit, point.row.version)
         if title_of(point.name) != point.title:
             additions.titles[point.name] = point.title
-        result = _result(point, run)
-        if point.name not in results or point.name in additions.carried or _supersedes(result, results[point.name]):
-            results[point.name] = result
+        is_open = point.name not in results or point.name in additions.carried or not results[point.name][0]
+        if is_open or (point.value and _group_of(point.name) in replacing):
+            results[point.name] = _result(point, run)
             additions.carried = [name for name in additions.carried if name != point.name]
+            additions.failures.pop(point.name, None)
+            additions.failures |= {} if point.value else {point.name: in_one_line(str(point.row.reason))}
     for base, gate in (gates or {}).items():
-        kept = additions.gates.setdefault(base, gate).changes
+        additions.gates.setdefault(base, gate).culprits |= gate.culprits
+        kept = additions.gates[base].changes
         kept.update({name: new for name, new in gate.changes.items() if _is_sharper(new, kept.get(name))})
         if (of_the_base := machine / f"{base[:8]}-{env_name}.json").exists():
             _carry(gate, read(of_the_base), earlier)
@@ -260,9 +267,34 @@ def _carry(gate: Gate, base: ResultFile, head: ResultFile) -> None:
                 head.additions.titles[name] = base.additions.titles[name]
 
 
-def _supersedes(new: list[Any], old: list[Any]) -> bool:
-    """A failure never replaces a result. Of two measurements of one benchmark, the narrower interval stays."""
-    return new[0] is not None and (new[_VERSION] != old[_VERSION] or _relative_width(new) <= _relative_width(old))
+def _group_of(name: str) -> str:
+    return name.rsplit(".", 2)[0]
+
+
+def _groups_to_replace(points: Sequence[Point], run: Run, earlier: ResultFile) -> set[str]:
+    """A group's times and overheads only agree if one run gave them all, so they are kept or replaced together.
+
+    The later run wins if it has them all, and either has more or is sharper. A new version of the group always wins.
+    """
+    new: dict[str, dict[str, list[Any]]] = defaultdict(dict)
+    old: dict[str, dict[str, list[Any]]] = defaultdict(dict)
+    measured = ((name, each) for name, each in earlier.table.items() if name not in earlier.additions.carried)
+    for groups, results in ((new, ((each.name, _result(each, run)) for each in points)), (old, measured)):
+        for name, result in results:
+            if result[0] and name.rpartition(".")[2] in _OF_ONE_LINE[run.metric]:
+                groups[_group_of(name)][name] = result
+
+    def wins(own: dict[str, list[Any]], others: dict[str, list[Any]]) -> bool:
+        version = next(iter(own.values()))[_VERSION]
+        others = {name: each for name, each in others.items() if each[_VERSION] == version}
+        if own.keys() != others.keys():
+            return own.keys() > others.keys()
+        judged = [name for name in own if name.endswith("overhead")] or list(own)
+        return sum(_relative_width(own[name]) for name in judged) <= sum(
+            _relative_width(others[name]) for name in judged
+        )
+
+    return {group for group, own in new.items() if wins(own, old[group])}
 
 
 def _is_sharper(new: Change, old: Change | None) -> bool:

@@ -79,7 +79,12 @@ def _gates(run: Run, rows: Sequence[Row], repository: Path | None) -> dict[str, 
         return {}
     git = Repository.around(repository) if repository else None
     base_tree, head_tree = (git.tree(commit) if git else None for commit in (base.commit, head.commit))
-    return {base.commit: Gate(base_tree=base_tree, head_tree=head_tree, changes=changes)}
+    culprits = {
+        _name(row, run.metric): cause.name + f" at {cause.file}:{cause.line}" * bool(cause.file)
+        for row in rows
+        if (cause := row.culprit)
+    }
+    return {base.commit: Gate(base_tree=base_tree, head_tree=head_tree, changes=changes, culprits=culprits)}
 
 
 def _changes(row: Row, run: Run) -> Iterator[tuple[str, Change]]:

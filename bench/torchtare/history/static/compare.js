@@ -1,13 +1,14 @@
 // The comparison of two commits, and the page of one.
 "use strict";
 
+/** A row stands under the first of these that any of its quantities has. Each has its words and what they mean. */
 const SECTIONS = {
-  "slower": "Slower",
-  "faster": "Faster",
-  "unsure": "Too noisy to tell",
-  "not measured": "Not measured at both commits",
-  "same": "No slowdown",
-  "not compared": "Not compared: times of separate runs, and runs on different machines",
+  "slower": ["slower", "The change is past the threshold, and its interval leaves out zero."],
+  "faster": ["faster", "The change is past the threshold, and its interval leaves out zero."],
+  "unsure": ["too noisy to tell", "A slowdown past the threshold is neither shown nor ruled out."],
+  "same": ["not slower", "A slowdown past the threshold is ruled out."],
+  "not compared": ["not compared", "Times of separate runs, and runs on different machines, cannot be held against each other."],
+  "not measured": ["not measured", "One of the two commits has no result."],
 };
 const FOLDED_SECTIONS = ["same", "not compared"];
 
@@ -21,13 +22,13 @@ async function compare(site, parameters) {
     commitChoice(site, "To", "to", site.commits, to),
     machineChoice(site, parameters.machine));
   if (from === to) return ["Compare", [element("h1", {}, "Choose two different commits."), choices]];
-  const entries = await entriesOf(site, from, to, parameters.machine);
+  const sections = sectionsOf(await entriesOf(site, from, to, parameters.machine));
   const title = `${shortName(site, from)} to ${shortName(site, to)}`;
   return [title, [
-    element("h1", {}, tally(entries)),
+    element("h1", {}, tally(sections)),
     element("p", {}, "From ", commitWithSubject(site, from), " to ", commitWithSubject(site, to), "."),
     choices,
-    entrySections(site, entries),
+    sections.map((section) => entrySection(site, section)),
   ]];
 }
 
@@ -66,33 +67,35 @@ async function entriesOf(site, from, to, machine) {
   return site.rows.flatMap((row) => compareRow(row, from, to, before.get(row) ?? [], after.get(row) ?? [], linksOf));
 }
 
-/** Counts each row once, under the first of its verdicts. */
-function tally(entries) {
-  const order = ["slower", "faster", "unsure", "same", "not compared", "not measured"];
-  const words = { unsure: "too noisy to tell", same: "not slower" };
+/** The headline and the sections both come from this, so each counts a row once and in the same place. */
+function sectionsOf(entries) {
+  const order = Object.keys(SECTIONS);
+  const rank = (entry) => order.indexOf(entry.verdict);
   const rows = [...groupedBy(entries, (entry) => entry.benchmark.row).values()];
-  const counts = groupedBy(rows, (own) => order.find((verdict) => own.some((entry) => entry.verdict === verdict)));
-  const parts = order.filter((verdict) => counts.has(verdict)).map((verdict, at) => {
-    const count = counts.get(verdict).length;
-    return `${at ? count : `${plural(count, "row")} ${count === 1 ? "is" : "are"}`} ${words[verdict] ?? verdict}`;
-  });
+  const byRank = groupedBy(rows.map((own) => own.sort((one, other) => rank(one) - rank(other))), ([first]) => rank(first));
+  return order.map((verdict, at) => ({ verdict, rows: byRank.get(at) })).filter((section) => section.rows);
+}
+
+function tally(sections) {
+  const parts = sections.map(({ verdict, rows: { length } }, at) => (
+    `${at ? length : `${plural(length, "row")} ${length === 1 ? "is" : "are"}`} ${SECTIONS[verdict][0]}`
+  ));
   return parts.length ? `${parts.join(", ")}.` : "Nothing was measured at these commits.";
 }
 
-function entrySections(site, entries) {
-  const byVerdict = groupedBy(entries, (entry) => entry.verdict);
-  return Object.entries(SECTIONS).filter(([verdict]) => byVerdict.has(verdict)).map(([verdict, title]) => {
-    const own = byVerdict.get(verdict);
-    const content = () => entriesTable(site, own);
-    return element("section", { id: verdict.replace(" ", "-") },
-      FOLDED_SECTIONS.includes(verdict) ? folded(`${title} (${own.length})`, content) : [element("h2", {}, title), content()]);
-  });
+function entrySection(site, { verdict, rows }) {
+  const [words, meaning] = SECTIONS[verdict];
+  const title = `${capitalized(words)}: ${plural(rows.length, "row")}`;
+  const content = () => element("div", {}, aside(meaning), entriesTable(site, rows.flat()));
+  return element("section", { id: verdict.replace(" ", "-") },
+    FOLDED_SECTIONS.includes(verdict) ? folded(title, content) : [element("h2", {}, title), content()]);
 }
 
 function entriesTable(site, entries) {
   const isApart = ({ before, after }) => before && after && before.line !== after.line;
   return table(entries, {
     "Row": ({ benchmark }) => [rowLink(benchmark.row), " ", element("small", {}, quantityName(benchmark))],
+    "Verdict": ({ verdict }) => entries.some((each) => each.verdict !== verdict) && SECTIONS[verdict][0],
     "Change": ({ change, verdict }) => change && figure(change, "ratio", verdict),
     "Threshold": ({ change, threshold }) => change && thresholdText(threshold),
     "From": (entry) => !entry.gates && pointFigure(entry.before),

@@ -58,6 +58,7 @@ class Site {
     this.benchmarks = index.benchmarks.map(([row, quantity, unit, threshold], at) => (
       { at, row: this.rows[row], quantity, unit, threshold, lines: [] }
     ));
+    this.reasons = new Map(index.failures.map(([line, commit, reason]) => [`${line} ${commit}`, reason]));
     this.lines = index.lines.map(([benchmark, series, measured, noise, last], at) => {
       const line = { at, benchmark: this.benchmarks[benchmark], series: index.series[series], measured, noise };
       return Object.assign(line, { last: this.point(line, last) });
@@ -72,12 +73,15 @@ class Site {
       to: this.commits[rest.new],
       change: change && { estimate: change[0], low: change[1], high: change[2] },
     }));
+    this.failures = index.failures.map(([line, commit]) => this.point(this.lines[line], [commit, NaN]))
+      .sort((one, other) => other.commit.at - one.commit.at);
     this.machines = [...new Set(index.series.map((series) => series.machine))].sort();
   }
 
   point(line, [commit, estimate, low, high, mark]) {
     const marks = { odd: mark === 1, carried: mark === 2, failed: isNaN(estimate) };
-    return { line, commit: this.commits[commit], estimate, low, high, ...marks };
+    const reason = marks.failed && this.reasons.get(`${line.at} ${commit}`);
+    return { line, commit: this.commits[commit], estimate, low, high, reason, ...marks };
   }
 
   /** Returns the commit with that tag, or the only one whose hash starts so. */

@@ -1,11 +1,10 @@
-// Decides what the stored figures show. It draws nothing.
+// Adds up the stored figures for the commits that a reader has chosen. It draws nothing.
 "use strict";
 
-/** This is the rule of a gate, as in stats/verdicts.py. */
+/** Looks the verdict up in the table that stats/verdicts.py has filled. */
 function verdictOn({ estimate, low, high }, threshold) {
-  if (low > 1 && estimate > 1 + threshold) return "slower";
-  if (high < 1 && estimate < 1 / (1 + threshold)) return "faster";
-  return high < 1 + threshold ? "same" : "unsure";
+  const zone = (ratio) => [1 / (1 + threshold), 1, 1 + threshold].filter((edge) => edge < ratio).length;
+  return delivered.get("index").content.verdictsByZone[[estimate, low, high].map(zone).join("")];
 }
 
 /**
@@ -61,7 +60,7 @@ function creep(links) {
 }
 
 /**
- * Compares one line's points from separate runs. stats/steps.py holds the same rule, for neighbouring commits.
+ * Compares one line's points from separate runs. stats/steps.py bounds those of neighbouring commits alike.
  *
  * `line.noise` is how far apart two runs of the same code may lie, in logarithms.
  */

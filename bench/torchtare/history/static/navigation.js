@@ -4,6 +4,12 @@
 const VIEWS = new Map(Object.entries({ overview, changes, compare, row: rowPage, commit: commitPage }));
 const opened = loadData("index").then((index) => new Site(index));
 let latestRequest = 0;
+let shownPage;
+
+/** A choice within one page leaves the reader where they are. */
+function pageOf({ view = "overview", row, commit }) {
+  return JSON.stringify([view, row, commit]);
+}
 
 function menu(site, view) {
   const own = (name, title) => element("a", { href: address({ view: name }), "aria-current": name === view && "page" }, title);
@@ -38,13 +44,15 @@ async function show(event) {
   const request = ++latestRequest;
   const main = document.querySelector("main");
   main.setAttribute("aria-busy", "true");
-  const [title, content] = await contentOf(currentAddress());
+  const [parameters, scrolled] = [currentAddress(), scrollY];
+  const [title, content] = await contentOf(parameters);
   if (request !== latestRequest) return;
   for (const each of main.querySelectorAll(".graph")) Plotly.purge(each);
   document.title = title;
   main.replaceChildren(element("div", {}, content));
   if (event) main.focus({ preventScroll: true });
-  scrollTo(0, history.state?.scrolled ?? 0);
+  scrollTo(0, history.state?.scrolled ?? (pageOf(parameters) === shownPage ? scrolled : 0));
+  shownPage = pageOf(parameters);
   await Promise.all([...main.querySelectorAll(".graph")].map((each) => each.draw()));
   main.setAttribute("aria-busy", "false");
 }

@@ -28,7 +28,7 @@ async function overview(site, { machine, q }) {
   };
   search.addEventListener("input", () => {
     narrow();
-    history.replaceState(history.state, "", address({ ...currentAddress(), q: search.value }));
+    remember({ q: search.value });
   });
   narrow();
   return ["Overview", [
@@ -37,11 +37,13 @@ async function overview(site, { machine, q }) {
       findingsTable(site, findings.slice(0, CHANGES_ON_THE_FIRST_PAGE)),
       findings.length > CHANGES_ON_THE_FIRST_PAGE && aside(link({ view: "changes" }, `All ${plural(findings.length, "change")}`)),
     ],
+    failuresSection(site, site.failures.filter(({ line }) => isOn(machine, line))),
     element("h2", {}, "Each row as it was last measured"),
     form("Show", element("label", {}, "Search", search), machineChoice(site, machine)),
     rows,
     none,
     aside("An overhead is what a state adds to its baseline in the same run. Each figure has its interval in brackets. ",
+      "The total of the gates multiplies the changes that they measured, commit after commit. ",
       "A time holds only for its own run, since a busy machine can double it."),
   ]];
 }
@@ -97,5 +99,6 @@ async function changes(site, { machine }) {
     findings.length > 0 && findingsTable(site, findings),
     aside("A gate times two commits side by side. Between separate runs, a change has to lie beyond both intervals and ",
       "beyond the scatter of that row's history, and has to last."),
+    failuresSection(site, site.failures.filter(({ line }) => isOn(machine, line))),
   ]];
 }

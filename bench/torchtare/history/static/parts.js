@@ -20,6 +20,11 @@ function currentAddress() {
   return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 }
 
+/** Notes a choice in the address, and leaves the page as it is. */
+function remember(parameters) {
+  history.replaceState(history.state, "", address({ ...currentAddress(), ...parameters }));
+}
+
 function link(parameters, ...children) {
   return element("a", { href: address(parameters) }, children);
 }
@@ -80,11 +85,12 @@ function figure({ estimate, low, high }, unit, verdict) {
     element("span", { class: verdict }, amount(estimate, unit)), " ", element("small", {}, interval));
 }
 
+const FAILURES_SHOWN = 3;
 const CARRIED = "carried forward, not measured";
 
 function pointFigure(point) {
   if (!point) return "not measured";
-  if (point.failed) return "failed";
+  if (point.failed) return element("span", {}, "failed", point.reason && [": ", element("code", { class: "long" }, point.reason)]);
   const shown = figure(point, point.line.benchmark.unit);
   return point.carried ? element("span", {}, shown, " ", element("small", {}, CARRIED)) : shown;
 }
@@ -97,11 +103,12 @@ const QUANTITIES = {
   time: "time per step",
   instructions: "instructions per step",
   device: "time on the device",
-  p99: "p99 step",
+  p99: "99th percentile of the steps",
   peak_memory: "peak memory",
   peak_gpu_memory: "peak GPU memory",
   start_up: "start-up",
   start_up_with_torch: "start-up with torch",
+  residue: "slowdown left after the feature is turned off",
   path: "graph breaks and recompiles",
 };
 
@@ -192,7 +199,27 @@ function findingsTable(site, findings) {
     "Where": (found) => placeOf(site, found),
     "Measured by": (found) => link(comparison(found.from, found.to), howMeasured(found)),
     "Machine": ({ series }) => site.machines.length > 1 && series.machine,
+    "Cause": ({ culprit, command }) => (
+      (culprit || command) && [command && "To find it, run ", element("code", { class: "long" }, culprit ?? command)]
+    ),
   });
+}
+
+/** A line for each commit and reason, with the latest first. */
+function failuresSection(site, failures) {
+  const alike = groupedBy(failures, ({ commit, line, reason }) => `${commit.at} ${line.series.machine} ${reason}`);
+  const lines = [...alike.values()];
+  const content = (shown) => table(shown, {
+    "Commit": ([{ commit }]) => commitWithSubject(site, commit),
+    "Row": ([{ line }, ...others]) => [rowLink(line.benchmark.row), others.length > 0 && ` and ${others.length} more`],
+    "Reason": ([{ reason }]) => (reason ? element("code", { class: "long" }, reason) : "not stored"),
+    "Machine": ([{ line }]) => site.machines.length > 1 && line.series.machine,
+  });
+  const earlier = lines.slice(FAILURES_SHOWN);
+  return lines.length > 0 && element("section", { id: "failures" },
+    element("h2", {}, "Runs that failed"),
+    content(lines.slice(0, FAILURES_SHOWN)),
+    earlier.length > 0 && folded(plural(earlier.length, "earlier one"), () => content(earlier)));
 }
 
 /** What a view throws when its address names something that the history lacks. */

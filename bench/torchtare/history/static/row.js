@@ -9,19 +9,21 @@ async function rowPage(site, { row: id, machine, since }) {
   const rank = (benchmark) => Object.keys(QUANTITIES).indexOf(benchmark.quantity) >>> 0; // An unknown one comes last.
   const benchmarks = [...byBenchmark.keys()].sort((one, other) => rank(one) - rank(other));
   const findings = site.findings.filter((found) => found.benchmark.row === row && isOn(machine, found));
-  const sections = benchmarks.map((benchmark) => quantitySection(site, benchmark, byBenchmark.get(benchmark)));
+  const failures = site.failures.filter(({ line }) => line.benchmark.row === row && isOn(machine, line));
+  const sections = benchmarks.map((benchmark) => quantitySection(site, benchmark, byBenchmark.get(benchmark), failures));
   const gated = row.benchmarks.filter(isTheStep).map(linksOf).find((links) => links.length);
   sections.splice(benchmarks.filter(isTheOverhead).length, 0, gated && creepSection(site, gated, since));
   return [row.id, [
     element("h1", {}, row.id),
     site.machines.length > 1 && form("Show", machineChoice(site, machine)),
     findings.length > 0 && findingsTable(site, findings),
+    failuresSection(site, failures),
     !benchmarks.length && element("p", {}, "This row was not measured here."),
     sections,
   ]];
 }
 
-function quantitySection(site, benchmark, points) {
+function quantitySection(site, benchmark, points, failures) {
   const title = capitalized(quantityName(benchmark));
   // One runner label gets several models of CPU. A ratio holds across them, and a time does not.
   const ignored = benchmark.unit === "ratio" ? ["cpu"] : [];
@@ -36,7 +38,7 @@ function quantitySection(site, benchmark, points) {
   return element("section", { id: benchmark.quantity },
     element("h2", {}, title),
     benchmark.threshold === null && aside("These come from separate runs, so a rise may be only a busier machine."),
-    graph(site, title, benchmark.unit, groupedBy(points, (point) => names.get(point.line))),
+    graph(site, benchmark.quantity, title, benchmark.unit, groupedBy(points.filter((point) => !point.failed), (point) => names.get(point.line)), failures),
     folded(`The ${plural(points.length, "point")} as a table`, () => table(latestFirst, {
       "Commit": ({ commit }) => commitWithSubject(site, commit),
       [title]: pointFigure,
@@ -62,7 +64,7 @@ function creepSection(site, links, since) {
         isBroken && " No gate connects that commit with the later ones, so the total stops there."]
       : ["No gate connects ", commitLink(site, from), " with a later commit."]),
     form("Show", commitChoice(site, "Since", "since", starts.map((at) => site.commits[at]), from)),
-    last && graph(site, `Change since ${shortName(site, from)}`, "ratio", new Map([["total", [start, ...points]]])),
+    last && graph(site, "creep", `Change since ${shortName(site, from)}`, "ratio", new Map([["total", [start, ...points]]]), []),
     last && folded(`The ${plural(points.length, "total")} as a table`, () => table([...points].reverse(), {
       "Commit": ({ commit }) => commitWithSubject(site, commit),
       "Total": (point) => figure(point, "ratio", point.total.verdict),
