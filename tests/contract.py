@@ -122,6 +122,13 @@ def bisection_fields():
     yield from _fields(report)
 
 
+def audit_fields():
+    """`tests/unit/test_screen.py` holds the audit's JSON to this file."""
+    report = json.loads((RECORDS.parent / "golden" / "audit-1.json").read_text("utf-8"))
+    yield f"version = {report['version']}"
+    yield from _fields(report)
+
+
 AREAS = [
     python,
     pytest_plugin,
@@ -133,6 +140,7 @@ AREAS = [
     report_fields,
     calibration_fields,
     bisection_fields,
+    audit_fields,
 ]
 
 

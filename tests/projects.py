@@ -86,6 +86,8 @@ class Result:
 class Project:
     runs_for_long = False
     """Long trials take seconds for each row, so a test leaves them out unless it sets this or passes `--horizon`."""
+    prints_everything = True
+    """One screen wraps its sentences and leaves some out, so a test gets `--verbose` unless it clears this."""
     may_reach_no_row = False
     """A gate that measures nothing passes, which would let most tests pass for the wrong reason."""
 
@@ -125,6 +127,7 @@ class Project:
             if args[0] in ("run", "gate", "calibrate", "merge", "bisect", "audit") and "--json" not in args
             else []
         )
+        extra += ["--verbose"] * (args[0] in ("run", "gate", "merge") and self.prints_everything)
         if args[0] in ("run", "gate", "calibrate", "bisect") and "--horizon" not in args and not self.runs_for_long:
             extra += ["--horizon", "0"]
         return subprocess.Popen(

@@ -15,8 +15,8 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 _TO_BUILD_AND_INSTALL = ("pip", "hatchling", "editables")
-_NOT_GATHERED = ("torch", "matplotlib", "plotly")
-"""torch is already installed, and the others only draw HTML."""
+_NOT_GATHERED = ("torch", "plotly")
+"""torch is already installed, and Plotly only draws the history."""
 _GLIBC_VERSIONS = ("2_28", "2_17", "2014")
 
 

@@ -1,4 +1,4 @@
-"""The first sentence of a report, and the summary that ends a run."""
+"""The first sentence of a report, and the side costs that it names."""
 
 from dataclasses import replace
 
@@ -72,35 +72,27 @@ def test_the_sentence_says_what_failed_by_how_much_and_where(rows, expected):
 def test_the_sentence_leads_the_summary_and_closes_the_terminals_report():
     gate = run([row(change=around(2), causes=CAUSES)])
     assert markdown.render(gate).split("\n\n")[2].startswith(f"`{IDLE}` is slower by +100%")
-    assert terminal.render(gate).split("\n\n")[-2] == answer.sentence(gate)
-
-
-def test_a_run_ends_with_a_line_for_each_feature():
-    rows = [row(state="absent"), row(overhead=1.02), row(state="active", overhead=2, total_overhead=around(3))]
-    _, header, line = terminal.render(run(rows)).split("\n\n")[-2].split("\n")
-    assert " ".join(header.split()) == "feature case baseline idle per event active per event with exit"
-    assert " ".join(line.split()) == "spans suite/case 1.00 ms +2.0% ±1.0 1.63 µs +100% ±2.0 41.7 µs +200% ±3.0"
+    assert " ".join(terminal.render(gate).split("\n\n")[-1].split()).startswith(answer.sentence(gate))
 
 
 USUAL = {"tail": Tail(0.002, 0.003, 1000), "memory": Memory(0, None), "switching": Switching(1e-4, 1e-4, None, None)}
 
 
 @pytest.mark.parametrize(
-    ("costly", "title"),
+    ("costly", "said"),
     [
-        ({"tail": Tail(0.03, 0.04, 1000)}, "p99 step longest"),
-        ({"memory": Memory(5000, 400)}, "memory kept"),
-        ({"switching": Switching(1e-4, 1e-4, 5e-4, None)}, "leave"),
-        ({"residue": around(1.2)}, "residue"),
+        ({"tail": Tail(0.03, 0.04, 1000)}, "its p99 step takes 30.0 ms"),
+        ({"memory": Memory(5000, 400)}, "it keeps 400 B/event"),
+        ({"switching": Switching(1e-4, 1e-4, 5e-4, None)}, "stopping it takes 100 µs + 500 µs/step"),
+        ({"residue": around(1.2)}, "once it is off, steps stay slower by +20.0%"),
     ],
 )
-def test_only_a_side_cost_that_stands_out_is_printed(costly, title):
+def test_only_a_side_cost_that_stands_out_is_printed(costly, said):
     usual = USUAL | {"residue": Interval(1.05, 0.9, 1.2)}
     quiet = run([row(state="absent", **USUAL), row(state="active", **usual)])
-    assert ("p99 step" in terminal.render(quiet), "p99 step" in terminal.render(quiet, verbose=True)) == (False, True)
+    assert ("active:" in terminal.render(quiet), "p99 step" in terminal.render(quiet, verbose=True)) == (False, True)
     text = terminal.render(run([row(state="absent", **USUAL), row(state="active", **usual | costly)]))
-    _, header, line = text[text.index("Side costs") :].split("\n\n")[0].split("\n")
-    assert (header.split(), line.split()[0]) == (["row", *title.split()], "suite/case/spans/cpu/active")
+    assert f"suite/case/spans/cpu/active: {said}" in text
 
 
 @pytest.mark.parametrize(("busy", "share"), [(20, 0.5), (11, 0.05), (0, None)])
@@ -108,4 +100,4 @@ def test_a_busy_machine_is_named(busy, share):
     assert load.busy_share(load.Reading(100, 50, 1), load.Reading(120, 50 + busy, 11)) == share
     for render in (terminal.render, markdown.render):
         text = render(run([row()], busy_share=share))
-        assert ("busy" in text, "other programs used 50% of its cores' time" in text) == (share == 0.5,) * 2
+        assert ("busy" in text, "(50% of its cores)" in text) == (share == 0.5,) * 2

@@ -30,7 +30,7 @@ def test_every_report_names_the_time_that_should_decide():
     made = run([SLIGHT, row("fine", change=around(1))], time_allowed=100)
     tally = "1 unsure (--time 4min should decide it), 1 same, in 41 s"
     ruled_out = "a slowdown of more than 5% is ruled out, over at least 100 steps and 100 ms"
-    assert terminal.render(made).splitlines()[-1] == f"PASS  {tally}: {ruled_out}"
+    assert terminal.render(made).splitlines()[-2:] == [tally, f"PASS  {ruled_out}"]
     assert tally in markdown.render(made)
     assert tally in page.render(made)
     assert json_report.document(made)["time_to_decide"] == 195

@@ -6,6 +6,7 @@ import browsing
 from builders import around, process, row, run
 from torchtare.model.plan import Budget
 from torchtare.model.profiles import Cause
+from torchtare.model.results import Doubt
 from torchtare.report import page
 
 HOSTILE = "</svg><script>alert(1)</script><img src=x onerror=alert(1)> $\\frac{$ 速度 \x1b"
@@ -26,10 +27,9 @@ def test_a_gate_shows_its_intervals_causes_samples_warnings_and_machine(tmp_path
         assert text.startswith("torchtare: FAIL 1 slower, 1 same, 1 skipped")
         assert all(words in text for words in ("span shop/tracing.py:19 12 -> 24 +50.0 µs", "mind this", "no GPU"))
         assert "Some CPU" in text
-        assert "+100%  SLOWER" in browser.text_content("#change")
-        assert "+10.0%  OVER 1%" in browser.text_content("#overhead")
-        assert browser.locator("#samples-idle-head use").count() == 7
-        assert browser.locator("#change svg").bounding_box()["width"] > 800
+        assert "SLOWER +100% (+98.0 .. +102%)" in browsing.words(browser.locator("#change"))
+        assert "OVER 1% +10.0%" in browsing.words(browser.locator("#overhead"))
+        assert browser.locator(".states .bar", has_text="idle, head").locator(".dot").count() == 7
 
 
 def test_users_text_stays_text(tmp_path):
@@ -40,7 +40,7 @@ def test_users_text_stays_text(tmp_path):
     text = page.render(run(rows, notes=[HOSTILE], errors=[HOSTILE], suite_changes=[HOSTILE], patched=[HOSTILE]))
     with shown(tmp_path, text) as browser:
         assert browser.locator("script, img").count() == 0
-        assert browser.locator("svg").count() == 3
+        assert browser.locator("figure").count() == 3
         assert browser.inner_text("body").count(HOSTILE[:-1] + "\\x1b") > 10
 
 
@@ -48,9 +48,9 @@ def test_the_tables_hold_every_row_and_the_plots_the_most_urgent(monkeypatch):
     monkeypatch.setattr(page, "_MAX_PLOTTED_INTERVALS", 2)
     monkeypatch.setattr(page, "_MAX_PLOTTED_GROUPS", 1)
     text = page.render(run([row(f"case{index}", change=around(2 if index == 8 else 1)) for index in range(9)]))
-    assert text.count("<svg") == 3
+    assert (text.count("<figure"), text.count('class="bar ')) == (3, 6)
     assert all(f">suite/case{index}/spans/cpu/idle</td>" in text for index in range(9))
-    assert "SLOWER</text>" in text
+    assert "SLOWER</small>" in text
     assert "The plots show the most urgent rows" in text
 
 
@@ -69,12 +69,21 @@ def test_a_phone_shows_the_change_the_file_and_the_line_without_scrolling(tmp_pa
         assert box["y"] + box["height"] < browsing.PHONE["height"]
         assert browsing.fits_the_screen(browser)
         assert browser.evaluate(
-            "[...document.querySelectorAll('td')].every(e => e.getBoundingClientRect().right <= 360)"
+            "[...document.querySelectorAll('td, .bar *')].every(e => e.getBoundingClientRect().right <= 360)"
         )
         assert "The machine was busy" in browser.inner_text("#busy")
 
 
 def test_the_threshold_is_drawn_with_its_number_and_only_for_changes(tmp_path):
     with shown(tmp_path, page.render(run([row(change=around(2))]))) as browser:
-        assert "The band is the threshold, 3%" in browser.text_content("#change")
-        assert [browser.locator(f"#{each} [id^=threshold]").count() for each in ("change", "overhead")] == [1, 0]
+        assert "A dashed line is the threshold, 3%" in browser.text_content("#change")
+        assert [browser.locator(f"#{each} .limit").count() for each in ("change", "overhead")] == [1, 0]
+        limit, interval = (browser.locator(f"#change .{each}").bounding_box() for each in ("limit", "interval"))
+        assert limit["x"] < 300 < 900 < interval["x"]
+
+
+def test_an_undecided_gate_says_what_it_could_not_tell_and_the_command_that_would(tmp_path):
+    made = run([row(change=around(1.1, 0.5), doubt=Doubt(True, 90))], time_allowed=60)
+    with shown(tmp_path, page.render(replace(made, command=["torchtare", "gate", "--time", "60s"]))) as browser:
+        assert "+65.0% still possible" in browser.inner_text("body")
+        assert browser.inner_text("#command") == "torchtare gate --time 4min -k suite/case/spans/cpu/"

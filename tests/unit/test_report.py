@@ -40,7 +40,7 @@ def test_the_outcome(rows, strict, outcome):
 
 
 def squeezed(made):
-    return [" ".join(line.split()) for line in terminal.render(made).splitlines()]
+    return [" ".join(line.split()) for line in terminal.render(made, verbose=True).splitlines()]
 
 
 def test_the_overhead_table():

@@ -50,8 +50,8 @@ def test_the_report_says_where_the_time_went_and_what_would_reach_every_row(tmp_
     run = builders.run([builders.row()], time_spent=spent, time_to_reach=200)
     run = record.decode(json.loads(json.dumps({"version": 1, **record.encode(run)})), tmp_path)
     line = "Time: start-up and imports 4 s, inspections 9 s, short trials 20 s, long trials 8 s."
-    assert f"{line} --time 4min should reach every row." in terminal.render(run).splitlines()
-    assert line in terminal.render(replace(run, time_to_reach=None)).splitlines()
+    assert f"{line} --time 4min should reach every row." in terminal.render(run, verbose=True).splitlines()
+    assert line in terminal.render(replace(run, time_to_reach=None), verbose=True).splitlines()
     report = json_report.document(run)
     assert (report["time_spent"], report["time_to_reach"]) == ({**spent, "profiling": 0}, 200)
 

@@ -28,7 +28,7 @@ PAIR = [Process(side, "idle", [piece(3, 3000)], spread=Spread(3000, [9, 8]), win
 
 def test_the_total_stands_beside_the_overhead_and_the_horizon_after_it():
     made = run([AT_EXIT])
-    text = " ".join(terminal.render(made).split())
+    text = " ".join(terminal.render(made, verbose=True).split())
     assert "overhead 99% interval total events per event horizon" in text
     assert "+10.0% +8.9 .. +11.1% +120% 12 7.58 µs 3,000 steps, 3.10 s" in text
     assert "| +10.0% | +120% | 3,000 steps, 3.10 s |" in markdown.render(made)
@@ -36,7 +36,7 @@ def test_the_total_stands_beside_the_overhead_and_the_horizon_after_it():
 
 
 def test_a_row_that_is_slower_only_in_total_fails_under_its_own_word():
-    lines = terminal.render(run([row("fine", change=around(1)), AT_EXIT])).splitlines()
+    lines = terminal.render(run([row("fine", change=around(1)), AT_EXIT]), verbose=True).splitlines()
     assert lines[-1] == "FAIL  1 slower at exit, 1 same, in 41 s"
     assert any(line.startswith(f"SLOWER AT EXIT  {AT_EXIT.id}") for line in lines)
     assert f"Reproduce: torchtare gate -k {AT_EXIT.group.id}/" in lines
@@ -58,12 +58,12 @@ def test_the_plot_of_samples_shows_the_long_trials_apart_from_the_short_ones():
     text = page.render(
         run([AT_EXIT], samples={group: [[process("head", "idle", 1e-4)]]}, long_runs={group: [PAIR] * 4})
     )
-    assert text.partition('id="long-idle-head"')[2].partition("</g>")[0].count("<use") == 4
+    assert (text.count('class="dot"'), text.count('class="diamond"')) == (1, 4)
     assert "a diamond a long one" in text
 
 
 def test_the_plot_of_changes_shows_the_total_where_it_failed_the_row():
-    assert ">+100%  SLOWER AT EXIT (the total)</text>" in page.render(run([AT_EXIT]))
+    assert "SLOWER AT EXIT (the total)</small></span><b>+100%" in page.render(run([AT_EXIT]))
 
 
 def test_the_fixture_gives_the_total_and_fails_short_of_a_horizon_that_was_asked_for(tmp_path):

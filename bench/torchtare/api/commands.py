@@ -47,6 +47,7 @@ def run(
     json: _Path | None = None,
     markdown: _Path | None = None,
     html: _Path | None = None,
+    verbose: bool = False,
     quiet: bool = False,
 ) -> Result:
     """Do what `torchtare run` does. The keywords are its flags, and `quiet` prints nothing.
@@ -93,6 +94,7 @@ def gate(
     json: _Path | None = None,
     markdown: _Path | None = None,
     html: _Path | None = None,
+    verbose: bool = False,
     quiet: bool = False,
 ) -> Result:
     """Do what `torchtare gate` does, in the way of `run`. A regression is returned, and not raised."""

@@ -1,16 +1,13 @@
 """An audit as text, Markdown, HTML and JSON."""
 
-import textwrap
 from collections.abc import Iterator
 from typing import Any
 
 from torchtare.audit.model import Audit, Cost, Piece
 from torchtare.model.results import Interval
-from torchtare.report import bars, markdown_parts, page, units
-from torchtare.report.text import table
+from torchtare.report import bars, markdown_parts, page, screen, units
 
 VERSION = 1
-_WIDTH = 100
 
 
 def headline(audit: Audit) -> str:
@@ -70,13 +67,11 @@ def _rest(audit: Audit) -> str:
 
 
 def text(audit: Audit) -> str:
-    def wrapped(line: str, indent: str = "") -> str:
-        return textwrap.fill(line, _WIDTH, initial_indent=indent, subsequent_indent=2 * indent, break_long_words=False)
-
-    costs = textwrap.indent(table(_header(audit), list(map(_cells, audit.costs)), words=2), "  ") if audit.costs else ""
-    parts = [wrapped(headline(audit)), "\n".join(filter(None, [costs, wrapped(_rest(audit), "  ")]))]
-    parts += ("\n".join([title, *(wrapped(line, "  ") for line in lines)]) for title, lines in _sections(audit).items())
-    return "\n\n".join(filter(None, parts))
+    costs = screen.table(_header(audit), list(map(_cells, audit.costs)), words=2, names=1)
+    blocks = [screen.wrapped(headline(audit)), costs + screen.wrapped(_rest(audit))]
+    for title, lines in _sections(audit).items():
+        blocks.append([title, *(each for line in lines for each in screen.wrapped(line, "  "))])
+    return "\n\n".join("\n".join(each) for each in blocks if each)
 
 
 def markdown(audit: Audit) -> str:
@@ -91,8 +86,9 @@ def markdown(audit: Audit) -> str:
 
 
 def html(audit: Audit) -> str:
-    marks = [bars.Mark(each.name, each.overhead, aside=each.pieces[0].where) for each in audit.costs]
-    marks += [bars.Mark("all together", audit.together)] if audit.together and len(audit.costs) > 1 else []
+    ratios = [(each.name, each.overhead, each.pieces[0].where) for each in audit.costs]
+    ratios += [("all together", audit.together, "")] if audit.together and len(audit.costs) > 1 else []
+    marks = [bars.Mark(name, ratio, units.ratio(ratio), where) for name, ratio, where in ratios]
     caption = f"What each adds to the program without it, with its {units.share(audit.confidence)} interval"
     return page.filled(
         outcome="audit",

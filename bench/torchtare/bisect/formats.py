@@ -47,7 +47,7 @@ def as_markdown(found: Bisection) -> str:
 
 
 def as_page(found: Bisection) -> str:
-    from torchtare.report import page  # This is imported late, because matplotlib is slow to import.
+    from torchtare.report import page  # This is imported late, since few commands need its templates.
 
     (outcome, tally), sections = words.headline(found), words.sections(found)
     parts = [*((each.title, each.changes) for each in sections), ("the whole range", words.over_the_whole_range(found))]

@@ -231,7 +231,7 @@ def reporting(results: str | None) -> Callable[[F], F]:
             metavar="DIR",
             help="Where to store the run. [default: results]",
         ),
-        click.option("--verbose", is_flag=True, help="Print every side cost, and not only those that stand out."),
+        click.option("--verbose", is_flag=True, help="Print every table and remark, in place of one screen."),
         _JSON,
         _MARKDOWN,
         _HTML,

@@ -56,7 +56,7 @@ class Outputs:
 
     def _write_html(self, ending: Run | str) -> None:
         if self._html:
-            from torchtare.report import page  # This is imported late, because matplotlib is slow to import.
+            from torchtare.report import page  # This is imported late, since few commands need its templates.
 
             write_text(self._html, page.render_error(ending) if isinstance(ending, str) else page.render(ending))
 

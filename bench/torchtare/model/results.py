@@ -279,6 +279,11 @@ class Row:
         return next(sharp, None) or min(found, key=lambda each: each.cost.margin, default=None)
 
     @property
+    def culprit(self) -> Cause | None:
+        """A cause with a file goes first, since the reader can open it."""
+        return next((each for each in self.causes or () if each.file), next(iter(self.causes or ()), None))
+
+    @property
     def verdicts(self) -> list[Verdict | None]:
         return [self.verdict, *(check.verdict for check in self.checks)]
 

@@ -23,9 +23,7 @@ def sentence(run: Run, quote: Quote = str) -> str:
     if run.outcome == "error":
         return _error(run, [row for row in rows if row.status == "failed"], quote)
     if failing := [row for row in rows if row.regressed and not row.accepted]:
-        first = [row for row in failing if findings.word(row) == findings.word(failing[0])]
-        worst = max(first, key=lambda row: row.change.estimate if row.change else 0)
-        return f"{quote(worst.id)} {_fault(worst)}{_place(worst, quote)}{_others(failing)}."
+        return f"{quote(failing[0].id)} {_fault(failing[0])}{_place(failing[0], quote)}{_others(failing)}."
     if run.reaches_no_row:
         return "Nothing that the rows run has changed, so none was measured."
     if run.outcome == "undecided":
@@ -80,10 +78,7 @@ def _fault(row: Row) -> str:
 
 
 def _place(row: Row, quote: Quote) -> str:
-    """A cause with a file goes first, since the reader can open it."""
-    causes = row.causes or []
-    cause = next((each for each in causes if each.file), next(iter(causes), None))
-    if cause is None:
+    if (cause := row.culprit) is None:
         return ""
     where = " at " + quote(f"{cause.file}:{cause.line}") if cause.file else ""
     return f", from {quote(cause.name)}{where}"

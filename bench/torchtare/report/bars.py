@@ -1,53 +1,44 @@
-"""Lays out ratios as bars with their intervals. The page draws them in plain HTML, which fits any width."""
+"""Lays out figures as bars with their intervals. The page draws them in plain HTML, which fits any width."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from torchtare.model.results import Interval
-from torchtare.report import units
 
 
 class Mark(NamedTuple):
     label: str
-    ratio: Interval
+    value: Interval
+    figure: str
+    """The value in words."""
     aside: str = ""
     tone: str = ""
     """The class that colours it."""
     limit: float | None = None
-    """Its threshold or its budget, as a ratio."""
-
-
-class Bar(NamedTuple):
-    """Each place is a percentage of the plot's width."""
-
-    mark: Mark
-    figure: str
-    zero: float
-    estimate: float
-    low: float
-    high: float
-    limit: float | None
+    """Its threshold or its budget."""
+    dots: Sequence[float] = ()
+    diamonds: Sequence[float] = ()
 
 
 class Plot(NamedTuple):
-    bars: list[Bar]
+    marks: Sequence[Mark]
     caption: str
+    zero: float
+    """The value that the bars start from."""
+    left: float
+    right: float
+
+    def place(self, value: float) -> float:
+        """A percentage of the plot's width."""
+        return round(100 * min(1, max(0, (value - self.left) / (self.right - self.left))), 2)
 
 
-def laid_out(marks: Sequence[Mark], caption: str) -> Plot | None:
+def laid_out(marks: Sequence[Mark], caption: str, zero: float = 1) -> Plot | None:
     """One wide interval must not squeeze all the bars, so it is cut off at the edge. Its figures stand beside it."""
     if not marks:
         return None
-    points = [1, *(each.ratio.estimate for each in marks), *(each.limit for each in marks if each.limit)]
-    reach = max(0.02, max(points) - min(points))
-    left = max(min(points) - reach, min(*points, *(each.ratio.low for each in marks))) - reach / 50
-    right = min(max(points) + reach, max(*points, *(each.ratio.high for each in marks))) + reach / 50
-
-    def place(ratio: float) -> float:
-        return round(100 * min(1, max(0, (ratio - left) / (right - left))), 2)
-
-    def bar(mark: Mark) -> Bar:
-        estimate, low, high = map(place, mark.ratio)
-        return Bar(mark, units.ratio(mark.ratio), place(1), estimate, low, high, mark.limit and place(mark.limit))
-
-    return Plot(list(map(bar, marks)), caption)
+    points = [zero, *(each.value.estimate for each in marks), *(each.limit for each in marks if each.limit)]
+    ends = [*points, *(end for each in marks for end in (*each.value, *each.dots, *each.diamonds))]
+    reach = max(0.02 * max(points), max(points) - min(points))
+    left, right = max(min(points) - reach, min(ends)), min(max(points) + reach, max(ends))
+    return Plot(marks, caption, zero, left - reach / 50, right + reach / 50)

@@ -36,7 +36,8 @@ _CHECKS = {
     "total": "slower at exit",
     **readings.FAULTS,
 }
-_MAX_GROUPS_TO_REPRODUCE = 8
+_MOST_GROUPS_IN_A_COMMAND = 4
+THE_WORKLOAD = "the workload itself got slower"
 _SHARE_OF_A_BUSY_MACHINE = 0.2
 
 
@@ -52,7 +53,41 @@ def word(row: Row) -> str:
 
 
 def by_urgency(rows: list[Row]) -> list[Row]:
-    return sorted(rows, key=lambda row: _URGENCY_ORDER.index(word(row)))
+    """Among rows with one word, the largest change comes first, in times its threshold."""
+
+    def size(row: Row) -> float:
+        changes = [row.change, *(check.change for check in row.checks if check.verdict in ("slower", "unsure"))]
+        return max((abs(each.estimate - 1) for each in changes if each), default=0) / row.threshold
+
+    return sorted(rows, key=lambda row: (_URGENCY_ORDER.index(word(row)), -size(row)))
+
+
+def worst(run: Run) -> Row | None:
+    """The row that does most to keep the run from passing."""
+    rows = (row for row in by_urgency(run.rows) if not row.accepted or row.status == "failed")
+    return next((row for row in rows if row.status == "failed" or row.regressed or doubts.blocks(row, run)), None)
+
+
+def warnings(run: Run) -> dict[str, list[str]]:
+    """Maps each warning to the rows that have it."""
+    warned: dict[str, list[str]] = {}
+    for row in by_urgency(run.rows):
+        for warning in row.warnings:
+            warned.setdefault(warning, []).append(row.id)
+    return warned
+
+
+def unmeasured(run: Run, status: str) -> dict[str, list[str]]:
+    """Maps each reason to the rows that it applies to. A whole group has one name."""
+    sizes = Counter(row.group.id for row in run.rows)
+    reasons: dict[str, dict[str, list[str]]] = {}
+    for row in run.rows:
+        if row.status == status and row.verdict != "removed" and not row.unreached:
+            reasons.setdefault(str(row.reason), {}).setdefault(row.group.id, []).append(row.id)
+    return {
+        why: [name for group, ids in own.items() for name in ([f"{group}/*"] if 1 < len(ids) == sizes[group] else ids)]
+        for why, own in reasons.items()
+    }
 
 
 def headline(run: Run) -> tuple[str, str]:
@@ -101,10 +136,7 @@ def busy(run: Run) -> str:
     """Says that the machine was busy, or nothing."""
     if run.busy_share is None or run.busy_share < _SHARE_OF_A_BUSY_MACHINE:
         return ""
-    return (
-        f"The machine was busy: other programs used {run.busy_share:.0%} of its cores' time. Absolute times "
-        "may read up to two or three times too high. Per cents come from steps that ran side by side, so they hold."
-    )
+    return f"The machine was busy ({run.busy_share:.0%} of its cores), so times may read high. The per cents hold."
 
 
 def explanations(run: Run) -> list[tuple[Row, str]]:
@@ -140,16 +172,31 @@ def patched_functions(run: Run) -> list[str]:
     return lines
 
 
-def reproduction(run: Run) -> str:
-    """The command that measures the failing rows again, or nothing when none failed."""
-    failing = [row for row in by_urgency(run.rows) if word(row) in _URGENCY_ORDER[: _URGENCY_ORDER.index("accepted")]]
-    groups = list(dict.fromkeys(f"{row.group.id}/" for row in failing))[:_MAX_GROUPS_TO_REPRODUCE]
-    for name in ("host", "device", "p99", "residue") if groups else ():  # A gate refuses to fail on what no row has.
+def next_command(run: Run) -> list[str]:
+    """The command that measures the worst row again, or the undecided ones with the time to decide them."""
+    if (row := worst(run)) is None:
+        return []
+    command, groups = run.command, [f"{row.group.id}/"]
+    if run.outcome == "undecided":
+        if not run.time_to_decide:
+            return []
+        at = command.index("--time") if "--time" in command else len(command)
+        command = [*command[:at], "--time", units.duration(run.time_to_decide), *command[at + 2 :]]
+        groups = list(dict.fromkeys(f"{each.group.id}/" for each in run.rows if doubts.blocks(each, run)))
+        if len(groups) > _MOST_GROUPS_IN_A_COMMAND:
+            return command
+    for name in ("host", "device", "p99", "residue"):  # A gate refuses to fail on what no row has.
         having = [f"{row.group.id}/" for row in run.rows if any(check.name == name for check in row.checks)]
         groups += having[:1] * set(having).isdisjoint(groups)
-    return (
-        redaction.for_a_shell([*run.command, *(part for group in groups for part in ("-k", group))]) if groups else ""
-    )
+    return [*command, *(part for group in groups for part in ("-k", group))]
+
+
+def next_title(run: Run) -> str:
+    return "To decide it" if run.outcome == "undecided" else "Reproduce"
+
+
+def reproduction(run: Run) -> str:
+    return redaction.for_a_shell(next_command(run))
 
 
 def _card(card: GpuRecord) -> str:
@@ -216,19 +263,19 @@ def _blame(row: Row, absent: Row | None, run: Run) -> str | None:
     if row.verdict != "slower":
         return None
     if row is absent or row.group.feature is None:
-        return _blame_torch(row, run) or "the workload itself got slower"
+        return _blame_torch(row, run) or THE_WORKLOAD
     if absent is not None and absent.verdict == "slower":
         source = "torch" if _blame_torch(absent, run) else "the workload"
-        return f"the absent row is slower too, so {source} accounts for some or all of this"
+        return f"the step is slower without the feature too, so {source} accounts for some or all of this"
     if absent is None or absent.verdict not in ("same", "faster"):
-        return "with no decided absent row, the workload and the feature cannot be told apart"
+        return "with no verdict on the step without the feature, the workload and the feature cannot be told apart"
     head = row.sides[HEAD]
     added = head.per_step.estimate - row.sides[BASE].per_step.estimate
     each = ""
     if head.events and row.has_cost_per_event:
         events = f"each of {units.count(head.events)} events" if head.events > 1 else "each event"
         each = f": {units.cost(added / head.events, row, signed=True)} for {events}"
-    return f"the absent row is not slower, so the feature got slower, not the workload{each}"
+    return f"the step is no slower without it, so the feature got slower, not the workload{each}"
 
 
 def _more_memory(row: Row) -> str | None:

@@ -14,16 +14,14 @@ Table = tuple[list[str], list[list[str]]]
 """A table is its column titles and its lines of cells."""
 
 
-def tables(run: Run, footnotes: Footnotes, *, with_side_costs: bool) -> list[str]:
+def tables(run: Run, footnotes: Footnotes) -> list[str]:
     """Returns up to three tables for each case, parameter set and device."""
     blocks = []
     for title, rows in by_case(run).items():
         titles, lines = main_table(run, rows)
         marked = [[*line, footnotes.marks(row.warnings)] for line, row in zip(lines, rows, strict=True)]
         blocks.append(f"{title}   ({effort(rows)})\n{table([*titles, ''], marked, words=2)}")
-        blocks += (
-            table(titles, lines, words=2) for titles, lines in further_tables(rows, with_side_costs=with_side_costs)
-        )
+        blocks += (table(titles, lines, words=2) for titles, lines in further_tables(rows))
     return blocks
 
 
@@ -54,9 +52,9 @@ def by_case(run: Run) -> dict[str, list[Row]]:
     return cases
 
 
-def further_tables(rows: list[Row], *, with_side_costs: bool = True) -> Iterator[Table]:
+def further_tables(rows: list[Row]) -> Iterator[Table]:
     """Yields the tables of host times and side costs, without the columns that are empty in every row."""
-    for titles, cells_of in [(_HOST_HEADER, _host_cells), *[(SIDE_COST_HEADER, side_cost_cells)] * with_side_costs]:
+    for titles, cells_of in [(_HOST_HEADER, _host_cells), (SIDE_COST_HEADER, side_cost_cells)]:
         shown, figures = without_empty((titles, list(map(cells_of, rows))), titles)
         if shown:
             lines = [[*label, *each] for label, each in zip(_labels(rows), figures, strict=True)]

@@ -1,7 +1,7 @@
-"""The two short tables that end a run: what each feature costs, and the side costs that stand out."""
+"""A run in short: what each row costs, and the side costs that stand out."""
 
 from torchtare.model.plan import HEAD
-from torchtare.model.results import Interval, Row, Run
+from torchtare.model.results import Row, Run
 from torchtare.report import overheads, units
 from torchtare.report.overheads import SIDE_COST_HEADER, Table
 from torchtare.stats import verdicts
@@ -9,37 +9,33 @@ from torchtare.stats import verdicts
 _TIMES_THE_USUAL_TAIL = 3
 _STEPS_OF_A_SLOW_SWITCH = 100
 _SECONDS_OF_A_SLOW_SWITCH = 0.1
+_SIDE_COSTS = {
+    "p99 step": "its p99 step takes {}",
+    "memory kept": "it keeps {}",
+    "enter": "starting it takes {}",
+    "leave": "stopping it takes {}",
+    "residue": "once it is off, steps stay slower by {}",
+}
 
 
-def features(run: Run) -> Table:
-    """A line for each group. Its first two columns hold text."""
-    groups: dict[str, dict[str, Row]] = {}
-    for row in run.rows:
-        if row.status != "skipped":
-            groups.setdefault(row.group.id, {})[row.state] = row
-    has_several_devices = len({row.group.device for row in run.rows if row.status != "skipped"}) > 1
-    lines = []
-    for states in groups.values():
-        first = next(iter(states.values()))
-        case = f"{first.group.suite}/{first.group.variant}" + f" on {first.group.device}" * has_several_devices
-        step = units.cost(first.sides[HEAD].per_step.estimate, first) if HEAD in first.sides else "failed"
-        idle, active = states.get("idle"), states.get("active")
-        lines.append([first.group.feature or "", case, step, *_cells(idle), *_cells(active), _total(active)])
-    titles = ["feature", "case", "baseline", "idle", "per event", "active", "per event", "with exit"]
-    return overheads.without_empty((titles, lines), titles[2:])
-
-
-def side_costs(run: Run) -> Table:
-    """A line for each row that has a side cost which stands out, with only those costs."""
+def costs(run: Run) -> Table:
+    """A line for each row, with the dearest first. A baseline is left out beside the rows that are held against it."""
     measured = [row for row in run.rows if row.status == "ok"]
-    baselines = {row.group.id: row for row in reversed(measured)}
-    lines = [
-        [row.id, *(cell * (title in shown) for title, cell in zip(SIDE_COST_HEADER, cells, strict=True))]
-        for row in measured
-        if (shown := standing_out(row, baselines[row.group.id]))
-        for cells in [overheads.side_cost_cells(row)]
-    ]
-    return overheads.without_empty((["row", *SIDE_COST_HEADER], lines), SIDE_COST_HEADER)
+    priced = {row.group.id for row in measured if row.sides[HEAD].overhead}
+    rows = [row for row in measured if row.sides[HEAD].overhead or row.group.id not in priced]
+    rows.sort(key=_cost, reverse=True)
+    titles = ["row", "adds", overheads.interval_title(run), "added", "with exit", "a step", "budget"]
+    return overheads.without_empty((titles, list(map(_cells, rows))), titles[1:])
+
+
+def side_cost_sentences(run: Run) -> list[tuple[Row, str]]:
+    measured = [row for row in run.rows if row.status == "ok"]
+    baselines, found = {row.group.id: row for row in reversed(measured)}, []
+    for row in measured:
+        cells = dict(zip(SIDE_COST_HEADER, overheads.side_cost_cells(row), strict=True))
+        shown = standing_out(row, baselines[row.group.id])
+        found.append((row, ", and ".join(text.format(cells[key]) for key, text in _SIDE_COSTS.items() if key in shown)))
+    return [each for each in found if each[1]]
 
 
 def standing_out(row: Row, baseline: Row) -> set[str]:
@@ -60,24 +56,18 @@ def standing_out(row: Row, baseline: Row) -> set[str]:
     return found
 
 
-def _cells(row: Row | None) -> list[str]:
-    if row is None or row.status == "failed":
-        return ["failed" if row else "", ""]
-    overhead = row.sides[HEAD].overhead
-    return [_with_margin(overhead) if overhead else "", overheads.per_event(row).partition(" ±")[0]]
+def _cost(row: Row) -> tuple[float, float]:
+    head = row.sides[HEAD]
+    ratios = (each.estimate for each in (head.overhead, row.total_overhead) if each)
+    return max(ratios, default=0), head.per_step.estimate
 
 
-def _total(row: Row | None) -> str:
-    """The total is given only where the work at exit clearly adds to the steps."""
-    overhead = row.sides[HEAD].overhead if row and row.status == "ok" else None
-    total = row.total_overhead if row else None
-    if not (total and overhead):
-        return ""
-    return _with_margin(total) if (total.low if total.is_bounded else total.estimate) > overhead.high else ""
-
-
-def _with_margin(ratio: Interval) -> str:
-    if not ratio.is_bounded:
-        return f"{units.percent(ratio.estimate)} ±?"
-    points = ratio.margin * 100
-    return f"{units.percent(ratio.estimate)} ±{points:,.{0 if points >= 9.95 else 1}f}"
+def _cells(row: Row) -> list[str]:
+    """The total, which has the work that is put off until the feature stops, is given wherever it is larger."""
+    step, overhead, total = row.sides[HEAD].per_step.estimate, row.sides[HEAD].overhead, overheads.total_cell(row)
+    figures = ["", "", "", ""]
+    if overhead:
+        added, percent = step - step / overhead.estimate, units.percent(overhead.estimate)
+        is_larger = total != percent and _cost(row)[0] > overhead.estimate
+        figures = [percent, units.span(overhead), units.cost(added, row, signed=True), total * is_larger]
+    return [row.id, *figures, units.cost(step, row), overheads.budget_cell(row)]

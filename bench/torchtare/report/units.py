@@ -47,7 +47,7 @@ def percent(ratio: float) -> str:
 
 def span(interval: Interval) -> str:
     if not interval.is_bounded:
-        return "too few trials for an interval"
+        return "no interval yet"
     return f"{percent(interval.low).removesuffix('%')} .. {percent(interval.high)}"
 
 
