@@ -180,10 +180,10 @@ def smoke(session: nox.Session) -> None:
 
 
 @nox.session
-def unit(session: nox.Session) -> None:
-    """Run only the unit tests, which take under a minute. Arguments after -- go to pytest."""
+def quick(session: nox.Session) -> None:
+    """Run the unit tests that need no browser and no long simulation. Arguments after -- go to pytest."""
     install(session, "tests")
-    session.run("pytest", "--numprocesses=2", "--dist=loadfile", "tests/unit", *session.posargs)
+    session.run("pytest", "--numprocesses=2", "--dist=loadfile", "-m", "not thorough", "tests/unit", *session.posargs)
 
 
 @nox.session

@@ -9,6 +9,16 @@ from projects import Project
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 hypothesis.settings.load_profile("seeded")
 
+_CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Tests that run side by side get a core each. They would otherwise be each other's noise, and need more trials."""
+    if _CORES and (worker := os.environ.get("PYTEST_XDIST_WORKER")):
+        own = _CORES[int(worker.removeprefix("gw")) % len(_CORES)]
+        os.sched_setaffinity(0, _CORES if item.get_closest_marker("all_cores") else [own])
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _apart_from_the_user(tmp_path_factory):

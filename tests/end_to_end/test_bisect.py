@@ -70,6 +70,7 @@ def test_a_slowdown_behind_a_broken_commit_is_a_range(project):
     assert [each["commits"] for each in result.report["ranges"]] == [commits]
 
 
+@pytest.mark.slow
 def test_it_blames_the_merge_that_brought_a_slowdown_in(project):
     good = begin(project)
     project.git("checkout", "-qb", "topic")
@@ -93,6 +94,7 @@ def test_it_follows_a_quantity_in_fail_on(project):
     assert "its peak memory went from" in result.out
 
 
+@pytest.mark.slow
 def test_it_goes_on_after_an_interruption(project):
     good = begin(project)
     commits = [release(project, f"number {n}", parse=2000 if n < 5 else 20_000) for n in range(8)]
@@ -120,6 +122,7 @@ def test_in_a_pytorch_checkout_each_commit_is_a_patch_to_the_installed_torch(pro
     assert (result.code, culprits) == (1, [(commits[1], "Identity.forward")]), result
 
 
+@pytest.mark.slow
 def test_a_commit_that_does_not_build_is_stepped_over(project):
     project.write({"torchtare.conf.yaml": "build: test ! -e unbuildable"})
     good = begin(project)

@@ -133,6 +133,7 @@ def test_the_trace_command_prints_the_calls_as_a_tree(clone, project):
     assert [(len(line) - len(line.lstrip())) // 2 for line in lines] == [0, 1, 2, 3, 2, 0, 1, 2, 3, 2]
 
 
+@pytest.mark.slow
 def test_once_cached_the_trace_needs_no_compiler(clone, project):
     assert (
         events(project.run("run", "dispatch", "-k", "clone/dispatch_trace/cpu/idle", *QUICKLY, env={"CXX": "false"}))

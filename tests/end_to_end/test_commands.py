@@ -68,6 +68,7 @@ def offline(project):
     return project
 
 
+@pytest.mark.all_cores
 def test_a_module_is_gated_and_repeated_by_its_command(project, monkeypatch):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := project.root.parent / "summary.md"))
     project.write({"shop/__init__.py": "", "shop/fit.py": train()})
@@ -87,6 +88,7 @@ def test_a_shell_script_that_replaces_the_import_path_runs_each_sides_own_code(p
 
 
 @pytest.mark.slow
+@pytest.mark.all_cores
 def test_under_torchrun_the_rank_that_grew_is_named(offline):
     join = 'torch.distributed.init_process_group("gloo"); rank = torch.distributed.get_rank()'
     offline.write({"train.py": train(before=join)})
@@ -99,6 +101,7 @@ def test_under_torchrun_the_rank_that_grew_is_named(offline):
 
 
 @pytest.mark.slow
+@pytest.mark.all_cores
 def test_ranks_that_a_script_spawns_on_a_fixed_port_count_a_features_events(offline):
     offline.write({"train.py": train(ON_PORT[1], before=ON_PORT[0])})
     result = offline.run("run", "--feature", "module_hooks", "--threshold", "500%", "--", "python", "train.py")
@@ -122,6 +125,7 @@ def test_copies_that_want_one_port_and_one_lock_are_measured_side_by_side(projec
     assert (result.code, row["warnings"]) == (1, []), result
 
 
+@pytest.mark.slow
 def test_copies_that_lock_a_shared_file_run_one_after_another(project):
     takes = "import fcntl; lock = open(os.environ['XDG_CACHE_HOME'] + '/one', 'w'); fcntl.flock(lock, fcntl.LOCK_EX)"
     project.write({"train.py": train(before=takes)})
@@ -129,6 +133,7 @@ def test_copies_that_lock_a_shared_file_run_one_after_another(project):
     assert (result.code, any("one after another" in each for each in row["warnings"])) == (1, True), result
 
 
+@pytest.mark.all_cores
 def test_a_program_has_its_own_variables_cores_and_threads(project):
     sees = "print('sees', torch.get_num_threads(), len(os.sched_getaffinity(0)), os.environ.get('OMP_NUM_THREADS'))"
     suite = """
@@ -190,6 +195,7 @@ def test_sides_are_compared_sample_for_sample(project, base, head, samples, code
     assert ("sample for sample" in result.out) == (samples[0] != samples[1])
 
 
+@pytest.mark.slow
 def test_a_program_with_no_optimizer_steps_at_its_model(project):
     script = """
         import torch
@@ -242,6 +248,7 @@ def test_a_command_that_cannot_be_stepped_gets_its_output_and_the_fix(project):
     assert "did you mean 'extra'?" in reasons["named"]
 
 
+@pytest.mark.slow
 def test_init_writes_a_suite_for_a_command_and_python_takes_one(project):
     project.write({"train.py": train()}).commit()
     assert project.run("init", "--", "python", "train.py", "a b", "${x}").code == 0
@@ -254,6 +261,7 @@ def test_init_writes_a_suite_for_a_command_and_python_takes_one(project):
     assert [(row.id, row.status) for row in result.rows] == [("command/train/cpu/plain", "ok")]
 
 
+@pytest.mark.slow
 def test_a_program_that_takes_the_gpu_gets_a_row_there_also_if_it_replays_its_step(project):
     script = """
         import simulator, torch

@@ -68,12 +68,14 @@ def test_one_member_that_fires_is_no_proof_of_the_other(project):
     assert "'dead'" in row["reason"]
 
 
+@pytest.mark.slow
 def test_only_the_members_that_have_an_absent_state_must_fall_silent_in_it(project):
     result = run(project, "[[a, removable], [a, stuck]]")
     assert result.rows["s/c/a+removable/cpu/absent"]["status"] == "ok", result
     assert "was not removed" in result.rows["s/c/a+stuck/cpu/absent"]["reason"]
 
 
+@pytest.mark.slow
 def test_a_gate_tells_a_dearer_feature_from_a_slower_workload(project):
     project.write_shop().commit()
     library = (project.root / "shop/__init__.py").read_text()

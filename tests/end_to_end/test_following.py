@@ -121,7 +121,8 @@ def test_a_row_whose_entry_has_changed_is_measured(project):
     assert (result.code, unreached(result)) == (1, {"other"}), result
 
 
-@pytest.mark.parametrize("start", [["python"], pytest.param(["env", "python"], marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("start", [["python"], ["env", "python"]])
 def test_a_program_is_watched_in_its_loader_and_briefly_for_its_readme(project, start):
     project.may_reach_no_row = True
     command = "--threshold", "100%", "--", *start, "train.py"
@@ -134,6 +135,7 @@ def test_a_program_is_watched_in_its_loader_and_briefly_for_its_readme(project, 
     assert (result.code, unreached(result)) == (1, set()), result
 
 
+@pytest.mark.slow
 def test_past_commits_that_do_not_reach_a_row_carry_it_forward_and_a_bisection_passes_over_them(project):
     first = shop(project, "quick").git("rev-parse", "HEAD")
     project.write({"README.md": "Sells more."}).commit()

@@ -77,6 +77,7 @@ def test_a_limit_fails_a_run(project, limits, code, standings):
     assert (result.code, found) == (code, standings), result
 
 
+@pytest.mark.slow
 def test_a_p99_that_has_too_few_steps_is_not_printed_and_does_not_pass(project):
     project.write(
         {"w.py": "import time\n\ndef serve():\n    return lambda: time.sleep(0.1)"} | suite("limits: {p99: 1s}")
@@ -87,6 +88,7 @@ def test_a_p99_that_has_too_few_steps_is_not_printed_and_does_not_pass(project):
     assert "a p99 takes 500 steps" in result.out
 
 
+@pytest.mark.all_cores
 def test_a_case_names_its_threads(project):
     text = "import torch\n\ndef serve(threads):\n    assert torch.get_num_threads() == threads\n    return int"
     cases = [{"name": f"n{n}", "workload": "w.py:serve", "params": {"threads": n}, "threads": n} for n in (1, 2)]
@@ -109,6 +111,7 @@ LINGERING = """
 """
 
 
+@pytest.mark.slow
 def test_a_new_residue_fails_a_gate(project):
     project.write_shop().write({"features.py": LINGERING, "c.yaml": "fail_on: [residue]"})
     library = (project.root / "shop/__init__.py").read_text()
@@ -131,6 +134,7 @@ MODELS = """
 """
 
 
+@pytest.mark.slow
 def test_a_new_graph_break_fails_a_gate(project):
     model = "import torch\n\ndef model(x):\n    x = x + 1\n    {}\n    return x * 2\n"
     workload = """

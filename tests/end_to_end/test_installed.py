@@ -71,6 +71,7 @@ def test_from_the_wheel_the_tutorial_ends_in_a_gate_that_names_the_guilty_functi
     assert "fsdp/fsdp2[model=linear]/fsdp_prefetch/cpu/idle" in project.run("list").out
     project.run("init")
     project.commit()
+    project.prints_everything = False
     model = project.root / "torchtare.bench" / "example_model.py"
     assert GUARD in model.read_text()
     model.write_text(model.read_text().replace(GUARD, ""))
@@ -93,7 +94,7 @@ def test_from_the_wheel_the_tutorial_ends_in_a_gate_that_names_the_guilty_functi
     page = (project.root / "torchtare.bench/results/gate.html").as_uri()
     with browsing.opened(page, allowed=page) as browser:
         assert "torchtare.bench/example_model.py:11" in browser.inner_text("body")
-        assert browser.locator("#samples-idle-base use").count() >= 4
+        assert browser.locator(".states .bar", has_text="idle, base").locator(".dot").count() >= 4
 
 
 def test_a_project_of_the_earlier_init_still_fails_its_gate_through_the_new_workflow(project, tmp_path):
@@ -113,6 +114,6 @@ def test_a_project_of_the_earlier_init_still_fails_its_gate_through_the_new_work
     path = f"{project.command.parent}:{os.environ['PATH']}"
     done = workflows.run_step(workflows.load(workflow), "Gate", project.root, tmp_path, BASE=base, PATH=path)
     assert done.returncode == 1, done
-    assert "SLOWER     example/forward[batch=16]/activation_log/cpu/idle" in done.stdout
+    assert "example/forward[batch=16]/activation_log/cpu/idle is slower" in done.stdout
     assert base[:7] in done.stdout
     assert list(folder.glob("results/runs/*.json"))

@@ -81,6 +81,7 @@ def test_a_cost_that_depends_on_the_order_of_imports_is_found_by_the_long_trials
     assert result.column("verdict") == {"s/a/cpu/plain": "slower"}, result
 
 
+@pytest.mark.slow
 def test_a_config_can_have_every_worker_import_for_itself(gate):
     shop = "import plain\ndef step():\n    return sum(range(20000))"
     result, imports = gate({"plain": ""}, shop, shop, "--all", config="share_imports: false")

@@ -150,6 +150,7 @@ def test_what_a_feature_does_when_it_stops_is_in_the_total_alone(project):
     assert active["horizon"]["seconds"] >= 0.3
 
 
+@pytest.mark.slow
 def test_real_ranks_run_for_long_and_exit(project):
     workload = """
         import torch

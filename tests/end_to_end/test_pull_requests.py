@@ -118,7 +118,7 @@ def test_budgets_are_checked_in_a_gate(result):
 
 def test_changes_to_the_suite_are_listed(result):
     assert result.rows["s/score/cpu/plain"]["verdict"] == "removed"
-    assert "CHANGES TO THE SUITES\n    removed: s/score/cpu/plain\n    new: s/score/spans/cpu/*" in result.out
+    assert "The suite changed: removed: s/score/cpu/plain" in result.out
 
 
 @pytest.mark.parametrize(

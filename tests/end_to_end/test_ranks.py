@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.all_cores
+
 LIBRARY = """
     import time
     import torch
@@ -58,6 +60,7 @@ def test_one_slow_rank_fails_the_gate_and_is_named(project):
     assert (row["causes"][0]["name"], row["causes"][0]["file"]) == ("step", "shop.py")
 
 
+@pytest.mark.slow
 def test_identical_sides_pass_on_loopback_with_turns_of_a_set_length(project):
     write(project, "workload: 'w.py:inspected', ranks: 3, slice: 50ms").commit()
     result = project.run("gate", "s.yaml", "--base", "HEAD", "--threshold", "200%", "--all")
@@ -89,6 +92,7 @@ def test_calibrating_adds_the_same_steps_on_every_rank(project):
     assert result.code == 0, result
 
 
+@pytest.mark.slow
 def test_the_record_that_torch_keeps_of_collectives_is_not_taken_for_a_leak(project):
     result = write(project, "workload: 'w.py:work', ranks: 2").run("run", "s.yaml")
     [row] = result.rows.values()

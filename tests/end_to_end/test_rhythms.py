@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+pytestmark = pytest.mark.all_cores
+
 WORKLOADS = """
     import contextlib, itertools, os, time
     import torchtare

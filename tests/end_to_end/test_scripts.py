@@ -83,7 +83,7 @@ def test_states_differ_by_their_arguments_under_a_budget(project):
 
 def test_the_code_after_the_loop_counts_in_a_script_that_ends_within_the_horizon(project):
     project.write(train(in_each_step="sum(range(20000))")).commit()
-    project.write(train(in_each_step="sum(range(20000))", after="sum(range(100_000_000))"))
+    project.write(train(in_each_step="sum(range(20000))", after="sum(range(200_000_000))"))
     project.runs_for_long = True
     result = project.run("gate", "--script=train.py", "--threshold=40%", "--", "--steps=1200")
     [row] = result.rows.values()
@@ -118,6 +118,7 @@ def test_data_loader_workers_work(project, start):
     assert sorted(path.name for path in project.root.iterdir()) == ["results", "train.py"]
 
 
+@pytest.mark.slow
 def test_inference_steps_at_a_function_of_the_script_or_of_a_module_that_it_finds_late(project):
     files = {
         "serve.py": """
@@ -170,6 +171,7 @@ def test_a_script_that_cannot_be_stepped_is_told_the_fix(project):
     assert "name its step with --step" in reasons["waits"]
 
 
+@pytest.mark.slow
 def test_a_step_that_ends_inside_compiled_code_survives_restarts_of_the_profiler(project):
     script = """
         import torch
@@ -196,6 +198,7 @@ def test_python_passes_a_script_its_arguments(project):
     assert "invalid int value: 'many'" in result.rows[0].reason
 
 
+@pytest.mark.slow
 def test_a_script_that_the_base_lacks_is_new(project):
     project.write({"notes.txt": ""}).commit()
     # Its steps end inside a label, which must not outlive the profiler that saw it begin.
@@ -209,11 +212,14 @@ def test_a_script_that_the_base_lacks_is_new(project):
     assert result.rows["script/train/profiler/cpu/active"]["events"] > 5
 
 
-@pytest.mark.parametrize(("ending", "cause"), [("raise SystemExit(1)", "exited with 1"), ("[][0]", "IndexError")])
+@pytest.mark.parametrize(
+    ("ending", "cause"),
+    [("raise SystemExit(1)", "exited with 1"), pytest.param("[][0]", "IndexError", marks=pytest.mark.slow)],
+)
 def test_a_head_that_fails_after_its_loop_is_named_with_the_cause_on_the_last_line(project, ending, cause):
     script = "def step():\n    sum(range(50000))\nfor _ in range(1500):\n    step()\n"
     project.write({"train.py": script}).commit()
-    project.write({"train.py": script + ending})
+    project.write({"train.py": script + ending}).prints_everything = False
     result = project.run("gate", "--script=train.py", "--step=step", "--threshold=100%", "--horizon=1h")
     last = result.out.splitlines()[-1]
     assert (result.code, "on the head: " in last, cause in last, "'horizon'" in result.out) == (3, True, True, False), (

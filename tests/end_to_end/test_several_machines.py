@@ -7,6 +7,8 @@ import pytest
 import hosts
 from projects import REPOSITORY, eventually
 
+pytestmark = pytest.mark.all_cores
+
 LIBRARY = """
     import os, pathlib, socket, time
     import torch

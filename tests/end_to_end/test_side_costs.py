@@ -163,6 +163,7 @@ def test_a_changed_path_through_the_compiler_is_a_warning(project):
     assert paths["s/a/module_hooks/cpu/absent"] == ""
 
 
+@pytest.mark.slow
 def test_a_label_is_clocked_apart_from_the_step_and_from_the_profilers_other_work(project):
     workload = """
         import time, torch

@@ -117,6 +117,7 @@ def test_a_slower_host_is_reported_while_the_device_hides_it(project, config, co
     assert [check["name"] for check in row["checks"]] == ["host" if code else "memory"]
 
 
+@pytest.mark.slow
 def test_long_runs_take_turns_on_the_device_and_exit(project):
     project.write({"s.yaml": suite("name: a, features: Exposed"), "w.py": CODE, "shop.py": "host = 0.0005"})
     result = run(project, "run", "s.yaml", "--horizon", "40")
@@ -137,6 +138,7 @@ def test_workers_that_do_not_fit_take_turns_whole_and_one_that_never_fits_fails_
     assert "out of memory" in result.rows["s/a[memory=2000]/Hidden/cuda/active"]["reason"]
 
 
+@pytest.mark.slow
 def test_peak_memory_on_the_gpu_is_judged_apart_from_the_hosts(project):
     code = CODE.replace("memory << 20", "shop.megabytes << 20")
     project.write({"s.yaml": suite("name: a, fail_on: [peak_memory]"), "w.py": code})

@@ -115,6 +115,7 @@ def test_a_slower_kernel_under_a_step_that_the_host_bounds_is_found_on_an_exclus
     assert (reading["checks"][0]["verdict"], "time on the device was not measured" in result.out) == ("unsure", True)
 
 
+@pytest.mark.slow
 def test_a_script_runs_to_its_horizon_on_the_device(project):
     script = "import simulator\ndef step():\n    simulator.launch({})\nfor _ in range(100_000):\n    step()\n"
     project.write({"train.py": script.format(0.001)}).commit()

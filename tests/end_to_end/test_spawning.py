@@ -32,6 +32,7 @@ def run(project, *args):
     return project.run(*args, env={"PYTHONPATH": str(project.root / "site")})
 
 
+@pytest.mark.slow
 def test_a_workload_that_breaks_in_a_fork_is_measured_through_its_exit(project):
     result = run(write(project, "workload: 'w.py:work'"), "run", "--horizon", "20")
     [row] = result.rows.values()

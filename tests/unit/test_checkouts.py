@@ -24,6 +24,8 @@ from torchtare.sides.assembly import Comparison, SideSpec, assemble
 from torchtare.sides.sources import Sources
 from torchtare.spec.loading import Request, Spec
 
+pytestmark = pytest.mark.thorough
+
 needs_lfs = pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
 
 

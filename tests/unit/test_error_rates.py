@@ -12,6 +12,8 @@ from torchtare.model.samples import Process, Usage
 from torchtare.quantities.step import Step
 from torchtare.quantities.total import Total
 
+pytestmark = pytest.mark.thorough
+
 STEP = 0.05
 
 

@@ -110,7 +110,7 @@ def test_a_record_with_a_clocked_event_and_its_times_opens_with_nothing_lost():
 
 @pytest.mark.parametrize("file", sorted(FORMAT_1.glob("*run.json")), ids=lambda file: file.name)
 def test_every_stored_run_can_be_shown_as_a_page(file):
-    assert 'class="dot"' in page.render(record.load(file))
+    assert '<figure class="states">' in page.render(record.load(file))
 
 
 def test_a_record_with_no_cost_for_a_step_is_refused():

@@ -19,6 +19,8 @@ from torchtare.model.jobs import Sandbox
 from torchtare.sandbox import layout
 from torchtare.sides import sandboxes
 
+pytestmark = pytest.mark.thorough
+
 START = """
 import errno, os, shutil, socket, subprocess, sys, tempfile
 from pathlib import Path

@@ -21,6 +21,8 @@ from torchtare.commands import report
 from torchtare.model.profiles import Cause
 from torchtare.spec.loading import Request
 
+pytestmark = pytest.mark.thorough
+
 IDLE, ACTIVE, CHINESE = "suite/log/spans/cpu/idle", "suite/log/spans/cpu/active", "suite/模型<i>/spans/cpu/idle"
 FLAKY = "suite/flaky.v2/spans/cpu/idle"
 
@@ -295,7 +297,9 @@ def test_asvs_own_pages_work_with_no_network_and_draw_no_line_through_a_failure(
     assert page.evaluate("[...document.querySelectorAll('.benchmark-text')].every(e => e.scrollWidth <= e.clientWidth)")
     page.locator(".benchmark-container", has_text=f"{FLAKY} overhead").click()
     expect(page.locator("#main-graph canvas").first).to_be_visible()
-    heights = page.evaluate("$('#main-graph').data('plot').getData()[0].data.map((point) => point[1])")
+    heights = page.wait_for_function("""() => (
+        $('#main-graph').data('plot').getData().find((each) => each.data.length)?.data.map((point) => point[1])
+    )""").json_value()
     assert heights == [*[1.2] * 6, None, *[1.2] * 5]
 
 

@@ -10,6 +10,8 @@ from torchtare.stats import intervals
 from torchtare.stats.estimates import Estimate
 from torchtare.stats.intervals import FEWEST_TRIALS, Risk, interval
 
+pytestmark = pytest.mark.thorough
+
 NOISES = {
     "normal": lambda draw, size: draw.normal(0, 0.02, size),
     "heavy tails": lambda draw, size: draw.normal(0, numpy.where(draw.random(size) < 0.05, 0.2, 0.01)),

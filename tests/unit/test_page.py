@@ -2,12 +2,16 @@
 
 from dataclasses import replace
 
+import pytest
+
 import browsing
 from builders import around, process, row, run
 from torchtare.model.plan import Budget
 from torchtare.model.profiles import Cause
 from torchtare.model.results import Doubt
 from torchtare.report import page
+
+pytestmark = pytest.mark.thorough
 
 HOSTILE = "</svg><script>alert(1)</script><img src=x onerror=alert(1)> $\\frac{$ 速度 \x1b"
 

@@ -12,6 +12,8 @@ from torchtare.model.plan import Side
 from torchtare.sides import changes, footprints
 from torchtare.sides.difference import Difference
 
+pytestmark = pytest.mark.thorough
+
 LIBRARY = '''
 import functools
 LIMIT = 3

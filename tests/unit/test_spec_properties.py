@@ -14,6 +14,8 @@ from torchtare.errors import UsageError
 from torchtare.spec import builtin, values
 from torchtare.spec.loading import Request, Spec
 
+pytestmark = pytest.mark.thorough
+
 in_a_project = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 SHIPPED = [*builtin.files("suite").values(), *builtin.files("config").values()]
 STYLES = st.fixed_dictionaries(

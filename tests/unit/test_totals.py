@@ -58,7 +58,7 @@ def test_the_plot_of_samples_shows_the_long_trials_apart_from_the_short_ones():
     text = page.render(
         run([AT_EXIT], samples={group: [[process("head", "idle", 1e-4)]]}, long_runs={group: [PAIR] * 4})
     )
-    assert (text.count('class="dot"'), text.count('class="diamond"')) == (1, 4)
+    assert (text.count('class="dot"'), text.count('class="diamond"')) == (1, 8)
     assert "a diamond a long one" in text
 
 

@@ -10,7 +10,7 @@ _STEPS = ("time", "instructions")
 
 
 def setup() -> None:
-    """asv's fit of steps ignores intervals, so it calls noise a change. It has no setting, and is most of asv's time."""
+    """asv's fit of steps ignores intervals, so it calls noise a change. It is slow too, and has no setting."""
     GraphSet.detect_steps = lambda *_, **__: None
     Graph.get_steps = lambda _: []
 

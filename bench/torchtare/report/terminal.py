@@ -27,7 +27,8 @@ def render(run: Run, *, verbose: bool = False) -> str:
     figures = _changes(run) if run.is_gate else screen.table(*summary.costs(run), words=1, names=0)
     remarks = [line for each in _remarks(run) for line in screen.wrapped(each)]
     is_one_pass = run.outcome == "pass" and sum(row.status == "ok" for row in run.rows) <= 1
-    blocks = [figures, _failures(run), _causes(run), remarks]
+    suite = [line for each in run.suite_changes for line in screen.wrapped(f"The suite changed: {each}")]
+    blocks = [figures, _failures(run), _causes(run), suite, remarks]
     return screen.fitted(blocks, ending, _HEIGHT_OF_A_PASS if is_one_pass else screen.HEIGHT)
 
 
@@ -87,7 +88,6 @@ def _causes(run: Run) -> list[str]:
 def _remarks(run: Run) -> Iterator[str]:
     """The most telling come first, since the last may be cut off. What holds for several rows is said once."""
     yield from (f"{_some(names)}: {each}." for each, names in _by_text(findings.explanations(run)).items())
-    yield from (f"The suite changed: {each}" for each in run.suite_changes)
     yield from watching.sentences(run)
     yield from findings.patched_functions(run)
     yield from (f"warning: {each} ({_some(names)})" for each, names in findings.warnings(run).items())

@@ -121,6 +121,7 @@ def test_a_suite_that_exists_is_never_overwritten(audited, shared_project):
     assert (shared_project.root / "suite.yaml").read_text() == before
 
 
+@pytest.mark.slow
 def test_a_program_that_is_not_repeatable_gets_only_the_known_kinds(project):
     result = project.write(train(noise="os.getpid() % 1000 / 1000")).run("audit", *QUICKLY, "--script", "train.py")
     assert list(costs(result)) == ["logging"]
