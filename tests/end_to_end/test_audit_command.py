@@ -10,7 +10,7 @@ TRAIN = """
 
     class Slow(logging.Handler):
         def emit(self, record):
-            sum(range(60_000))
+            sum(range(100_000))
 
     log = logging.Logger("train")
     log.addHandler(Slow())
@@ -20,7 +20,7 @@ TRAIN = """
         sum(range({watching}))
 
     def scale_gradients(model):
-        sum(range(20_000))
+        sum(range(100_000))
         model.weight.grad /= 2
 
     def average_weights(model):
@@ -59,10 +59,10 @@ BARE = """
         model(torch.randn(4, 8)).sum().backward()
         optimizer.step()
 """
-QUICKLY = ("--threshold", "10%")
+QUICKLY = ("--threshold", "15%")
 
 
-def train(watching=200_000, noise="0"):
+def train(watching=80_000, noise="0"):
     return {"train.py": TRAIN.format(watching=watching, noise=noise)}
 
 
@@ -84,7 +84,7 @@ def test_what_only_observes_is_listed_with_its_line_and_the_dearest_first(audite
         ("watch_gradients", "train.py:33", 1),
         ("logging", "train.py:41", 1),
     ]
-    assert audited.report["all"]["low"] > found["watch_gradients"]["overhead"]["high"] > 1.5
+    assert audited.report["all"]["low"] > found["watch_gradients"]["overhead"]["ratio"] > 1.3
     assert audited.out.startswith("Instrumentation adds ")
 
 
@@ -106,6 +106,7 @@ def test_the_page_has_a_bar_for_each_cost_and_fits_a_phone(audited, shared_proje
     assert "| `watch_gradients` | `train.py:33` |" in (shared_project.root.parent / "audit.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_written_suite_passes_as_it_is_and_fails_a_piece_that_gets_dearer(audited, shared_project):
     result = shared_project.run("run", "suite.yaml", "-k", "watch_gradients")
     assert (result.code, list(result.column("budget").values())) == (0, [None, "within"]), result

@@ -7,6 +7,7 @@ import pytest
 from projects import LIBRARY
 
 
+@pytest.mark.slow
 def test_past_commits_enter_the_history_with_their_changes_and_a_broken_one_is_stepped_over(project):
     first = project.write_shop().commit("before the range")
     project.commit("fine")

@@ -103,10 +103,12 @@ def traced(shared_project):
     ("name", "expected"),
     [("plain", TEN_LINES), ("mode", UNDER_A_MODE), ("functional", FUNCTIONALIZED_UNDER_A_MODE)],
 )
+@pytest.mark.slow
 def test_the_trace_prints_torchs_lines_with_their_nesting(traced, shared_project, name, expected):
     assert (shared_project.root / name).read_text() == expected
 
 
+@pytest.mark.slow
 def test_what_the_trace_misses_is_said(traced):
     late, boxed = traced.rows["s/a/trace/cpu/active"]["warnings"][:2]
     assert late.endswith("first used after warm-up: neg")

@@ -57,6 +57,7 @@ def test_the_workflow_keeps_torch_and_numpy_and_says_when_it_moves_anything_else
     assert "::warning::" in done.stdout
 
 
+@pytest.mark.slow
 def test_the_action_needs_no_pip_and_refuses_to_replace_a_torch_that_is_too_old(tmp_path, torchtare):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv := tmp_path / "venv"], check=True)
     [packages] = venv.glob("lib/*/site-packages")

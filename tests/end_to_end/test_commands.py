@@ -108,6 +108,7 @@ def test_ranks_that_a_script_spawns_on_a_fixed_port_count_a_features_events(offl
     assert (result.code, result.rows["command/train/module_hooks/cpu/active"]["events"] > 0) == (0, True), result
 
 
+@pytest.mark.slow
 def test_a_rank_that_fails_is_named_with_its_error(offline):
     offline.write({"train.py": train(ON_PORT[1], before=ON_PORT[0], each_step="rank and step == 3 and {}['lost']")})
     result = offline.run("run", "--", "python", "train.py")
@@ -162,6 +163,7 @@ SKIPPING = (
 )
 
 
+@pytest.mark.slow
 def test_a_step_is_an_iteration_however_the_optimizers_are_called(project):
     counting = "import logging; logging.getLogger('loop').debug('turn')"
     programs = {

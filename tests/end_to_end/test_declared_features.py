@@ -161,6 +161,7 @@ def test_a_variable_is_set_as_it_was_typed_before_anything_is_imported(project):
     assert "* shop.audit" in result.out
 
 
+@pytest.mark.slow
 def test_declared_built_in_and_own_features_of_one_case_are_each_measured(project):
     suite = """
         features:

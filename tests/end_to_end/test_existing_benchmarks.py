@@ -165,6 +165,7 @@ def test_asv_benchmarks_run_with_their_set_up_and_other_kinds_are_skipped(projec
     assert not (project.root / "count.txt").exists()
 
 
+@pytest.mark.slow
 def test_a_set_up_before_each_step_is_in_no_time_count_or_profile(project):
     workloads = """
         import shop, torchtare

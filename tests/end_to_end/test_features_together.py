@@ -51,6 +51,7 @@ def run(project, features, *flags):
     return project.write({"s.yaml": suite, "f.py": FEATURES}).run("run", "s.yaml", *flags)
 
 
+@pytest.mark.slow
 def test_features_that_cost_more_together_than_their_sum(project):
     result = run(project, "[a, b]", "--feature", "a+b")
     row = result.rows["s/c/a+b/cpu/active"]

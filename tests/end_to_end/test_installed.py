@@ -97,6 +97,7 @@ def test_from_the_wheel_the_tutorial_ends_in_a_gate_that_names_the_guilty_functi
         assert browser.locator(".states .bar", has_text="idle, base").locator(".dot").count() >= 4
 
 
+@pytest.mark.slow
 def test_a_project_of_the_earlier_init_still_fails_its_gate_through_the_new_workflow(project, tmp_path):
     """The project is in a subfolder, and the gate is a merge queue's: its base is an entry that main lacks."""
     shutil.copytree(REPOSITORY / "tests/data/earlier-init", folder := project.root / "the shop")

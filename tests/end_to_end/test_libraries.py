@@ -73,6 +73,7 @@ def test_the_base_does_not_inherit_what_the_head_asks_of_a_library(gate, base, h
     assert imports("kernel") <= 4
 
 
+@pytest.mark.slow
 def test_a_cost_that_depends_on_the_order_of_imports_is_found_by_the_long_trials(gate):
     libraries = {"kernel": "\n    from math import fsum"}
     shop = "import math\n{}\nimport kernel\ndef step():\n    return kernel.fsum(range(20000))"

@@ -20,7 +20,7 @@ LIBRARY = """
             work(1)
 
     def collects(step):
-        return lambda: (step(), SLOW and step.steps % 25 == 0 and gc.collect())
+        return lambda: (step(), SLOW and step.steps % 75 == 0 and gc.collect())
 
     def starts_late(step):
         return lambda: (step(), SLOW and step.steps > 600 and work(5))

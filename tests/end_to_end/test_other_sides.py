@@ -60,6 +60,7 @@ REACHING = """
 """
 
 
+@pytest.mark.slow
 def test_only_rows_that_call_a_patch_are_timed_and_their_processes_share_a_parent(project, tmp_path):
     suite = """
         cases:

@@ -62,6 +62,7 @@ def shop(project):
     return project.write_shop().write({"test_shop.py": TESTS})
 
 
+@pytest.mark.slow
 def test_budgets_decide_and_the_figures_reach_pytest_benchmark(shop, monkeypatch):
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := shop.root.parent / "summary"))
     outcomes, out = session(shop)
@@ -87,7 +88,6 @@ def test_budgets_decide_and_the_figures_reach_pytest_benchmark(shop, monkeypatch
     assert re.search("test_broken +not measured", text)
 
 
-@pytest.mark.slow
 def test_disabled_it_runs_each_step_once_and_passes_no_budget(shop, monkeypatch):
     monkeypatch.setenv("STEPS", str(shop.root / "steps"))
     outcomes, out = session(shop, "--benchmark-disable", "-k", "within or broken")

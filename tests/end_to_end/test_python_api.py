@@ -17,6 +17,7 @@ BLIND = """
 """
 
 
+@pytest.mark.slow
 def test_a_gate_returns_typed_rows_and_prints_as_the_command_does(project, capsys):
     project.write_shop().commit()
     project.write_shop(idle_work=20_000)

@@ -79,6 +79,7 @@ def test_a_rank_that_breaks_ends_its_group(project):
     assert all(words in hung for words in ("timeout of 6 s", "rank 0:", "in all_reduce", "rank 1:", "in step"))
 
 
+@pytest.mark.slow
 def test_every_ranks_output_is_compared(project):
     result = write(project, "workload: 'w.py:changed_on_one_rank', ranks: 2, features: profiler").run("run", "s.yaml")
     assert result.code == 3

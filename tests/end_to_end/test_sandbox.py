@@ -114,6 +114,7 @@ def test_a_script_that_writes_without_end_is_stopped_before_the_disk_is_full(pro
     assert "GB of private files, and the limit is" in result.out.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_a_system_with_no_protection_says_which_flag_runs_the_script(project):
     project.write(train("open('started', 'w')"))
     project.prefix = systems.prefix("no landlock", project.root.parent)
@@ -172,6 +173,7 @@ def test_checking_a_suite_that_names_the_scripts_own_function_changes_no_file(pr
     assert (project.run("list", "suite.yaml").code, contents(runs)["last.pt"]) == (0, b"mine")
 
 
+@pytest.mark.slow
 def test_a_side_that_is_a_directory_writes_beside_its_own_files_in_a_copy(project):
     project.write(train("(pathlib.Path(__file__).resolve().parent / 'logs').mkdir()"))
     old = shutil.copytree(project.root, project.root.parent / "old")

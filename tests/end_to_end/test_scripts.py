@@ -39,6 +39,7 @@ def train(before="", in_each_step="", after=""):
     return {"train.py": script.replace("#in each step", in_each_step)}
 
 
+@pytest.mark.slow
 def test_a_gate_runs_each_sides_own_copy_and_names_the_loop_that_grew(project):
     project.runs_for_long = True
     project.write(train()).commit()
@@ -68,6 +69,7 @@ def test_identical_scripts_pass_and_what_they_write_reaches_nobody(project):
     assert (project.root / "model.pt").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_states_differ_by_their_arguments_under_a_budget(project):
     suite = """
         features:
@@ -94,7 +96,8 @@ def test_the_code_after_the_loop_counts_in_a_script_that_ends_within_the_horizon
     assert not any("horizon" in warning for warning in row["warnings"])
 
 
-@pytest.mark.parametrize("start", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_data_loader_workers_work(project, start):
     script = f"""
         import torch
@@ -148,6 +151,7 @@ def test_inference_steps_at_a_function_of_the_script_or_of_a_module_that_it_find
     assert (result.code, events["suite/own/log/cpu/active"], events["suite/imported/log/cpu/active"]) == (0, 3, 1)
 
 
+@pytest.mark.slow
 def test_a_script_that_cannot_be_stepped_is_told_the_fix(project):
     suite = """
         cases:

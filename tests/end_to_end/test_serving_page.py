@@ -1,4 +1,4 @@
-"""The files on the docs' page for serving work as they stand."""
+"""The files of the docs' example for serving work as they stand."""
 
 import re
 
@@ -9,8 +9,8 @@ from projects import REPOSITORY
 
 @pytest.mark.slow
 def test_spans_and_a_sampled_profiler_run_together_and_the_exporters_queue_is_no_leak(project):
-    page = (REPOSITORY / "docs" / "serving.md").read_text("utf-8")
-    files = dict(re.findall(r"^`([\w.]+)` .*?```\w+\n(.*?)```", page, re.DOTALL | re.MULTILINE)[:3])
+    page = (REPOSITORY / "docs" / "quantities.md").read_text("utf-8")
+    files = dict(re.findall(r"^`(\w+\.\w+)` .*?```\w+\n(.*?)```", page, re.DOTALL | re.MULTILINE)[:3])
     assert list(files) == ["server.py", "serving.py", "serving.yaml"]
     # The page's limit on time is for a quiet machine.
     files["serving.yaml"] = files["serving.yaml"].replace("p99: 10ms, ", "")

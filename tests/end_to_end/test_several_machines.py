@@ -35,6 +35,7 @@ def both(tmp_path):
         assert eventually(lambda: not any(host.processes() for host in made), 10)
 
 
+@pytest.mark.slow
 def test_more_work_on_one_host_fails_the_gate_everywhere_and_that_host_is_named(both):
     for host in both:
         host.write({"shop.py": LIBRARY.format(more=1.3)})

@@ -94,6 +94,7 @@ def active(result, name):
     return result.rows[f"s/a/{name}/cpu/active"]
 
 
+@pytest.mark.slow
 def test_a_clean_feature_has_nothing_to_report(result):
     row = active(result, "Clean")
     assert (row["warnings"], row["memory"]["per_step"], row["checks"]) == ([], 0, [])
@@ -101,6 +102,7 @@ def test_a_clean_feature_has_nothing_to_report(result):
     assert result.rows["s/a/Clean/cpu/idle"]["residue"] is None
 
 
+@pytest.mark.slow
 def test_a_leak_is_reported_for_each_event_and_a_bounded_buffer_is_not(result):
     leaking, bounded = active(result, "Leaking"), active(result, "Bounded")
     assert 1000 < leaking["memory"]["per_event"] < 1200
@@ -109,28 +111,33 @@ def test_a_leak_is_reported_for_each_event_and_a_bounded_buffer_is_not(result):
     assert (bounded["memory"]["per_step"], bounded["warnings"]) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_bounded_queue_that_is_far_from_full_is_no_leak(result):
     row = active(result, "Roomy")
     assert (row["memory"]["per_step"], row["warnings"]) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_residue_is_reported(result):
     row = active(result, "Lingering")
     assert row["residue"]["ratio"] > 3
     assert row["warnings"][0].startswith("residue:")
 
 
+@pytest.mark.slow
 def test_a_rare_stall_is_in_the_longest_step_and_not_in_the_99th_percentile(result):
     tail = active(result, "Exporting")["tail"]
     assert tail["longest"] >= 0.05 > tail["p99"]
 
 
+@pytest.mark.slow
 def test_entering_and_leaving_are_timed_apart_from_the_steps(result):
     row = active(result, "Flushing")
     assert row["switching"]["enter"] >= 0.02 > row["switching"]["leave"]
     assert row["switching"]["leave_per_event"] > 0.00005
 
 
+@pytest.mark.slow
 def test_a_step_that_cannot_outlive_the_feature_loses_only_its_residue(result):
     row = active(result, "Fatal")
     assert (row["status"], row["residue"]) == ("ok", None)

@@ -6,6 +6,8 @@ import pytest
 
 from projects import on_the_simulated_gpu as run
 
+pytestmark = pytest.mark.slow
+
 CODE = """
     import os, pathlib
     import simulator, torch
@@ -101,7 +103,6 @@ def test_an_output_that_differs_by_chance_is_only_a_warning(result):
     assert "the step's output differs from one run to the next, so states were not compared" in row["warnings"]
 
 
-@pytest.mark.slow
 def test_a_slower_kernel_under_a_step_that_the_host_bounds_is_found_on_an_exclusive_card(project):
     cases = [("warned", "host_bound", "[]"), ("gated", "host_bound", "device"), ("reading", "reading", "device")]
     suite = "cases:\n" + "".join(f"- {{name: {a}, workload: 'w.py:{b}', fail_on: {c}}}\n" for a, b, c in cases)
@@ -115,7 +116,6 @@ def test_a_slower_kernel_under_a_step_that_the_host_bounds_is_found_on_an_exclus
     assert (reading["checks"][0]["verdict"], "time on the device was not measured" in result.out) == ("unsure", True)
 
 
-@pytest.mark.slow
 def test_a_script_runs_to_its_horizon_on_the_device(project):
     script = "import simulator\ndef step():\n    simulator.launch({})\nfor _ in range(100_000):\n    step()\n"
     project.write({"train.py": script.format(0.001)}).commit()
