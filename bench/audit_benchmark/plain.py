@@ -1,6 +1,11 @@
-"""Times whole scripts with none of torchtare. They take turns, so that the machine's changing speed meets all alike."""
+"""Times whole scripts with none of torchtare.
+
+A shared machine's speed changes by more than the costs, from one moment to the next. So two scripts at a time run on one
+core, with one thread each, and each is billed the CPU time of its whole process.
+"""
 
 import contextlib
+import os
 import signal
 import subprocess
 import sys
@@ -8,24 +13,37 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+import psutil
+
 _COUNTING = """\
 from torch.optim.optimizer import register_optimizer_step_post_hook
 register_optimizer_step_post_hook(lambda *_, file=open("steps", "wb", 0): file.write(b".") and None)
 """
-_WARM_STEPS, _TURNS, _SECONDS_OF_A_TURN = 20, 12, 0.3
+_WARM_STEPS, _TURNS, _SECONDS_OF_A_TURN = 20, 2, 2.0
 STEPS = "1000000"
 
 
-def seconds_per_step(folder: Path, scripts: Sequence[str]) -> list[float]:
-    """Each script has the whole machine during its turns, and is stopped between them."""
+def ratios(folder: Path, whole: str, others: Sequence[str]) -> list[float]:
+    """Returns the time of the whole script's step over that of each other script's."""
     with contextlib.ExitStack() as stack:
-        started = [_Script(stack, folder / str(index), text) for index, text in enumerate(scripts)]
-        for each in started:
-            each.warm_up()
-        for turn in range(_TURNS):
-            for each in started[:: (-1) ** turn]:
-                each.take_a_turn()
-        return [each.seconds / (each.steps - each.warm_steps) for each in started]
+        first, *rest = started = [_Script(stack, folder / str(at), text) for at, text in enumerate([whole, *others])]
+        while warming := [each for each in started if not each.is_stopped_once_warm()]:
+            time.sleep(0.02 * len(warming))
+        turns = [[_take_a_turn(first, each) for each in rest] for _ in range(_TURNS)]
+        return [float(own[0] / own[1] / (other[0] / other[1])) for own, other in np.sum(turns, axis=0)]
+
+
+def _take_a_turn(*pair: "_Script") -> list[list[float]]:
+    """Returns each one's seconds and steps."""
+    before = np.array([each.reading() for each in pair])
+    for each in pair:
+        each.process.resume()
+    time.sleep(_SECONDS_OF_A_TURN)
+    for each in pair:
+        each.process.suspend()
+    taken: list[list[float]] = (np.array([each.reading() for each in pair]) - before).tolist()
+    return taken
 
 
 class _Script:
@@ -33,27 +51,20 @@ class _Script:
         folder.mkdir(parents=True)
         (folder / "train.py").write_text(_COUNTING + text, "utf-8")
         (folder / "steps").touch()
-        self._folder, self.seconds, self.warm_steps = folder, 0.0, 0
-        log = stack.enter_context((folder / "output").open("wb"))
-        command = [sys.executable, "train.py", STEPS]
-        self._process = stack.enter_context(subprocess.Popen(command, cwd=folder, stdout=log, stderr=log))
-        stack.callback(self._process.kill)
-        self._process.send_signal(signal.SIGSTOP)
+        log, env = stack.enter_context((folder / "output").open("wb")), os.environ | {"OMP_NUM_THREADS": "1"}
+        started = subprocess.Popen([sys.executable, "train.py", STEPS], cwd=folder, env=env, stdout=log, stderr=log)
+        self._folder, self._started, self.process = folder, stack.enter_context(started), psutil.Process(started.pid)
+        stack.callback(started.send_signal, signal.SIGKILL)
 
-    @property
-    def steps(self) -> int:
-        return (self._folder / "steps").stat().st_size
-
-    def warm_up(self) -> None:
-        while self.steps < _WARM_STEPS:
-            self.take_a_turn()
-        self.seconds, self.warm_steps = 0, self.steps
-
-    def take_a_turn(self) -> None:
-        start = time.perf_counter()
-        self._process.send_signal(signal.SIGCONT)
-        time.sleep(_SECONDS_OF_A_TURN)
-        self._process.send_signal(signal.SIGSTOP)
-        self.seconds += time.perf_counter() - start
-        if self._process.poll() is not None:
+    def reading(self) -> list[float]:
+        if self._started.poll() is not None:
             raise RuntimeError(f"the plain script ended:\n{(self._folder / 'output').read_text('utf-8')}")
+        clock = ~self.process.pid << 3 | 2  # Linux's id for the CPU clock of another process.
+        return [time.clock_gettime(clock), (self._folder / "steps").stat().st_size]
+
+    def is_stopped_once_warm(self) -> bool:
+        if is_warm := self.reading()[1] >= _WARM_STEPS:
+            self.process.suspend()
+            for thread in self.process.threads():
+                os.sched_setaffinity(thread.id, [max(os.sched_getaffinity(0))])
+        return is_warm

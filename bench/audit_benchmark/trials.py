@@ -13,7 +13,7 @@ from peer_benchmark.launched import Launched
 
 RUNS = dict.fromkeys([*SCRIPTS, "nanogpt", "hydra"], 1)
 ALL = "all together"
-_ROUNDS = 3
+_ROUNDS = 2
 """Each starts the plain scripts afresh, since one process can be a per cent or two quicker than the next."""
 _MUST_BE_LISTED, _CLOSE_SHARE, _CLOSE_POINTS, _MOST_SECONDS = 3, 0.2, 2, 180
 
@@ -57,9 +57,8 @@ def run(folder: Path, trial: Trial) -> Result:
     for number in range(_ROUNDS) if script and script.pieces else ():
         assert script
         texts = {each: script.without(each) for each in script.pieces} | {ALL: script.without(*script.pieces)}
-        whole, *others = plain.seconds_per_step(folder / str(number), [script.text, *texts.values()])
-        for name, seconds in zip(texts, others, strict=True):
-            truth.setdefault(name, []).append(100 * (whole / seconds - 1))
+        for name, ratio in zip(texts, plain.ratios(folder / str(number), script.text, [*texts.values()]), strict=True):
+            truth.setdefault(name, []).append(100 * (ratio - 1))
     return Result(done.code, done.seconds, done.output, listed, truth)
 
 

@@ -13,7 +13,7 @@ _PAGE = """\
 # What instrumentation costs
 
 `nox -s costs` writes this page from one run of `configs/nightly.yaml`. For your own model,
-[name a feature in a suite](your-model.md).
+[name a feature in a suite](suites.md).
 
 | | |
 |---|---|
@@ -46,7 +46,7 @@ percentage.
 ## What time per step misses
 
 The same cases, while `active`. They take too few steps for a p99, and the longest step includes the machine's own
-stalls. [The method](side-costs.md) says what each column means.
+stalls. [The quantities](quantities.md#how-each-is-measured) explain the columns.
 
 {side_costs}
 

@@ -1,5 +1,7 @@
 """pytest-benchmark tests and asv benchmarks as workloads, and a set-up before each step."""
 
+import pytest
+
 LIBRARY = """
     def slowed(count):
         return sum(range(count * {times})) * 0

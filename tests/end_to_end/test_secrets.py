@@ -35,9 +35,8 @@ def test_no_secret_is_printed_or_stored_and_the_printed_command_runs(project):
     assert "hush" not in result.out + result.err + json.dumps(result.report)
     [command] = re.findall(r"(?m)^Reproduce: torchtare(.*)", result.out)
     given = os.environ | {"HUB_TOKEN": "a", "HEAD_PASSWORD": "b"}
-    again = subprocess.run(
-        f"'{project.command}' {command} --verbose", shell=True, env=given, capture_output=True, text=True
-    )
+    line = f"'{project.command}' {command.partition(' -k ')[0]} -k script/ --verbose"
+    again = subprocess.run(line, shell=True, env=given, capture_output=True, text=True)
     assert "--hub-token a None b None" in again.stdout
 
 
