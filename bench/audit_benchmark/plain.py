@@ -1,7 +1,7 @@
 """Times whole scripts with none of torchtare.
 
-A shared machine's speed changes by more than the costs, from one moment to the next. So two scripts at a time run on one
-core, with one thread each, and each is billed the CPU time of its whole process.
+A shared machine's speed changes by more than the costs, from one moment to the next. So two scripts at a time run on
+one core, with one thread each, and each is billed the CPU time of its whole process.
 """
 
 import contextlib
