@@ -31,6 +31,9 @@ class Clock:
     def __call__(self):
         return self.now
 
+    def sleep(self, seconds):
+        self.now += seconds
+
 
 @dataclass
 class Program:
@@ -197,7 +200,7 @@ class FakeLauncher:
 
     def context(self, seconds=1e6, lanes=1):
         sides = [Side(role, role, Path("/", role), (Path("/", role),)) for role in self.programs]
-        return RunContext(self, sides, [0], Deadline(seconds, self.clock), lanes)
+        return RunContext(self, sides, [0], Deadline(seconds, self.clock, self.clock.sleep), lanes)
 
     def workers(self, condition):
         return list(dict.fromkeys(worker for worker, _ in self.requests if condition(worker)))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 import threading
 from collections import Counter
 from dataclasses import replace
@@ -124,6 +125,26 @@ def test_a_long_trial_that_tells_the_time_or_takes_many_seconds_has_a_core_for_e
     assert bool(one.moves) == apart
     assert all(a != b for a, b in zip(one.moves, other.moves, strict=True))
     assert all(a != b for a, b in itertools.pairwise(one.moves))
+
+
+@pytest.mark.parametrize(
+    ("habits", "lanes"), [(Habits(False, False), 1), (READS_A_CLOCK, 2)], ids=["together", "apart"]
+)
+def test_programs_that_step_at_once_start_each_round_up_to_half_a_step_apart_and_either_may_lead(habits, lanes):
+    ended, waits = [0], {"base": [], "head": []}
+
+    def note_the_wait(worker, request):
+        if worker.is_long and isinstance(request, protocol.ContinueProgram):
+            waits[worker.side].append(worker.launcher.clock.now - ended[0])
+        answer = worker._answer(request)
+        ended[0] = worker.launcher.clock.now
+        return answer
+
+    program = Program(lambda *_: 0.004, habits=habits, on_request=note_the_wait)
+    [row] = measure(both(program), lanes=lanes, states=PLAIN, horizon=DEFAULT_HORIZON).rows
+    leads = [base - head for base, head in zip(waits["base"], waits["head"], strict=True)]
+    assert statistics.quantiles(leads, n=4) == pytest.approx([-0.001, 0, 0.001], abs=0.0004)
+    assert row.change.estimate == pytest.approx(1)
 
 
 @pytest.mark.parametrize(("lanes", "warned"), [(1, True), (2, False)])

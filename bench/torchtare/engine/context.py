@@ -18,8 +18,10 @@ class OutOfTime(Exception):
 
 
 class Deadline:
-    def __init__(self, seconds: float, now: Callable[[], float] = time.monotonic) -> None:
-        self.now, self.allowed = now, seconds
+    def __init__(
+        self, seconds: float, now: Callable[[], float] = time.monotonic, sleep: Callable[[float], None] = time.sleep
+    ) -> None:
+        self.now, self.sleep, self.allowed = now, sleep, seconds
         self._end = now() + seconds
         self._paused_at: float | None = None
         self._is_stopped = False

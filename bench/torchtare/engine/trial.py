@@ -161,8 +161,9 @@ class LiveTrial:
                 break
             for index, member in enumerate(lengths if self._is_apart else (), turn):
                 member.worker.move_to(self._lanes[index % len(self._lanes)])
-            order = shuffled(sizes.items(), lambda each: each[0].member.program.state)
-            self._each(lambda each: self._step(*each), order, self._at_once)
+            order = shuffled(sizes, lambda each: each.member.program.state)
+            turns = [(each, sizes[each], self._delay(each) if place else 0) for place, each in enumerate(order)]
+            self._each(lambda each: self._step(*each), turns, self._at_once)
             _check_the_input(stretches)
             self._course.after_each_round(len(self.members))
         for each in filter(lambda each: each.step_times, stretches):
@@ -219,8 +220,18 @@ class LiveTrial:
         steps = int(min(left if self._setup.counted else size, left, length.most_steps - done))
         return [(each, steps) for each in going if steps]
 
-    def _step(self, stretch: _Stretch, steps: int) -> None:
+    def _delay(self, stretch: _Stretch) -> float:
+        """Of two that run the same code abreast, the leader fills a shared cache for the other, which then keeps up.
+
+        That hides some points of a difference. So all but one start up to half a step late, and any of them may lead.
+        """
+        most = min(stretch.member.program.pace.seconds, _SECONDS_IN_A_ROUND) / 2
+        return random.uniform(0, most) if self._at_once else 0
+
+    def _step(self, stretch: _Stretch, steps: int, delay: float) -> None:
         member, program = stretch.member, stretch.member.program
+        if delay:
+            self._setup.context.deadline.sleep(delay)
         try:
             if self._setup.counted:
                 piece, step_times = member.ask(protocol.CountInstructions(steps)), list[int]()
