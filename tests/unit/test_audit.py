@@ -9,9 +9,10 @@ from torchtare.audit import candidates, pricing, proof
 from torchtare.audit.model import Recording
 from torchtare.engine.series import Measurement, Series, Trial
 from torchtare.model.kinds import EVALUATION, KINDS
-from torchtare.model.pieces import Call, Spot, TrainingState
+from torchtare.model.pieces import Call, Removal, Spot, TrainingState
 from torchtare.process.launcher import Failed
 from torchtare.stats.intervals import Risk
+from torchtare.worker.pieces import removing
 
 STEPS = range(100)
 KIND = {each.name: each for each in KINDS}
@@ -117,3 +118,12 @@ def test_of_the_exit_only_what_grows_with_the_steps_counts():
 @pytest.mark.parametrize(("clocked", "needed"), [(0.001, []), (0.02, [100])])
 def test_a_noisy_piece_is_left_alone_only_if_its_clock_shows_it_to_be_small(clocked, needed):
     assert priced([trial(100, each, 1) for each in (0.9, 1.1, 0.95, 1.05)], clocked)[1] == needed
+
+
+def test_a_callback_that_is_taken_out_leaves_its_trainers_list():
+    handler = type("CallbackHandler", (), {"__module__": "transformers.trainer_callback"})
+    watcher, other = (type(name, (), {"__module__": "audited"})() for name in ("Watcher", "Other"))
+    trainer, stranger = type("Own", (handler,), {})(), type("Stranger", (), {})()
+    trainer.callbacks, stranger.callbacks = [watcher, other], [watcher, other]
+    removing.after_the_set_up(lambda: None, Removal(methods=("audited.Watcher.on_*",)), [])
+    assert (trainer.callbacks, stranger.callbacks) == ([other], [watcher, other])

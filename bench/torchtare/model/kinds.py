@@ -240,6 +240,9 @@ KINDS = (
     ),
 )
 
+CALLBACK_HOLDERS = (*_lightning("trainer.trainer.Trainer"), "transformers.trainer_callback.CallbackHandler")
+"""Each calls the `on_*` methods of all that are in its list `callbacks`."""
+
 TRAINING_CALLS = (
     *("backward", "step", "zero_grad", "update_parameters", "load_state_dict", "requires_grad_", "*clip*"),
     *("addc*_", "clamp*_", "copy_", "div_", "lerp_", "mul_", "nan_to_num_", "sub_", "_foreach_*_", "barrier"),

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import functools
+import gc
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from types import FunctionType
 from typing import Any
 
 from torchtare.feature import Step
+from torchtare.model.kinds import CALLBACK_HOLDERS
 from torchtare.model.pieces import Removal
 from torchtare.worker.pieces import classes, editing
 from torchtare.worker.pieces.editing import call_of
@@ -131,6 +133,8 @@ def install(out: Removal, counted: list[Removal]) -> None:
 def after_the_set_up(step: Step, out: Removal, counted: list[Removal]) -> Step:
     """The classes exist by now, and the program has used them to set itself up."""
     _wrap_the_methods(out, lambda method, *args, **kwargs: None)
+    if out.methods:
+        _drop_the_callbacks(out)
     for each in counted:
         _wrap_the_methods(each, functools.partial(_counting, repr(each)))
     lasting = [repr(each) for each in counted if each.lasting]
@@ -140,6 +144,15 @@ def after_the_set_up(step: Step, out: Removal, counted: list[Removal]) -> Step:
         return step()
 
     return counting if lasting else step
+
+
+def _drop_the_callbacks(removal: Removal) -> None:
+    """A trainer spends some microseconds on every event of each callback, even one that does nothing."""
+    kinds = [each for each in classes.loaded() if set(CALLBACK_HOLDERS) & set(map(classes.name_of, each.__mro__))]
+    for holder in gc.get_referrers(*kinds):
+        if type(holder) in kinds:
+            named = ((each, f"{classes.name_of(type(each))}.on_*") for each in holder.callbacks)
+            holder.callbacks = [each for each, name in named if name not in removal.methods]
 
 
 def _counting(piece: str, method: classes.Method, /, *args: Any, **kwargs: Any) -> Any:
