@@ -1,11 +1,13 @@
 """Times whole scripts with none of torchtare.
 
-A shared machine's speed changes by more than the costs, from one moment to the next. So two scripts at a time run on
-one core, with one thread each, and each is billed the CPU time of its whole process.
+A shared machine's speed changes by more than the costs, from one moment to the next. So two scripts at a time run on a
+core each, with one thread, and keep swapping cores. Each is billed the CPU time of its whole process. On one shared
+core, a progress bar that redraws by the clock would count twice.
 """
 
 import contextlib
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -20,7 +22,7 @@ _COUNTING = """\
 from torch.optim.optimizer import register_optimizer_step_post_hook
 register_optimizer_step_post_hook(lambda *_, file=open("steps", "wb", 0): file.write(b".") and None)
 """
-_WARM_STEPS, _TURNS, _SECONDS_OF_A_TURN = 20, 2, 2.0
+_WARM_STEPS, _SWAPS, _SECONDS_TO_A_SWAP, _LONGEST_PAUSE = 20, 60, 0.05, 0.01
 STEPS = "1000000"
 
 
@@ -30,20 +32,21 @@ def ratios(folder: Path, whole: str, others: Sequence[str]) -> list[float]:
         first, *rest = started = [_Script(stack, folder / str(at), text) for at, text in enumerate([whole, *others])]
         while warming := [each for each in started if not each.is_stopped_once_warm()]:
             time.sleep(0.02 * len(warming))
-        turns = [[_take_a_turn(first, each) for each in rest] for _ in range(_TURNS)]
-        return [float(own[0] / own[1] / (other[0] / other[1])) for own, other in np.sum(turns, axis=0)]
+        return [_ratio(first, each) for each in rest]
 
 
-def _take_a_turn(*pair: "_Script") -> list[list[float]]:
-    """Returns each one's seconds and steps."""
-    before = np.array([each.reading() for each in pair])
-    for each in pair:
-        each.process.resume()
-    time.sleep(_SECONDS_OF_A_TURN)
+def _ratio(*pair: "_Script") -> float:
+    before, cores = np.array([each.reading() for each in pair]), sorted(os.sched_getaffinity(0))
+    for swap in range(_SWAPS):
+        for index, each in enumerate(pair, swap):
+            each.run_on(cores[index % len(cores)])
+        time.sleep(_SECONDS_TO_A_SWAP)
+        random.choice(pair).process.suspend()  # Two that ran abreast would fill the shared cache for each other.
+        time.sleep(random.uniform(0, _LONGEST_PAUSE))
     for each in pair:
         each.process.suspend()
-    taken: list[list[float]] = (np.array([each.reading() for each in pair]) - before).tolist()
-    return taken
+    own, other = (seconds / steps for seconds, steps in np.array([each.reading() for each in pair]) - before)
+    return float(own / other)
 
 
 class _Script:
@@ -65,6 +68,9 @@ class _Script:
     def is_stopped_once_warm(self) -> bool:
         if is_warm := self.reading()[1] >= _WARM_STEPS:
             self.process.suspend()
-            for thread in self.process.threads():
-                os.sched_setaffinity(thread.id, [max(os.sched_getaffinity(0))])
         return is_warm
+
+    def run_on(self, core: int) -> None:
+        for thread in self.process.threads():
+            os.sched_setaffinity(thread.id, [core])
+        self.process.resume()

@@ -13,7 +13,7 @@ from peer_benchmark.launched import Launched
 
 RUNS = dict.fromkeys([*SCRIPTS, "nanogpt", "hydra"], 1)
 ALL = "all together"
-_ROUNDS = 2
+_ROUNDS = 3
 """Each starts the plain scripts afresh, since one process can be a per cent or two quicker than the next."""
 _MUST_BE_LISTED, _CLOSE_SHARE, _CLOSE_POINTS, _MOST_SECONDS = 3, 0.2, 2, 180
 
