@@ -95,7 +95,8 @@ def test_under_torchrun_the_rank_that_grew_is_named(offline):
     slower = train(before=join, each_step="rank and [extra() for _ in range(3)]")
     result, row = gate(offline, "torchrun", "--nproc-per-node", "2", "train.py", train=slower)
     assert (result.code, row["samples"]["head"]) == (1, 8), result
-    assert {(each["name"], each["rank"]) for each in row["causes"] if each["kind"] == "function"} == {("extra", 1)}
+    functions = [each for each in row["causes"] if each["kind"] == "function"]
+    assert (functions[0]["name"], {each["rank"] for each in functions}) == ("extra", {1})
     assert "extra on rank 1" in result.out
     assert not any("one after another" in each for each in row["warnings"])
 

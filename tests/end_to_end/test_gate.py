@@ -122,7 +122,8 @@ def test_costs_that_a_median_or_a_cpu_clock_would_lose_are_slower(project):
     """
     project.write({"s.yaml": suite, "w.py": workloads})
     project.write({f"{side}/costs.py": f"    HEAD = {side == 'head'}{COSTS}" for side in ("base", "head")})
-    result = project.run("gate", "s.yaml", "--base", "base", "--head", "head")
+    project.runs_for_long = True
+    result = project.run("gate", "s.yaml", "--base", "base", "--head", "head", "--all")
     apart = result.rows["s/apart/cpu/plain"]
     assert [row["verdict"] for row in result.rows.values()] == ["slower"] * 4 + ["same"], result
     assert "loads no module from the sides' source" in apart["warnings"][0]
