@@ -95,6 +95,10 @@ def test_only_a_side_cost_that_stands_out_is_printed(costly, said):
     assert f"suite/case/spans/cpu/active: {said}" in text
 
 
+def test_one_tick_in_a_run_of_no_rows_does_not_make_the_machine_busy():
+    assert load.busy_share(load.Reading(100, 50, 1), load.Reading(100.004, 50.01, 1)) is None
+
+
 @pytest.mark.parametrize(("busy", "share"), [(20, 0.5), (11, 0.05), (0, None)])
 def test_a_busy_machine_is_named(busy, share):
     assert load.busy_share(load.Reading(100, 50, 1), load.Reading(120, 50 + busy, 11)) == share

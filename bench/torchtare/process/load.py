@@ -9,6 +9,8 @@ import psutil
 
 _NOT_WORK = ("idle", "iowait", "guest", "guest_nice")
 """The last two are already part of other counters."""
+_LEAST_SECONDS = 1
+"""The system counts in ticks of 10 ms, so a shorter span tells nothing."""
 
 
 class Reading(NamedTuple):
@@ -36,4 +38,4 @@ def read() -> Reading:
 def busy_share(before: Reading, after: Reading) -> float | None:
     """Returns the share of the cores' time that went to others, or None where the system does not count even ours."""
     wall, busy, own = (later - earlier for earlier, later in zip(before, after, strict=True))
-    return min(1, max(0, busy - own) / wall) if wall > 0 and busy > own / 2 else None
+    return min(1, max(0, busy - own) / wall) if wall > _LEAST_SECONDS and busy > own / 2 else None
