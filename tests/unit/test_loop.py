@@ -67,6 +67,15 @@ def test_a_run_keeps_the_baseline_beside_a_row_until_its_interval_is_narrow():
     assert round(active.sides["head"].overhead.estimate, 1) == 3
 
 
+@pytest.mark.parametrize(("time_is_set", "seconds"), [(False, 70), (True, 600)])
+def test_a_noisy_figure_that_decides_nothing_takes_all_the_time_only_if_that_was_set(time_is_set, seconds):
+    launcher = FakeLauncher({"head": program(noise={"idle": 0.5})})
+    context = replace(launcher.context(600), time_is_set=time_is_set)
+    _, idle, _ = finished(prepared(context, [builders.group("case")])).rows
+    assert launcher.clock.now == pytest.approx(seconds, abs=15)
+    assert "more --time will narrow it" in idle.warnings[0]
+
+
 def test_a_row_in_doubt_when_time_runs_out_is_unsure():
     done = gate(program(noise={"idle": 0.5}), seconds=40)
     assert done.column("verdict") == ["same", "unsure", "same"]

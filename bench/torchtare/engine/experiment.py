@@ -49,7 +49,7 @@ class Task:
 class Experiment:
     def __init__(self, group: Group, context: RunContext, metric: Metric, quantities: Sequence[Quantity], risk: Risk):
         self.context, self._quantities, self._risk = context, quantities, risk
-        self.measurement = Measurement(metric, group.horizon)
+        self.measurement = Measurement(metric, group.horizon, time_is_set=context.time_is_set)
         self.lineup = Lineup(group, context, self.measurement)
         self.running: list[Task] = []
         self.seconds = 0.0
