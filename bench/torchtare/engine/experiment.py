@@ -1,6 +1,7 @@
 """One group's way from its inspection to its rows. It offers the loop one task at a time."""
 
 import functools
+import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -28,6 +29,7 @@ FIRST_FIGURES, WATCH, INSPECTION, DEAR_FIGURES, PILOT, UNDECIDED, TOP_UP = range
 _SECONDS_OF_A_CHEAP_TRIAL = 2.0
 """A dearer group waits until all have been inspected, so that it cannot use up the time of cheaper ones."""
 _SHORT_TRIALS_IN_A_GENERATION = 2
+_USUAL_SECONDS_FOR_A_FIGURE = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,8 @@ class Task:
 class Experiment:
     def __init__(self, group: Group, context: RunContext, metric: Metric, quantities: Sequence[Quantity], risk: Risk):
         self.context, self._quantities, self._risk = context, quantities, risk
-        self.measurement = Measurement(metric, group.horizon, time_is_set=context.time_is_set)
+        for_a_figure = math.inf if context.time_is_set else _USUAL_SECONDS_FOR_A_FIGURE
+        self.measurement = Measurement(metric, group.horizon, seconds_for_a_figure=for_a_figure)
         self.lineup = Lineup(group, context, self.measurement)
         self.running: list[Task] = []
         self.seconds = 0.0

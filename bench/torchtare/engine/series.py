@@ -1,5 +1,6 @@
 """What is known of one group, and its trials as a series of values for each ratio."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -20,8 +21,6 @@ Kind = Literal["short", "check", "long"]
 """A trial's length. A long one covers the horizon. A check covers a part, and is enough to confirm a failure."""
 Pair = tuple[Key, Key]
 """The two programs of a ratio, which is the first over the second."""
-_USUAL_SECONDS_FOR_A_SIZE = 60
-"""Unless the time is set, a ratio that cannot fail the run gets short trials for only so long."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,8 @@ class Measurement:
     causes: dict[str, list[Cause]] = field(default_factory=dict)
     most_steps: int | None = None
     """The warm steps that the workload has input for, once it has run out."""
-    time_is_set: bool = False
+    seconds_for_a_figure: float = math.inf
+    """A ratio that cannot fail the run gets short trials for only so long."""
 
     def drop(self, states: tuple[str, ...], why: Unmeasured) -> None:
         for state in states:
@@ -199,7 +199,7 @@ class Series:
     def needs(self, keys: tuple[Key, ...], found: Estimate | None) -> Iterator[Need]:
         """The trials that an estimate of these programs needs in order to be decided."""
         short, long = (found.more_short, found.more_long) if found else (FIRST_TRIALS, 0)
-        may_stay_wide = found and not (found.limit or self.measurement.time_is_set) and len(found.short) >= FIRST_TRIALS
-        if may_stay_wide and sum(trial.seconds for trial in self.trials(*keys)) > _USUAL_SECONDS_FOR_A_SIZE:
+        may_stay_wide = found and not found.limit and len(found.short) >= FIRST_TRIALS
+        if may_stay_wide and sum(trial.seconds for trial in self.trials(*keys)) > self.measurement.seconds_for_a_figure:
             short = 0
         yield from (need for need in (Need(keys, "short", short), Need(keys, "long", long)) if need.trials)

@@ -223,7 +223,8 @@ class LiveTrial:
     def _delay(self, stretch: _Stretch) -> float:
         """Of two that run the same code abreast, the leader fills a shared cache for the other, which then keeps up.
 
-        That hides some points of a difference. So all but one start up to half a step late, and any of them may lead.
+        That hides some points of a difference. So all but one start late, and any of them may lead. The delay is up to
+        half a step, or half a round where that is less.
         """
         most = min(stretch.member.program.pace.seconds, _SECONDS_IN_A_ROUND) / 2
         return random.uniform(0, most) if self._at_once else 0
