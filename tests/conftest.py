@@ -25,6 +25,8 @@ def _apart_from_the_user(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        # Many containers set this. Each command would compile our source anew, and no test could find a stray cache.
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY", "GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME"):
             patch.delenv(name, raising=False)
         for role in ("AUTHOR", "COMMITTER"):
