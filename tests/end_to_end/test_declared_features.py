@@ -73,8 +73,9 @@ SUITE = """
       - name: a
         workload: w.py:work
         threshold: 9999%
-        features: [debug_log, labels, idle_labels, setting, manager, uncounted, silent, sticky, scaling, often, twice]
+        features: [debug_log, idle_labels, setting, manager, uncounted, silent, sticky, scaling, often, twice]
       - {name: b, workload: "w.py:work", features: variable}
+      - {name: c, workload: "w.py:work", threshold: 9999%, features: labels}
 """
 PLUGIN = """
     import torchtare
@@ -111,22 +112,23 @@ def run(project: Project, *args):
 
 @pytest.fixture(scope="module")
 def result(shared_project):
-    return run(shared_project, "run", "s.yaml", "-k", "s/a/")
+    """The profile of `labels` is only inspected. As a row, it would have its growing memory followed for long."""
+    return run(shared_project, "run", "s.yaml", "-k", "s/a/", "-k", "s/c/labels/cpu/idle")
 
 
 @pytest.mark.parametrize(
     ("row", "events"),
     [
-        ("debug_log/cpu/active", 2),
-        ("labels/cpu/active", 2),
-        ("idle_labels/cpu/idle", 1),
-        ("setting/cpu/active", 2),
-        ("manager/cpu/active", 3),
-        ("twice/cpu/active", 2),
+        ("a/debug_log/cpu/active", 2),
+        ("c/labels/cpu/idle", 2),
+        ("a/idle_labels/cpu/idle", 1),
+        ("a/setting/cpu/active", 2),
+        ("a/manager/cpu/active", 3),
+        ("a/twice/cpu/active", 2),
     ],
 )
 def test_each_kind_of_state_and_of_event(result, row, events):
-    found = result.rows[f"s/a/{row}"]
+    found = result.rows[f"s/{row}"]
     assert (found["status"], found["events"]) == ("ok", events), result
     assert not [warning for warning in found["warnings"] if "unverified" in warning]
 

@@ -99,7 +99,8 @@ def clone(shared_project):
 
 @pytest.fixture(scope="module")
 def result(clone):
-    done = action_step("Run", clone, args="s.yaml --threshold '50 %' --accept '$(touch run)' --accept old/cpu/active")
+    args = "s.yaml --horizon 0 --threshold '50 %' --accept '$(touch run)' --accept old/cpu/active"
+    done = action_step("Run", clone, args=args)
     path = (clone.parent / "output").read_text().splitlines()[0].removeprefix("json=")
     with open(path) as file:
         return Result(done.returncode, done.stdout, done.stderr, json.load(file))
