@@ -91,12 +91,12 @@ def test_a_shell_script_that_replaces_the_import_path_runs_each_sides_own_code(p
 @pytest.mark.all_cores
 def test_under_torchrun_the_rank_that_grew_is_named(offline):
     join = 'torch.distributed.init_process_group("gloo"); rank = torch.distributed.get_rank()'
-    offline.write({"train.py": train(before=join)})
-    slower = train(before=join, each_step="rank and [extra() for _ in range(3)]")
+    script = train(before=join, each_step="rank and extra()")
+    offline.write({"train.py": script.replace("400_000", "1")})
+    slower = script.replace("400_000", "1_200_000")
     result, row = gate(offline, "torchrun", "--nproc-per-node", "2", "train.py", train=slower)
     assert (result.code, row["samples"]["head"]) == (1, 8), result
-    functions = [each for each in row["causes"] if each["kind"] == "function"]
-    assert (functions[0]["name"], {each["rank"] for each in functions}) == ("extra", {1})
+    assert [(each["name"], each["rank"]) for each in row["causes"] if each["kind"] == "function"] == [("extra", 1)]
     assert "extra on rank 1" in result.out
     assert not any("one after another" in each for each in row["warnings"])
 
