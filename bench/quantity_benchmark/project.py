@@ -66,7 +66,7 @@ cases:
     workload: workloads.py:step
     features: [{feature}]
     horizon: 1s
-    fail_on: [memory, p99, peak_memory, start_up, residue, path]
+    fail_on: [memory, p99, peak_memory, start_up{more}]
 """
 
 
@@ -78,12 +78,15 @@ def run(folder: Path, trial: Trial) -> Result:
     _write_side(folder / "base", base)
     spike = _plain_peak(folder / "base") // 4 if trial.experiment == "peak_memory" else 0
     _write_side(folder / "head", base if is_compiled else service(kind, trial.experiment, spike))
-    (folder / "suite.yaml").write_text(_SUITE.format(feature="profiler" * is_compiled), "utf-8")
+    suite = _SUITE.format(feature="profiler" * is_compiled, more=", residue, path" * is_compiled)
+    (folder / "suite.yaml").write_text(suite, "utf-8")
     (folder / "workloads.py").write_text("import service\n\ndef step():\n    return service.make()\n", "utf-8")
     flags = ("--all", "--base", "base", "--head", "head", "--json", report := folder / "report.json")
     cache = {"XDG_CACHE_HOME": str(folder / "cache")}
     done = commands.run("python", "-m", "torchtare", "gate", "suite.yaml", *flags, cwd=folder, env=cache)
-    rows = json.loads(report.read_text("utf-8"))["rows"] if report.exists() else []
+    if not report.exists():
+        raise RuntimeError(done.output)
+    rows = json.loads(report.read_text("utf-8"))["rows"]
     checks = [check for row in rows for check in ({"name": "step", **row}, *row["checks"])]
     planted = next((check["change"]["ratio"] for check in checks if check["name"] == trial.experiment), None)
     return Result(done.code, done.seconds, [each["name"] for each in checks if each["verdict"] == "slower"], planted)
