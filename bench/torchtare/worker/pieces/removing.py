@@ -147,7 +147,7 @@ def after_the_set_up(step: Step, out: Removal, counted: list[Removal]) -> Step:
 
 
 def _drop_the_callbacks(removal: Removal) -> None:
-    """A trainer spends some microseconds on every event of each callback, even one that does nothing."""
+    """Lightning spends about 20 µs a step on a callback that does nothing, which is 3% of a small step."""
     kinds = [each for each in classes.loaded() if set(CALLBACK_HOLDERS) & set(map(classes.name_of, each.__mro__))]
     for holder in gc.get_referrers(*kinds):
         if type(holder) in kinds:
