@@ -23,13 +23,14 @@ _PAGE = """\
 
 `idle` is the cost of having the feature in the code with nobody listening, and `active` the cost of recording. Both
 are over the feature's baseline. A dash means that the state is the baseline, or that the feature has no such state.
-A total adds the work that is put off until the feature stops or the process exits. Nothing here ran on a GPU.
+A total adds the work that is put off until the feature stops or the process exits. Totals and figures with "no interval
+yet" are rough, since they can rest on a single long trial. Nothing here ran on a GPU.
 
 ## For each event
 
 From each feature's dense case. [The features](features.md) says what an event is. `<` is an upper bound, where the
 interval includes no cost. A figure for a whole step stands where `active` records more than the events that it counts,
-and where most steps have none.
+where most steps have none, and where there is no interval.
 
 {dense}
 
