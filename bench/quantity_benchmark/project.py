@@ -66,7 +66,7 @@ cases:
     workload: workloads.py:step
     features: [{feature}]
     horizon: 1s
-    fail_on: [memory, p99, peak_memory, start_up{more}]
+    fail_on: [memory, p99, peak_memory, start_up{checks_of_the_feature}]
 """
 
 
@@ -78,7 +78,7 @@ def run(folder: Path, trial: Trial) -> Result:
     _write_side(folder / "base", base)
     spike = _plain_peak(folder / "base") // 4 if trial.experiment == "peak_memory" else 0
     _write_side(folder / "head", base if is_compiled else service(kind, trial.experiment, spike))
-    suite = _SUITE.format(feature="profiler" * is_compiled, more=", residue, path" * is_compiled)
+    suite = _SUITE.format(feature="profiler" * is_compiled, checks_of_the_feature=", residue, path" * is_compiled)
     (folder / "suite.yaml").write_text(suite, "utf-8")
     (folder / "workloads.py").write_text("import service\n\ndef step():\n    return service.make()\n", "utf-8")
     flags = ("--all", "--base", "base", "--head", "head", "--json", report := folder / "report.json")
