@@ -43,7 +43,7 @@ class Program:
     """The time of a step, from the state and the number of steps before it."""
     at_exit: Callable = lambda state, steps: 0
     """The seconds of work that are put off until the process exits."""
-    teardown: float = 0.3
+    teardown: Callable = lambda worker: 0.3
     luck: Callable = lambda worker: 1
     """How much slower than usual a new process is."""
     start_up: Callable = lambda worker: 0.01
@@ -99,7 +99,7 @@ class FakeWorker:
         self.moves.append(cores)
 
     def exit(self, timeout):
-        return round(self.program.teardown * 1e9)
+        return round(self.program.teardown(self) * 1e9)
 
     def _answer(self, request):
         match request:

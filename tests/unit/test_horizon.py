@@ -236,7 +236,7 @@ def test_a_default_horizon_is_never_cut_under_a_tenth():
 
 @pytest.mark.parametrize(("teardown", "ratio"), [(0.38, 1), (0.9, 1.2)])
 def test_a_longer_teardown_counts_once_it_is_past_the_noise(teardown, ratio):
-    [row] = gate(Program(USUAL.seconds, teardown=teardown)).rows
+    [row] = gate(Program(USUAL.seconds, teardown=lambda _: teardown)).rows
     assert total(row).change.estimate == pytest.approx(ratio, rel=0.01)
 
 

@@ -123,8 +123,24 @@ def test_a_long_trial_that_tells_the_time_or_takes_many_seconds_has_a_core_for_e
     done = measure(both(program), lanes=lanes, states=PLAIN, horizon=DEFAULT_HORIZON)
     one, other = done.launcher.workers(lambda each: each.is_long)
     assert bool(one.moves) == apart
-    assert all(a != b for a, b in zip(one.moves, other.moves, strict=True))
-    assert all(a != b for a, b in itertools.pairwise(one.moves))
+    assert all(a != b for a, b in zip(one.moves[:-1], other.moves[:-1], strict=True))
+    assert all(a != b for a, b in itertools.pairwise(one.moves[:-1]))
+
+
+@pytest.mark.parametrize("habits", [READS_A_CLOCK, WRITES_A_FILE], ids=["apart", "in turns"])
+def test_teardowns_meet_the_machine_at_the_same_speed(habits):
+    both_have_begun = threading.Barrier(2, timeout=60)
+
+    def teardown(worker):
+        both_have_begun.wait()
+        [core] = (worker.moves or [worker.cores])[-1]
+        return 1 + 2 * (core % 2)
+
+    context = FakeLauncher(both(Program(habits=habits, teardown=teardown))).context(lanes=2)
+    done = prepared(context, [builders.group(states=PLAIN, horizon=DEFAULT_HORIZON)])
+    done.loop.run()
+    [total] = (each for each in done.rows[0].checks if each.name == "total")
+    assert (total.change.estimate, len(done.trials("long"))) == (pytest.approx(1), 1)
 
 
 @pytest.mark.parametrize(

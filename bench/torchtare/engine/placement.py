@@ -58,7 +58,6 @@ def place(programs: Collection[Program], kind: Kind, *, room_for: int | None, co
     in_time = sum(each.pace.seconds + each.pace.start_up for each in programs) < group.timeout / 4
     computes = may_overlap and in_time and all(each.only_computes and not each.io_in_steps for each in found)
     is_tame = computes and not any(each.used_io for each in found)
-    one_core = len(setup.cores) == 1 and group.processes == 1 and group.name.device == "cpu"
     is_alone = not (is_tame and is_small)
     # On a shared core the clock runs on while the others step, so work that a timer starts would count many times.
     tells_the_time = any(each.tells_the_time for each in found)
@@ -67,7 +66,7 @@ def place(programs: Collection[Program], kind: Kind, *, room_for: int | None, co
     is_worth_two = (
         kind == "long" and len(programs) == 2 and max(horizon.seconds, horizon.steps * pace) >= _SECONDS_TO_AVERAGE
     )
-    if kind != "short" and may_overlap and one_core and not collide and (tells_the_time or is_worth_two):
+    if kind != "short" and may_overlap and setup.has_one_core and not collide and (tells_the_time or is_worth_two):
         return Placement("apart", 2, not any(each.used_io for each in found), is_alone, computes)
     most = room_for or (len(programs) if is_small else 2)
     return Placement("together" if computes else "turns", most, is_tame, is_alone)

@@ -88,6 +88,11 @@ class Setup:
         """It is empty for workers that are not pinned."""
         return [] if self.group.has_all_cores else self.context.cores[: self.group.cores_wanted(self.job.threads or 1)]
 
+    @property
+    def has_one_core(self) -> bool:
+        """Whether each program is one process, which has one core and no GPU."""
+        return len(self.cores) == 1 and self.group.processes == 1 and self.group.name.device == "cpu"
+
     def unavailable(self, state: str) -> str | None:
         """Why the state cannot be had here, if it cannot."""
         launch = self.survey.launches.get(state, f"the feature has no state '{state}' here")

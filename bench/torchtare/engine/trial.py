@@ -287,16 +287,29 @@ class LiveTrial:
                 return True
             return False
 
+        # One's teardown must not compete with a thread or a child that another is waiting for.
+        ended = self._each(wind_down, members, self._at_once)
+        self._tear_down({member: limits[member] for member in itertools.compress(members, ended)})
+
+    def _tear_down(self, limits: Mapping[Member, float]) -> None:
+        """A teardown has no rounds, so only on a shared core do two meet the machine at the same speeds.
+
+        A program's is left where it is, since the time that its own processes wait for the core is not known.
+        """
+        shares = self._setup.has_one_core and not self._setup.group.is_a_program
+        slowdown = len(limits) if shares and not self._at_once else 1
+
         def tear_down(member: Member) -> None:
             with member.program.taking_the_blame():
                 try:
-                    member.samples.teardown = member.worker.exit(limits[member]) if self._course.tears_down else 0
+                    timeout = slowdown * limits[member]
+                    member.samples.teardown = member.worker.exit(timeout) if self._course.tears_down else 0
                 except Hung:
                     member.samples.wind_down = (member.samples.wind_down or 0) + round(limits[member] * 1e9)
 
-        # One's teardown must not compete with a thread or a child that another is waiting for.
-        ended = self._each(wind_down, members, self._at_once)
-        self._each(tear_down, list(itertools.compress(members, ended)), self._at_once)
+        for member in limits if shares and self._is_apart else ():
+            member.worker.move_to(self._lanes[0])
+        self._each(tear_down, list(limits), self._at_once or shares)
 
     def _each(self, task: Callable[[T], R], items: Sequence[T], at_once: bool) -> list[R]:
         def in_time(item: T) -> R:
