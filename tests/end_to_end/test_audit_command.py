@@ -129,6 +129,7 @@ def test_a_program_that_is_not_repeatable_gets_only_the_known_kinds(project):
     assert "Two runs with one seed do not train alike" in result.out
 
 
+@pytest.mark.slow
 def test_a_program_with_no_instrumentation_has_nothing_found_behind_a_shell(project):
     result = project.write({"train.py": BARE, "go.sh": "python train.py\n"}).run("audit", "--", "bash", "go.sh")
     assert (costs(result), "nothing found above 1%" in result.out) == ({}, True)

@@ -39,7 +39,7 @@ def test_past_commits_enter_the_history_with_their_changes_and_a_broken_one_is_s
     )
 
 
-@pytest.mark.parametrize("commits", [1, 2])
+@pytest.mark.parametrize("commits", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_commits_whose_code_no_row_ran_do_not_pass_and_are_not_stored(project, commits):
     suite = "cases: [{name: a, workload: 'w.py:work', threshold: 100%}]"
     first = project.write({"s.yaml": suite, "w.py": "def work(device):\n    return bool"}).commit()

@@ -62,6 +62,7 @@ def test_a_head_that_is_not_slower_passes(project):
     assert (result.code, result.report["culprits"], result.report["comparisons"]) == (0, [], 1), result
 
 
+@pytest.mark.slow
 def test_a_slowdown_behind_a_broken_commit_is_a_range(project):
     good = begin(project)
     commits = [release(project, "break", end="import missing"), release(project, "slow", parse=20_000)]

@@ -40,6 +40,8 @@ DENSE = {
     "compiled_call/compile_markers": (2, "Pregraph bytecode"),
 }
 
+QUICK = ("record_function", "profiler", "dispatch_mode", "module_hooks", "anomaly_detection", "wait_counter")
+
 
 @pytest.fixture(scope="module")
 def planned():
@@ -48,7 +50,9 @@ def planned():
         yield plan, RunContext(pool, plan.sides, [], Deadline(600), lanes=1)
 
 
-@pytest.mark.parametrize("case", DENSE)
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=() if case.endswith(QUICK) else pytest.mark.slow) for case in DENSE]
+)
 def test_the_dense_case_has_its_count_and_its_trace(planned, case):
     plan, context = planned
     [group] = [

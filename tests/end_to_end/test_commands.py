@@ -186,7 +186,13 @@ def test_a_step_is_an_iteration_however_the_optimizers_are_called(project):
     [
         ({"set_up": "every = 8"}, {"each_step": "sum(range(100_000))"}, (32, 4), 1),
         ({"each_step": "extra()"}, {"set_up": "batch = 32", "each_step": "extra()"}, (4, 32), 0),
-        ({}, {"each_step": "model(torch.ones(4, 8)).sum().backward(); model.zero_grad(); extra()"}, (4, 4), 1),
+        pytest.param(
+            {},
+            {"each_step": "model(torch.ones(4, 8)).sum().backward(); model.zero_grad(); extra()"},
+            (4, 4),
+            1,
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_sides_are_compared_sample_for_sample(project, base, head, samples, code):
@@ -219,9 +225,8 @@ def test_a_program_with_no_optimizer_steps_at_its_model(project):
     assert "a step is one call of Scorer" in result.out
 
 
-@pytest.mark.parametrize(
-    ("start", "seconds"), [(["python"], 0.5), pytest.param(["env", "python"], 8, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("start", "seconds"), [(["python"], 0.5), (["env", "python"], 8)])
 def test_a_program_with_too_few_steps_is_timed_whole(project, start, seconds):
     short = "import time, torch\nfor _ in range(2):\n    torch.nn.Linear(8, 8)(torch.ones(8))\n"
     project.write({"train.py": short})

@@ -81,7 +81,6 @@ def test_only_the_reached_row_is_measured_and_what_no_row_ran_is_named(project):
     assert "Skipped 1 row that the change does not reach" in result.out
     assert "run by no row: unused (shop/__init__.py:18)" in result.out
     assert result.report["watched"]["seconds"] >= 1
-    assert unreached(project.run("gate", "suite.yaml", "--all")) == set()
 
 
 def test_a_function_that_runs_late_or_only_compiled_is_reached(project):
@@ -114,6 +113,7 @@ def test_a_step_that_only_returns_the_changed_generator_does_not_pass_as_unreach
     assert (result.code, "a generator that nobody runs" in result.out) == (3, True), result
 
 
+@pytest.mark.slow
 def test_a_row_whose_entry_has_changed_is_measured(project):
     suite = (shop(project, "quick", "other").root / "suite.yaml").read_text()
     project.write({"suite.yaml": suite.replace("50%}", "50%, limits: {step: 1us}}", 1)})

@@ -67,8 +67,10 @@ def test_every_report_has_the_quantities(worse, shared_project):
     ("limits", "code", "standings"),
     [
         ("{p99: 10ms, peak_memory: 20GB}", 1, {"p99": "over", "peak_memory": "within"}),
-        ("{step: 1s, peak_memory: 1MB}", 1, {"step": "within", "peak_memory": "over"}),
-        ("{step: 1s, p99: 1s}", 0, {"step": "within", "p99": "within"}),
+        pytest.param(
+            "{step: 1s, peak_memory: 1MB}", 1, {"step": "within", "peak_memory": "over"}, marks=pytest.mark.slow
+        ),
+        pytest.param("{step: 1s, p99: 1s}", 0, {"step": "within", "p99": "within"}, marks=pytest.mark.slow),
     ],
 )
 def test_a_limit_fails_a_run(project, limits, code, standings):
@@ -89,6 +91,7 @@ def test_a_p99_that_has_too_few_steps_is_not_printed_and_does_not_pass(project):
 
 
 @pytest.mark.all_cores
+@pytest.mark.slow
 def test_a_case_names_its_threads(project):
     text = "import torch\n\ndef serve(threads):\n    assert torch.get_num_threads() == threads\n    return int"
     cases = [{"name": f"n{n}", "workload": "w.py:serve", "params": {"threads": n}, "threads": n} for n in (1, 2)]

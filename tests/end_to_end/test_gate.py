@@ -129,7 +129,7 @@ def test_costs_that_a_median_or_a_cpu_clock_would_lose_are_slower(project):
     assert "loads no module from the sides' source" in apart["warnings"][0]
 
 
-@pytest.mark.parametrize("helper", ["bench/model.py", "bench/model/__init__.py"])
+@pytest.mark.parametrize("helper", ["bench/model.py", pytest.param("bench/model/__init__.py", marks=pytest.mark.slow)])
 def test_each_side_runs_its_own_copy_of_a_changed_module_beside_the_suite(project, helper):
     files = {
         "bench/suite.yaml": "cases: [{name: a, workload: 'work.py:work', threshold: 100%}]",

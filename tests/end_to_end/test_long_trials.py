@@ -169,11 +169,12 @@ def test_real_ranks_run_for_long_and_exit(project):
 
 def test_a_horizon_that_time_cannot_reach_is_exit_4(project):
     project.write_shop()
-    result = project.run("run", "suite.yaml", "-k", "absent", "--horizon", "1h", "--time", "15s")
+    result = project.run("run", "suite.yaml", "-k", "absent", "--horizon", "1h", "--time", "8s")
     assert (result.code, result.report["outcome"]) == (4, "undecided"), result
     assert "--time" in result.out.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_a_long_trial_has_a_short_stack_and_only_the_parts_of_torch_that_it_imports(project, tmp_path):
     workloads = """
         import atexit, inspect, os, sys

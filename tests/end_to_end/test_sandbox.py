@@ -88,7 +88,7 @@ def test_an_installed_library_writes_nothing_while_it_is_imported(project, runs)
     assert (result.code, contents(runs)["last.pt"]) == (0, b"mine"), result
 
 
-@pytest.mark.parametrize("kind", ["root", "docker"])
+@pytest.mark.parametrize("kind", ["root", pytest.param("docker", marks=pytest.mark.slow)])
 def test_a_stopped_loader_leaves_no_temporary_file_or_shared_memory(project, runs, kind):
     name = f"torchtare-test-{uuid.uuid4().hex}"
     before = f"""
@@ -151,11 +151,13 @@ def test_a_script_that_needs_the_network_fails_with_the_flag_and_runs_with_it(pr
     assert (result.code, set(heard)) == (0, {"run"}), result
 
 
+@pytest.mark.slow
 def test_a_script_that_waits_for_the_network_is_not_waited_for(project, tracker):
     result = project.write(train(tracker[0] + "while True: post(insist=False); time.sleep(0.5)")).run(*RUN)
     assert (result.code, "it keeps trying to reach" in result.out.splitlines()[-1]) == (3, True), result
 
 
+@pytest.mark.slow
 def test_posts_that_only_the_head_makes_cannot_pass_for_free(project, tracker):
     project.write(train(tracker[0] + "post(insist=False)")).commit()
     same = project.run(*GATE)

@@ -144,7 +144,10 @@ def test_a_step_that_cannot_outlive_the_feature_loses_only_its_residue(result):
     assert "KeyError" in row["warnings"][0]
 
 
-@pytest.mark.parametrize(("config", "code", "checks"), [("threads: 1", 1, ["slower"]), ("fail_on: []", 0, [])])
+@pytest.mark.parametrize(
+    ("config", "code", "checks"),
+    [("threads: 1", 1, ["slower"]), pytest.param("fail_on: []", 0, [], marks=pytest.mark.slow)],
+)
 def test_a_gate_fails_on_a_buffer_that_lost_its_bound(project, config, code, checks):
     project.write({"s.yaml": suite("Shops"), "c.yaml": config, "f.py": FEATURES})
     project.write({"shop.py": "import collections\nspans = collections.deque(maxlen=50)"}).commit()

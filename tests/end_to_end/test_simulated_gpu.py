@@ -50,13 +50,21 @@ def suite(*cases):
     return f"features: {{{features}}}\ncases:\n{''.join(lines)}"
 
 
-@pytest.fixture(scope="module")
-def result(shared_project):
-    features = f"name: a, features: [{', '.join(OWN)}, event_timing, synchronize_timing]"
-    shared_project.write({"s.yaml": suite(features), "w.py": CODE, "shop.py": "host = 0.0005"})
-    result = run(shared_project, "run", "s.yaml")
+def measured(project, features):
+    project.write({"s.yaml": suite(f"name: a, features: [{features}]"), "w.py": CODE, "shop.py": "host = 0.0005"})
+    result = run(project, "run", "s.yaml")
     assert result.code == 0, result
     return result
+
+
+@pytest.fixture(scope="module")
+def result(shared_project):
+    return measured(shared_project, "Hidden, Exposed")
+
+
+@pytest.fixture(scope="module")
+def waits(shared_project):
+    return measured(shared_project, "Reading, Blocking, event_timing, synchronize_timing")
 
 
 def active(result, feature):
@@ -88,14 +96,16 @@ def test_overhead_past_the_headroom_shows_in_the_step(result):
         ("Blocking", "the host blocks behind queued work", None),
     ],
 )
-def test_an_added_synchronization_is_named(result, feature, says, bound):
-    row = active(result, feature)
+@pytest.mark.slow
+def test_an_added_synchronization_is_named(waits, feature, says, bound):
+    row = active(waits, feature)
     assert any(each.startswith(f"it adds a synchronization: {says}") for each in row["warnings"])
     assert row["host"]["bound"] == bound
 
 
-def test_a_wait_is_told_apart_from_the_hosts_own_time(result):
-    waiting, events = (active(result, name) for name in ("synchronize_timing", "event_timing"))
+@pytest.mark.slow
+def test_a_wait_is_told_apart_from_the_hosts_own_time(waits):
+    waiting, events = (active(waits, name) for name in ("synchronize_timing", "event_timing"))
     assert waiting["host"]["waited"] > 2 * waiting["host"]["seconds"]
     assert (events["host"]["waited"], events["host"]["synchronizes"], events["events"]) == (0, 0, 1)
     assert not [each for each in events["warnings"] if "synchronization" in each]
@@ -106,7 +116,9 @@ def test_the_card_is_recorded(result):
     assert result.report["gpu"]["name"] == "Simulated GPU"
 
 
-@pytest.mark.parametrize(("config", "code"), [("threads: 1", 0), ("fail_on: host", 1)])
+@pytest.mark.parametrize(
+    ("config", "code"), [pytest.param("threads: 1", 0, marks=pytest.mark.slow), ("fail_on: host", 1)]
+)
 def test_a_slower_host_is_reported_while_the_device_hides_it(project, config, code):
     project.write({"s.yaml": suite("name: a"), "c.yaml": config, "w.py": CODE, "shop.py": "host = 0.0003"}).commit()
     project.write({"shop.py": "host = 0.002"})
@@ -126,6 +138,7 @@ def test_long_runs_take_turns_on_the_device_and_exit(project):
     assert row["total_overhead"]["ratio"] > 2
 
 
+@pytest.mark.slow
 def test_workers_that_do_not_fit_take_turns_whole_and_one_that_never_fits_fails_alone(project):
     cases = "name: a, features: Hidden, params: {memory: [600, 2000]}", "name: b, features: nvtx, devices: cpu"
     text = suite(*cases).replace("devices: cuda, threshold: 60%, name: b", "name: b")

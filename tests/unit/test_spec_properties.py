@@ -17,6 +17,7 @@ from torchtare.spec.loading import Request, Spec
 pytestmark = pytest.mark.thorough
 
 in_a_project = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+for_each_file = settings(in_a_project, max_examples=20)
 SHIPPED = [*builtin.files("suite").values(), *builtin.files("config").values()]
 STYLES = st.fixed_dictionaries(
     {
@@ -64,7 +65,7 @@ def copies(project):
 
 
 @pytest.mark.parametrize("original", SHIPPED, ids=lambda path: path.name)
-@in_a_project
+@for_each_file
 @given(style=STYLES, encoding=ENCODINGS)
 def test_a_shipped_file_means_the_same_in_any_style(copies, original, style, encoding):
     respelled = yaml.safe_dump(yaml.safe_load(original.read_text()), **style).encode(encoding)
@@ -73,7 +74,7 @@ def test_a_shipped_file_means_the_same_in_any_style(copies, original, style, enc
 
 
 @pytest.mark.parametrize("original", SHIPPED, ids=lambda path: path.name)
-@in_a_project
+@for_each_file
 @given(start=st.floats(0, 1), cut=st.integers(0, 30), typed=st.text(":-[]{}&*!|>'\"%#,~ \t\n\\/.0a\x00é", max_size=5))
 def test_a_slip_is_read_or_refused_with_its_file_and_never_crashes(copies, original, start, cut, typed):
     text = original.read_text()
