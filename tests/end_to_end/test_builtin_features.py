@@ -158,7 +158,10 @@ def test_a_build_that_has_the_trace_uses_its_own(clone, project):
     assert active["overhead"]["ratio"] > 2
 
 
-@pytest.mark.parametrize(("compiler", "says"), [("no-such-compiler", "apt install g++"), ("false", "did not compile")])
+@pytest.mark.parametrize(
+    ("compiler", "says"),
+    [("no-such-compiler", "apt install g++"), pytest.param("false", "did not compile", marks=pytest.mark.slow)],
+)
 def test_without_a_compiler_the_trace_is_skipped_with_the_fix(project, tmp_path, compiler, says):
     result = project.run("run", "dispatch", "-k", "clone", env={"CXX": compiler, "XDG_CACHE_HOME": str(tmp_path)})
     assert result.code == 3

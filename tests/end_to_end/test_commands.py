@@ -234,6 +234,7 @@ def test_a_program_with_too_few_steps_is_timed_whole(project, start, seconds):
     assert (result.code, row["verdict"], "timed whole" in result.out) == (1, "slower", True), result
 
 
+@pytest.mark.slow
 def test_a_command_that_cannot_be_stepped_gets_its_output_and_the_fix(project):
     suite = """
         cases:

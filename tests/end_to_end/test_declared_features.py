@@ -73,9 +73,10 @@ SUITE = """
       - name: a
         workload: w.py:work
         threshold: 9999%
-        features: [debug_log, idle_labels, setting, manager, uncounted, silent, sticky, scaling, often, twice]
+        features: [debug_log, manager, uncounted, scaling, twice]
       - {name: b, workload: "w.py:work", features: variable}
       - {name: c, workload: "w.py:work", threshold: 9999%, features: labels}
+      - {name: d, workload: "w.py:work", threshold: 9999%, features: [idle_labels, setting, silent, sticky, often]}
 """
 PLUGIN = """
     import torchtare
@@ -112,22 +113,28 @@ def run(project: Project, *args):
 
 @pytest.fixture(scope="module")
 def result(shared_project):
+    return run(shared_project, "run", "s.yaml", "-k", "s/a/")
+
+
+@pytest.fixture(scope="module")
+def others(shared_project):
     """The profile of `labels` is only inspected. As a row, it would have its growing memory followed for long."""
-    return run(shared_project, "run", "s.yaml", "-k", "s/a/", "-k", "s/c/labels/cpu/idle")
+    return run(shared_project, "run", "s.yaml", "-k", "s/d/", "-k", "s/c/labels/cpu/idle")
 
 
 @pytest.mark.parametrize(
-    ("row", "events"),
+    ("fixture", "row", "events"),
     [
-        ("a/debug_log/cpu/active", 2),
-        ("c/labels/cpu/idle", 2),
-        ("a/idle_labels/cpu/idle", 1),
-        ("a/setting/cpu/active", 2),
-        ("a/manager/cpu/active", 3),
-        ("a/twice/cpu/active", 2),
+        ("result", "a/debug_log/cpu/active", 2),
+        ("result", "a/manager/cpu/active", 3),
+        ("result", "a/twice/cpu/active", 2),
+        pytest.param("others", "c/labels/cpu/idle", 2, marks=pytest.mark.slow),
+        pytest.param("others", "d/idle_labels/cpu/idle", 1, marks=pytest.mark.slow),
+        pytest.param("others", "d/setting/cpu/active", 2, marks=pytest.mark.slow),
     ],
 )
-def test_each_kind_of_state_and_of_event(result, row, events):
+def test_each_kind_of_state_and_of_event(request, fixture, row, events):
+    result = request.getfixturevalue(fixture)
     found = result.rows[f"s/{row}"]
     assert (found["status"], found["events"]) == ("ok", events), result
     assert not [warning for warning in found["warnings"] if "unverified" in warning]
@@ -137,9 +144,10 @@ def test_a_declared_state_is_in_force_while_it_is_timed(result):
     assert result.rows["s/a/manager/cpu/active"]["overhead"]["ratio"] > 3
 
 
-def test_a_built_in_feature_takes_its_arguments(result):
+@pytest.mark.slow
+def test_a_built_in_feature_takes_its_arguments(others):
     """One step in four is exported, and has `ones` with its two parts, and `mul` with the copy of its scalar."""
-    assert result.rows["s/a/often/cpu/active"]["events"] * 4 in range(4, 12)
+    assert others.rows["s/d/often/cpu/active"]["events"] * 4 in range(4, 12)
 
 
 def test_what_is_not_counted_is_marked(result):
@@ -148,12 +156,14 @@ def test_what_is_not_counted_is_marked(result):
     assert row["warnings"] == ["unverified: its events are not counted"]
 
 
-@pytest.mark.parametrize(
-    ("feature", "reason"), [("silent", "did not fire"), ("sticky", "was not removed"), ("scaling", "output differs")]
-)
-def test_a_declared_feature_has_to_pass_the_proofs(result, feature, reason):
-    assert result.code == 3
-    assert reason in result.rows[f"s/a/{feature}/cpu/idle"]["reason"]
+def test_a_declared_feature_may_not_change_the_output(result):
+    assert (result.code, "output differs" in result.rows["s/a/scaling/cpu/idle"]["reason"]) == (3, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("feature", "reason"), [("silent", "did not fire"), ("sticky", "was not removed")])
+def test_a_declared_feature_has_to_fire_and_to_be_removed(others, feature, reason):
+    assert (others.code, reason in others.rows[f"s/d/{feature}/cpu/idle"]["reason"]) == (3, True)
 
 
 def test_a_variable_is_set_as_it_was_typed_before_anything_is_imported(project):

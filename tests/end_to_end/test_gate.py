@@ -51,12 +51,12 @@ def test_progress_is_plain_lines_off_a_terminal(regression):
     assert "\x1b" not in regression.err + regression.out
 
 
-@pytest.mark.slow
 def test_sides_that_differ_in_comments_path_length_and_environment_size_pass(project):
     library, long = LIBRARY.format(idle_work=0), "a-much-longer-name" * 8
     project.write({"suite.yaml": SUITE, "features.py": FEATURES, "workloads.py": WORKLOADS})
     project.write({"a/shop.py": library, f"{long}/src/shop.py": f"\n    # A comment.{library}"})
-    result = project.run("gate", "suite.yaml", "--base", "a", "--head", long, "--head-env", f"PADDING={'x' * 5000}")
+    sides = "--base", "a", "--head", long, "--head-env", f"PADDING={'x' * 5000}"
+    result = project.run("gate", "suite.yaml", "-k", "absent", *sides)
     assert (result.code, result.report["asv_compare"]) == (0, None), result
     assert set(result.column("verdict").values()) == {"same"}
 
@@ -85,6 +85,10 @@ COSTS = '''
         for _ in range(20 + 3000 * (HEAD and next(steps) % 200 == 0)):
             work()
 
+    def quick_stall(steps=itertools.count(1)):
+        for _ in range(1 + 800 * (HEAD and next(steps) % 200 == 0)):
+            work()
+
     def sleep():
         work()
         if HEAD:
@@ -104,13 +108,15 @@ COSTS = '''
 '''
 
 
-@pytest.mark.slow
-def test_costs_that_a_median_or_a_cpu_clock_would_lose_are_slower(project):
-    suite = """
+@pytest.mark.parametrize(
+    "kinds", [["quick_stall", "sleep", "garbage", "thread"], pytest.param(["stall"], marks=pytest.mark.slow)]
+)
+def test_costs_that_a_median_or_a_cpu_clock_would_lose_are_slower(project, kinds):
+    suite = f"""
         name: s
         cases:
-          - {name: cost, workload: "w.py:cost", params: {kind: [stall, sleep, garbage, thread]}, threshold: 30%}
-          - {name: apart, workload: "w.py:apart", threshold: 50%}
+          - {{name: cost, workload: "w.py:cost", params: {{kind: {kinds}}}, threshold: 30%}}
+          - {{name: apart, workload: "w.py:apart", threshold: 50%}}
     """
     workloads = """
         def cost(device, kind):
@@ -122,10 +128,10 @@ def test_costs_that_a_median_or_a_cpu_clock_would_lose_are_slower(project):
     """
     project.write({"s.yaml": suite, "w.py": workloads})
     project.write({f"{side}/costs.py": f"    HEAD = {side == 'head'}{COSTS}" for side in ("base", "head")})
-    project.runs_for_long = True
+    project.runs_for_long = "stall" in kinds
     result = project.run("gate", "s.yaml", "--base", "base", "--head", "head", "--all")
     apart = result.rows["s/apart/cpu/plain"]
-    assert [row["verdict"] for row in result.rows.values()] == ["slower"] * 4 + ["same"], result
+    assert [row["verdict"] for row in result.rows.values()] == ["slower"] * len(kinds) + ["same"], result
     assert "loads no module from the sides' source" in apart["warnings"][0]
 
 

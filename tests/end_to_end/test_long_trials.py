@@ -29,9 +29,9 @@ LIBRARY = """
         def write():
             written = 0
             while True:
-                time.sleep(0.5)
+                time.sleep(0.05 if written else 0.5)
                 waiting, written = step.steps - written, step.steps
-                work(3 * waiting)
+                sum(range(15_000 * 2 * waiting))  # One call holds the GIL, so the steps wait for all of it.
 
         if SLOW:
             threading.Thread(target=write, daemon=True).start()
@@ -82,7 +82,7 @@ def gated(shared_project):
     suite = f"""
         cases:
           - {{name: a, workload: 'w.py:work', params: {{kind: [{kinds}]}}, threshold: 50%, horizon: 1500}}
-          - {{name: b, workload: 'w.py:work', params: {{kind: writes_by_the_clock}}, threshold: 50%, horizon: 2s}}
+          - {{name: b, workload: 'w.py:work', params: {{kind: writes_by_the_clock}}, threshold: 50%, horizon: 1.5s}}
     """
     shared_project.runs_for_long = True
     shared_project.write({"s.yaml": suite, "w.py": WORKLOAD, "lib.py": LIBRARY.format(slow=False)}).commit()

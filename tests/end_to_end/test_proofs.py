@@ -89,7 +89,6 @@ CASES = {
     "unchecked": "workload: 'w.py:changing', features: counter, check_output: false",
     "unrepeatable": "workload: 'w.py:unrepeatable', features: counter",
     "crashing": "workload: 'w.py:crashing', features: counter",
-    "compiled": "workload: 'w.py:compiled', features: counter",
 }
 
 
@@ -140,13 +139,22 @@ def test_a_proven_feature_is_seeded_wrapped_drained_and_counted(result, shared_p
     [
         ("unrepeatable/counter", 1, "differs from one run to the next"),
         ("steady/exclusive", 0, "unverified: 'absent' cannot be entered within 'active'"),
-        ("compiled/counter", 2, "acts at compile time"),
     ],
 )
 def test_what_cannot_be_proved_is_said(result, prefix, state, says):
     row = rows(result, prefix)[state]
     assert row["status"] == "ok", row
     assert says in row["warnings"][0]
+
+
+@pytest.mark.slow
+def test_a_feature_that_fires_only_while_compiling_is_measured_with_a_warning(project):
+    suite = (
+        "features: {counter: 'features.py:Counter'}\ncases: [{name: a, workload: 'w.py:compiled', features: counter}]"
+    )
+    project.write({"s.yaml": suite, "features.py": FEATURES, "w.py": WORKLOADS})
+    row = rows(project.run("run", "s.yaml", "--threshold", "1000%"), "a/counter")[2]
+    assert (row["status"], "acts at compile time" in row["warnings"][0]) == ("ok", True), row
 
 
 def test_the_output_check_can_be_turned_off(result):

@@ -27,15 +27,14 @@ TRAIN = """
             if args.log:
                 logging.getLogger("train").info("%s", sum(range(50000)))
             #in each step
-        #after
 
     if __name__ == "__main__":
         main()
 """
 
 
-def train(before="", in_each_step="", after=""):
-    script = textwrap.dedent(TRAIN).replace("#before", before).replace("#after", after)
+def train(before="", in_each_step=""):
+    script = textwrap.dedent(TRAIN).replace("#before", before)
     return {"train.py": script.replace("#in each step", in_each_step)}
 
 
@@ -84,10 +83,11 @@ def test_states_differ_by_their_arguments_under_a_budget(project):
 
 
 def test_the_code_after_the_loop_counts_in_a_script_that_ends_within_the_horizon(project):
-    project.write(train(in_each_step="sum(range(20000))")).commit()
-    project.write(train(in_each_step="sum(range(20000))", after="sum(range(200_000_000))"))
+    script = "def step():\n    sum(range(20000))\nfor _ in range(1200):\n    step()\n"
+    project.write({"train.py": script}).commit()
+    project.write({"train.py": script + "sum(range(100_000_000))"})
     project.runs_for_long = True
-    result = project.run("gate", "--script=train.py", "--threshold=40%", "--", "--steps=1200")
+    result = project.run("gate", "--script=train.py", "--step=step", "--threshold=40%")
     [row] = result.rows.values()
     assert result.code == 1, result
     assert row["change"]["ratio"] < 1.4, result

@@ -48,6 +48,7 @@ def test_more_work_on_one_host_fails_the_gate_everywhere_and_that_host_is_named(
     assert (second.out, second.report, (both[1].root / "results").exists()) == ("", None, False)
 
 
+@pytest.mark.slow
 def test_hosts_whose_code_or_suite_differ_are_refused_before_any_step(both):
     both[1].write({"helper.py": "", "s.yaml": SUITE.replace("15%", "16%")})
     first, second = hosts.run(both, *GATE)

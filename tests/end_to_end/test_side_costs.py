@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 FEATURES = """
     import collections, contextlib, time
     import torch, torchtare
@@ -94,7 +96,6 @@ def active(result, name):
     return result.rows[f"s/a/{name}/cpu/active"]
 
 
-@pytest.mark.slow
 def test_a_clean_feature_has_nothing_to_report(result):
     row = active(result, "Clean")
     assert (row["warnings"], row["memory"]["per_step"], row["checks"]) == ([], 0, [])
@@ -102,7 +103,6 @@ def test_a_clean_feature_has_nothing_to_report(result):
     assert result.rows["s/a/Clean/cpu/idle"]["residue"] is None
 
 
-@pytest.mark.slow
 def test_a_leak_is_reported_for_each_event_and_a_bounded_buffer_is_not(result):
     leaking, bounded = active(result, "Leaking"), active(result, "Bounded")
     assert 1000 < leaking["memory"]["per_event"] < 1200
@@ -111,33 +111,28 @@ def test_a_leak_is_reported_for_each_event_and_a_bounded_buffer_is_not(result):
     assert (bounded["memory"]["per_step"], bounded["warnings"]) == (0, [])
 
 
-@pytest.mark.slow
 def test_a_bounded_queue_that_is_far_from_full_is_no_leak(result):
     row = active(result, "Roomy")
     assert (row["memory"]["per_step"], row["warnings"]) == (0, [])
 
 
-@pytest.mark.slow
 def test_a_residue_is_reported(result):
     row = active(result, "Lingering")
     assert row["residue"]["ratio"] > 3
     assert row["warnings"][0].startswith("residue:")
 
 
-@pytest.mark.slow
 def test_a_rare_stall_is_in_the_longest_step_and_not_in_the_99th_percentile(result):
     tail = active(result, "Exporting")["tail"]
     assert tail["longest"] >= 0.05 > tail["p99"]
 
 
-@pytest.mark.slow
 def test_entering_and_leaving_are_timed_apart_from_the_steps(result):
     row = active(result, "Flushing")
     assert row["switching"]["enter"] >= 0.02 > row["switching"]["leave"]
     assert row["switching"]["leave_per_event"] > 0.00005
 
 
-@pytest.mark.slow
 def test_a_step_that_cannot_outlive_the_feature_loses_only_its_residue(result):
     row = active(result, "Fatal")
     assert (row["status"], row["residue"]) == ("ok", None)
@@ -146,7 +141,7 @@ def test_a_step_that_cannot_outlive_the_feature_loses_only_its_residue(result):
 
 @pytest.mark.parametrize(
     ("config", "code", "checks"),
-    [("threads: 1", 1, ["slower"]), pytest.param("fail_on: []", 0, [], marks=pytest.mark.slow)],
+    [("threads: 1", 1, ["slower"]), ("fail_on: []", 0, [])],
 )
 def test_a_gate_fails_on_a_buffer_that_lost_its_bound(project, config, code, checks):
     project.write({"s.yaml": suite("Shops"), "c.yaml": config, "f.py": FEATURES})
@@ -159,7 +154,6 @@ def test_a_gate_fails_on_a_buffer_that_lost_its_bound(project, config, code, che
     assert ("against 0 B on the base" if code else "'fail_on' lets pass") in result.out
 
 
-@pytest.mark.slow
 def test_a_changed_path_through_the_compiler_is_a_warning(project):
     cases = "cases: [{name: a, workload: 'f.py:model', features: [dispatch_mode, module_hooks], threshold: 9999%}]"
     result = project.write({"s.yaml": cases, "f.py": FEATURES, "shop.py": "spans = None"}).run("run", "s.yaml")
@@ -173,7 +167,6 @@ def test_a_changed_path_through_the_compiler_is_a_warning(project):
     assert paths["s/a/module_hooks/cpu/absent"] == ""
 
 
-@pytest.mark.slow
 def test_a_label_is_clocked_apart_from_the_step_and_from_the_profilers_other_work(project):
     workload = """
         import time, torch

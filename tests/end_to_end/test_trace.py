@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 
 def spans(path, name):
     return [each for each in json.loads(path.read_text())["traceEvents"] if name in each["name"] and each["ph"] == "X"]
@@ -12,6 +14,7 @@ def test_the_prefetch_labels_are_in_the_tree_and_in_the_file(project):
     assert len(marked) == len(spans(project.root / "out/t.json", "_prefetch for")) == 6
 
 
+@pytest.mark.slow
 def test_the_timed_synchronize_is_a_span_among_the_operators(project):
     result = project.run("trace", "autotuner", "-k", "warm_start", "--perfetto", "t.json")
     assert result.code == 0, result
