@@ -135,6 +135,26 @@ def test_long_ids_stay_apart():
     assert [line.split()[1] for line in terminal.render(made).split("\n")[1:3]] == ["one", "two"]
 
 
+@pytest.mark.parametrize(
+    ("params", "shown"),
+    [
+        (["model=transformer", "model=linear"], ["transformer", "linear"]),
+        (["width=256", "depth=256"], ["width=256", "depth=256"]),
+    ],
+)
+def test_long_ids_lose_the_names_of_parameters_unless_only_those_differ(params, shown):
+    rows = [row(f"{'x' * 25}[{'y' * 25}=1,{each}]", change=around(2)) for each in params]
+    lines = terminal.render(run(rows)).split("\n")[1:3]
+    assert [line.split()[1].rpartition(",")[2].removesuffix("]") for line in lines] == shown
+
+
+def test_rows_with_one_kind_of_side_cost_get_a_sentence_for_the_dearest():
+    rows = [row(f"c{n}", "active", overhead=1 + n, memory=Memory(1200 * n, 100 * n)) for n in (1, 3, 2)]
+    said = " ".join(terminal.render(run(rows)).split())
+    assert said.count("it keeps") == 1
+    assert "c3/spans/cpu/active: it keeps 300 B/event. --verbose gives the like for 2 more rows." in said
+
+
 def test_a_long_command_is_one_command_to_a_shell():
     words = [f"--arg=some word {index}" for index in range(20)]
     lines = screen.command(list(map(shlex.quote, words)))

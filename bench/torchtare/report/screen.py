@@ -1,5 +1,6 @@
 """Fits blocks of text to one screen."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 
@@ -32,15 +33,26 @@ def command(words: Sequence[str]) -> list[str]:
     return lines
 
 
-def table(header: Sequence[str], lines: Sequence[Sequence[str]], *, words: int, names: int) -> list[str]:
-    """The column `names` holds paths, such as rows' ids, and gives way where the table would be too wide."""
+def table(
+    header: Sequence[str], lines: Sequence[Sequence[str]], *, words: int, names: int, are_ids: bool = False
+) -> list[str]:
+    """The column `names` holds paths, and gives way where the table would be too wide.
+
+    Ids then lose their suite, and next the names of their parameters, as long as they stay distinct.
+    """
     if not lines:
         return []
     cells = [[" ".join(text.harmless(cell).split()) for cell in line] for line in lines]
     paths = [line[names] for line in cells]
     whole = text.table(header, cells, words=words).split("\n")
     room = max(_NARROWEST_NAME, max(map(len, paths)) + WIDTH - max(map(len, whole)))
-    for line, path in zip(cells, _what_differs(paths) if max(map(len, paths)) > room else paths, strict=True):
+    forms = [paths, _what_differs(paths)]
+    if are_ids:
+        cases = _what_differs([each.partition("/")[2] or each for each in paths])
+        forms += [cases, [re.sub(r"(?<=[\[,])\w+=", "", each) for each in cases]]
+    distinct = [each for each in forms if len(set(each)) == len(set(paths))]
+    best = next((each for each in distinct if max(map(len, each)) <= room), distinct[-1])
+    for line, path in zip(cells, best, strict=True):
         line[names] = shortened(path, room)
     return [shortened(line.rstrip()) for line in text.table(header, cells, words=words).split("\n")]
 

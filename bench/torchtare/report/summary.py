@@ -1,5 +1,7 @@
 """A run in short: what each row costs, and the side costs that stand out."""
 
+from collections import defaultdict
+
 from torchtare.model.plan import HEAD
 from torchtare.model.results import Row, Run
 from torchtare.report import overheads, units
@@ -29,13 +31,27 @@ def costs(run: Run) -> Table:
 
 
 def side_cost_sentences(run: Run) -> list[tuple[Row, str]]:
+    return [(row, _sentence(row, kinds)) for row, kinds in _side_costs(run)]
+
+
+def side_costs_in_short(run: Run) -> list[tuple[Row, str, int]]:
+    """Of rows with the same kinds of side cost, returns the dearest, its sentence, and the number of the others."""
+    alike = defaultdict(list)
+    for row, kinds in sorted(_side_costs(run), key=lambda each: _cost(each[0]), reverse=True):
+        alike[kinds].append(row)
+    return [(row, _sentence(row, kinds), len(others)) for kinds, (row, *others) in alike.items()]
+
+
+def _side_costs(run: Run) -> list[tuple[Row, tuple[str, ...]]]:
     measured = [row for row in run.rows if row.status == "ok"]
-    baselines, found = {row.group.id: row for row in reversed(measured)}, []
-    for row in measured:
-        cells = dict(zip(SIDE_COST_HEADER, overheads.side_cost_cells(row), strict=True))
-        shown = standing_out(row, baselines[row.group.id])
-        found.append((row, ", and ".join(text.format(cells[key]) for key, text in _SIDE_COSTS.items() if key in shown)))
-    return [each for each in found if each[1]]
+    baselines = {row.group.id: row for row in reversed(measured)}
+    found = ((row, standing_out(row, baselines[row.group.id])) for row in measured)
+    return [(row, kinds) for row, shown in found if (kinds := tuple(key for key in _SIDE_COSTS if key in shown))]
+
+
+def _sentence(row: Row, kinds: tuple[str, ...]) -> str:
+    cells = dict(zip(SIDE_COST_HEADER, overheads.side_cost_cells(row), strict=True))
+    return ", and ".join(_SIDE_COSTS[key].format(cells[key]) for key in kinds)
 
 
 def standing_out(row: Row, baseline: Row) -> set[str]:

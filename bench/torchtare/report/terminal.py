@@ -24,7 +24,7 @@ def render(run: Run, *, verbose: bool = False) -> str:
         whole = [f"{command[0]} {' '.join(words)}"] * bool(words)
         return "\n\n".join([details.render(run), *whole, *sentence, _last_line(run)])
     ending = [command if words else [], screen.wrapped("".join(sentence)) + _outcome(run)]
-    figures = _changes(run) if run.is_gate else screen.table(*summary.costs(run), words=1, names=0)
+    figures = _changes(run) if run.is_gate else screen.table(*summary.costs(run), words=1, names=0, are_ids=True)
     remarks = [line for each in _remarks(run) for line in screen.wrapped(each)]
     is_one_pass = run.outcome == "pass" and sum(row.status == "ok" for row in run.rows) <= 1
     suite = [line for each in run.suite_changes for line in screen.wrapped(f"The suite changed: {each}")]
@@ -65,7 +65,7 @@ def _changes(run: Run) -> list[str]:
         rows = [row for row in rows if findings.word(row) != "same"] or rows[:1]
     titles = changes.header(run)[:-1]
     whole = overheads.without_empty((titles, [changes.cells(row)[:-1] for row in rows]), titles[2:])
-    return screen.table(*whole, words=2, names=1)
+    return screen.table(*whole, words=2, names=1, are_ids=True)
 
 
 def _failures(run: Run) -> list[str]:
@@ -94,7 +94,9 @@ def _remarks(run: Run) -> Iterator[str]:
     yield findings.busy(run)
     yield from (f"note: {each}" for each in run.notes)
     yield from (f"skipped {_some(names)}: {why}" for why, names in findings.unmeasured(run, "skipped").items())
-    yield from (f"{_some(names)}: {each}." for each, names in _by_text(summary.side_cost_sentences(run)).items())
+    for row, each, others in summary.side_costs_in_short(run):
+        more = f" --verbose gives the like for {units.plural(others, 'more row')}."
+        yield f"{row.id}: {each}.{more * bool(others)}"
 
 
 def _by_text(remarks: list[tuple[Row, str]]) -> dict[str, list[str]]:
