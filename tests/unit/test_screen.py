@@ -148,11 +148,25 @@ def test_long_ids_lose_the_names_of_parameters_unless_only_those_differ(params, 
     assert [line.split()[1].rpartition(",")[2].removesuffix("]") for line in lines] == shown
 
 
+def test_two_ids_that_need_their_suite_do_not_keep_the_others_long():
+    ids = [f"{'a' * 40}/train/spans", f"{'b' * 40}/train/spans", f"{'c' * 40}/decode[model=linear]/spans"]
+    lines = screen.table(["row", "adds"], [[each, "1" * 50] for each in ids], words=1, names=0, are_ids=True)
+    assert [line.split()[0][:6] for line in lines[1:]] == ["aaaaaa", "bbbbbb", "decode"]
+
+
+@pytest.mark.parametrize("count", [20, 21])
+def test_no_remark_is_cut_in_the_middle(count):
+    notes = [f"{'short' if count % 2 else 'long ' * 30} end", *(f"{n} {'long ' * 30} end" for n in range(count))]
+    said = terminal.render(run([row("a", change=around(2))], notes=notes))
+    assert "more lines" in said
+    assert said.count("note:") == said.count(" end") > 5
+
+
 def test_rows_with_one_kind_of_side_cost_get_a_sentence_for_the_dearest():
     rows = [row(f"c{n}", "active", overhead=1 + n, memory=Memory(1200 * n, 100 * n)) for n in (1, 3, 2)]
     said = " ".join(terminal.render(run(rows)).split())
     assert said.count("it keeps") == 1
-    assert "c3/spans/cpu/active: it keeps 300 B/event. --verbose gives the like for 2 more rows." in said
+    assert "c3/spans/cpu/active: it keeps 300 B/event. --verbose has this for 2 more rows." in said
 
 
 def test_a_long_command_is_one_command_to_a_shell():

@@ -2,7 +2,9 @@
 
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Sequence
+from itertools import accumulate
 
 from torchtare.report import text
 
@@ -38,7 +40,7 @@ def table(
 ) -> list[str]:
     """The column `names` holds paths, and gives way where the table would be too wide.
 
-    Ids then lose their suite, and next the names of their parameters, as long as they stay distinct.
+    Ids then lose their suite, and next the names of their parameters. Two that would become alike keep them.
     """
     if not lines:
         return []
@@ -46,13 +48,15 @@ def table(
     paths = [line[names] for line in cells]
     whole = text.table(header, cells, words=words).split("\n")
     room = max(_NARROWEST_NAME, max(map(len, paths)) + WIDTH - max(map(len, whole)))
-    forms = [paths, _what_differs(paths)]
+    forms = [_what_differs(paths)]
     if are_ids:
         cases = _what_differs([each.partition("/")[2] or each for each in paths])
         forms += [cases, [re.sub(r"(?<=[\[,])\w+=", "", each) for each in cases]]
-    distinct = [each for each in forms if len(set(each)) == len(set(paths))]
-    best = next((each for each in distinct if max(map(len, each)) <= room), distinct[-1])
-    for line, path in zip(cells, best, strict=True):
+    for form in forms:
+        if max(map(len, paths)) > room:
+            sharing = Counter(dict(zip(paths, form, strict=True)).values())
+            paths = [short if sharing[short] == 1 else long for long, short in zip(paths, form, strict=True)]
+    for line, path in zip(cells, paths, strict=True):
         line[names] = shortened(path, room)
     return [shortened(line.rstrip()) for line in text.table(header, cells, words=words).split("\n")]
 
@@ -69,9 +73,20 @@ def fitted(blocks: Sequence[Sequence[str]], ending: Sequence[Sequence[str]], hei
     blocks, ending = ([each for each in own if each] for own in (blocks, ending))
     gap = int(height == HEIGHT)
     room = height - sum(map(len, ending)) - gap * (len(blocks) + len(ending) - 1)
-    most = next((each for each in range(height, 1, -1) if sum(min(each, len(own)) for own in blocks) <= room), 1)
-    shown = (
-        [*own[: most - 1], f"… and {len(own) - most + 1:,} more lines, which --verbose prints"] if own[most:] else own
-        for own in blocks
-    )
+    heights = [sum(map(_height, own)) for own in blocks]
+    most = next((each for each in range(height, 1, -1) if sum(min(each, own) for own in heights) <= room), 1)
+    shown = (_cut(own, most) for own in blocks)
     return ("\n" * (1 + gap)).join("\n".join(each) for each in (*shown, *ending))
+
+
+def _cut(block: Sequence[str], most: int) -> list[str]:
+    """An item of several lines is kept or dropped whole, unless it is the first."""
+    lines = "\n".join(block).split("\n")
+    if len(lines) <= most:
+        return lines
+    kept = max((end for end in accumulate(map(_height, block)) if end < most), default=most - 1)
+    return [*lines[:kept], f"… and {len(lines) - kept:,} more lines, which --verbose prints"]
+
+
+def _height(item: str) -> int:
+    return item.count("\n") + 1

@@ -25,7 +25,7 @@ def render(run: Run, *, verbose: bool = False) -> str:
         return "\n\n".join([details.render(run), *whole, *sentence, _last_line(run)])
     ending = [command if words else [], screen.wrapped("".join(sentence)) + _outcome(run)]
     figures = _changes(run) if run.is_gate else screen.table(*summary.costs(run), words=1, names=0, are_ids=True)
-    remarks = [line for each in _remarks(run) for line in screen.wrapped(each)]
+    remarks = ["\n".join(lines) for each in _remarks(run) if (lines := screen.wrapped(each))]
     is_one_pass = run.outcome == "pass" and sum(row.status == "ok" for row in run.rows) <= 1
     suite = [line for each in run.suite_changes for line in screen.wrapped(f"The suite changed: {each}")]
     blocks = [figures, _failures(run), _causes(run), suite, remarks]
@@ -95,7 +95,7 @@ def _remarks(run: Run) -> Iterator[str]:
     yield from (f"note: {each}" for each in run.notes)
     yield from (f"skipped {_some(names)}: {why}" for why, names in findings.unmeasured(run, "skipped").items())
     for row, each, others in summary.side_costs_in_short(run):
-        more = f" --verbose gives the like for {units.plural(others, 'more row')}."
+        more = f" --verbose has this for {units.plural(others, 'more row')}."
         yield f"{row.id}: {each}.{more * bool(others)}"
 
 
