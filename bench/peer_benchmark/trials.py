@@ -91,7 +91,8 @@ def schedule(share: float = 1) -> dict[str, list[Trial]]:
         "scale": [series(Trial("scale", rows=rows), 5, ("dispatch",)) for rows in (10, 100)],
         "transformers": real(Trial("transformers", 3, threshold=2, kind="transformers"), 20),
         "transformers-same": real(Trial("transformers-same", threshold=2, kind="transformers"), 20),
-        "transformers-fine": real(Trial("transformers-fine", 1, threshold=0.5, kind="transformers"), 10),
+        # pytest-benchmark takes only whole per cents for a threshold.
+        "transformers-fine": real(Trial("transformers-fine", 1, threshold=0.5, kind="transformers"), 10, (ASV,)),
         "lightning": real(Trial("lightning", 5, kind="lightning"), 10),
         "patch": real(Trial("patch", 10, kind="patch"), 10),
         "fsdp": real(Trial("fsdp", form="labels", kind="fsdp"), 5, peers=()),

@@ -77,6 +77,12 @@ def test_a_few_good_runs_meet_no_target_of_many(tmp_path):
     assert "| 3 of 3" in tables.render(results, scoring.scores(results))
 
 
+def test_pytest_benchmark_gets_only_thresholds_that_it_can_read():
+    thresholds = {trial.threshold for trial in everything() if trial.tool == "pytest-benchmark"}
+    assert thresholds
+    assert all(each == int(each) for each in thresholds)
+
+
 def test_the_tools_take_turns():
     order = trials.schedule()["peers"]
     halves = [Counter(trial.tool for trial in half) for half in (order[: len(order) // 2], order[len(order) // 2 :])]
